@@ -1,0 +1,1 @@
+"""Raw rows to a Panel: read, clean, regular grid, calendar."""

@@ -1,0 +1,1 @@
+"""Metrics, backtests, the ensemble, calibration, the promotion decision and live accuracy."""

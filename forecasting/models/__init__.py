@@ -1,0 +1,1 @@
+"""The window sampler, the model contract, and one file per family."""

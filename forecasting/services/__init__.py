@@ -1,0 +1,1 @@
+"""One outside system each: sources, the store, Great Expectations, MLflow, webhooks."""

@@ -1,0 +1,31 @@
+"""Settings from the environment, with the embedded defaults."""
+
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    """The folder of all embedded state."""
+    return Path(os.environ.get("FORECASTING_HOME") or ".forecasting").expanduser().resolve()
+
+
+def store_address() -> str:
+    """A folder, or s3://bucket/prefix."""
+    return os.environ.get("FORECASTING_STORE") or str(home() / "store")
+
+
+def pipelines_folder() -> Path:
+    """The folder from which DAGs are built."""
+    return Path(os.environ.get("FORECASTING_PIPELINES") or "pipelines").expanduser().resolve()
+
+
+def tracking_uri() -> str:
+    """MLflow's address."""
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
+
+
+def silence_telemetry() -> None:
+    """Keep our libraries from phoning home. Takes effect when called before they are imported."""
+    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -1,0 +1,52 @@
+"""What was asked of one run, resolved once and handed to every step."""
+
+from datetime import datetime
+from functools import cached_property
+
+from forecasting.pipeline import Pipeline
+from forecasting.records import Record
+from forecasting.services.store import Store, open_store
+
+
+class Run(Record):
+    pipeline: Pipeline
+    """With the run's `models` and `preset` applied."""
+    as_of: datetime
+    """In UTC, in whole seconds. Nothing later is seen."""
+    started: datetime
+    accept: bool = False
+    """A real change in the data is accepted."""
+    release: bool = False
+    """A pinned champion may be replaced."""
+    backfill: bool = False
+    """A later forecast is already published."""
+    dry: bool = False
+    """The run only looks: `check`, `backtest` and `replay`."""
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store()
+
+    @property
+    def live(self) -> bool:
+        """Whether the run may move the pipeline's state: the alias, and the baseline for validation."""
+        return not (self.backfill or self.dry)
+
+    def key(self, path: str) -> str:
+        """The key of `path` in the pipeline's working folder."""
+        return working_key(self.pipeline.name, path)
+
+
+def working_key(name: str, path: str) -> str:
+    """A key in the folder of a pipeline's snapshots, runs and state, which consumers do not read."""
+    return f"pipelines/{name}/{path}"
+
+
+def published_key(name: str, path: str) -> str:
+    """A key in the folder that consumers read."""
+    return f"forecasts/{name}/{path}"
+
+
+def stamp(moment: datetime) -> str:
+    """A UTC moment as it stands in keys, where it sorts by time."""
+    return moment.strftime("%Y-%m-%dT%H%M%SZ")
