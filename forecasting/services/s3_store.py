@@ -38,7 +38,10 @@ def s3_errors(address: str) -> Iterator[None]:
             f"No credentials for {address}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
         ) from None
     except ClientError as error:
-        code, status = error.response["Error"].get("Code"), error.response["ResponseMetadata"]["HTTPStatusCode"]
+        code, status = (
+            error.response["Error"].get("Code"),
+            error.response["ResponseMetadata"]["HTTPStatusCode"],
+        )
         if status >= 500 or status in (408, 429):
             raise Unavailable(f"{address} answers {status} ({code}). Try again when it is back.") from None
         raise ForecastingError(
@@ -98,7 +101,10 @@ class S3Store:
 
     def _put(self, key: str, content: bytes | Path, **condition: str) -> bool:
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as body:
-            return self._call("put_object", key, _LOST_RACE if condition else (), Body=body, **condition) is not None
+            return (
+                self._call("put_object", key, _LOST_RACE if condition else (), Body=body, **condition)
+                is not None
+            )
 
     def write(self, key: str, content: bytes | Path) -> None:
         self._put(key, content)

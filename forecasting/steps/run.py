@@ -7,12 +7,19 @@ from forecasting.pipeline import Pipeline
 from forecasting.records import Record
 from forecasting.services.store import Store, open_store
 
+_STAMP = "%Y-%m-%dT%H%M%SZ"
+
+INDEX = "index"
+"""The folder of the store that holds one key per pipeline."""
+
 
 class Run(Record):
     pipeline: Pipeline
     """With the run's `models` and `preset` applied."""
     as_of: datetime
     """In UTC, in whole seconds. Nothing later is seen."""
+    as_of_given: bool = False
+    """`as_of` was asked for, and is not simply the moment at which the run was due."""
     started: datetime
     accept: bool = False
     """A real change in the data is accepted."""
@@ -42,11 +49,11 @@ def working_key(name: str, path: str) -> str:
     return f"pipelines/{name}/{path}"
 
 
-def published_key(name: str, path: str) -> str:
-    """A key in the folder that consumers read."""
-    return f"forecasts/{name}/{path}"
-
-
 def stamp(moment: datetime) -> str:
     """A UTC moment as it stands in keys, where it sorts by time."""
-    return moment.strftime("%Y-%m-%dT%H%M%SZ")
+    return moment.strftime(_STAMP)
+
+
+def unstamp(text: str) -> datetime:
+    """The naive UTC moment that `stamp` wrote."""
+    return datetime.strptime(text, _STAMP)

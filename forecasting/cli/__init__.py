@@ -1,0 +1,40 @@
+"""The command line. Nothing heavy is imported until a command needs it."""
+
+import gc
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from forecasting.cli.parser import build_parser
+from forecasting.errors import ForecastingError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    options = build_parser().parse_args(arguments)
+    from forecasting.cli import commands, terminal
+
+    terminal.show_logs(logging.DEBUG if options.verbose else logging.INFO)
+    try:
+        getattr(commands, options.command)(options)
+    except ForecastingError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("Interrupted. Nothing half-written is visible; run the command again.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # The reader, such as `head`, has enough.
+    return 0
+
+
+def console() -> int:
+    """`main` as a process of its own."""
+    # Our libraries create millions of lasting objects as they load, and collecting often only walks them.
+    gc.set_threshold(200_000, 50, 100)
+    status = main()
+    gc.freeze()
+    return status

@@ -1,0 +1,248 @@
+"""One function per command. Each imports the steps that it runs, so that the light ones start fast."""
+
+import sys
+import webbrowser
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from forecasting import settings
+from forecasting.cli.terminal import print_json, print_leaderboard, print_status, track
+from forecasting.errors import ForecastingError, UsageError
+from forecasting.pipeline import load_pipeline, pipeline_files
+from forecasting.services.published import Manifest, published_key, read_checked, require_latest
+from forecasting.services.store import Store, open_store, read_record
+from forecasting.services.webhook import announce_failure
+from forecasting.steps.run import Run
+
+if TYPE_CHECKING:
+    from forecasting.steps.forecast import Forecasted
+    from forecasting.steps.retrain import Retrained
+
+
+@contextmanager
+def _started(options: Namespace, dry: bool = False) -> Iterator[Run]:
+    """The run that the flags ask for. If it fails, the pipeline's webhook hears of it."""
+    from forecasting.steps.start import start
+
+    pipeline = load_pipeline(options.file)
+    flags = {
+        key: value
+        for key, value in vars(options).items()
+        if key in ("as_of", "accept", "release", "models", "preset")
+    }
+    try:
+        yield start(pipeline, dry=dry, **flags)
+    except Exception as error:
+        if not dry:
+            announce_failure(pipeline, error)
+        raise
+
+
+def _print_results(
+    options: Namespace,
+    started: Run,
+    retrained: "Retrained | None" = None,
+    forecasted: "Forecasted | None" = None,
+) -> None:
+    if options.json:
+        print_json(
+            {key: value for part in (retrained, forecasted) if part for key, value in part._asdict().items()}
+        )
+        return
+    if retrained:
+        print_leaderboard(retrained.training.leaderboard)
+        print(
+            retrained.event.sentence
+            if retrained.event
+            else "A later forecast exists, so nothing is registered."
+        )
+    if forecasted:
+        manifest = forecasted.manifest
+        key = manifest.files[0].key if started.backfill else "latest/forecast.parquet"
+        counts = ", ".join(f"{count:,} {status}" for status, count in manifest.status.items() if count)
+        print(f"Forecast by {manifest.model.name} from {manifest.origin:%Y-%m-%d %H:%M}; series: {counts}.")
+        print(f"{manifest.rows:,} rows in {started.store.address(published_key(manifest.pipeline, key))}")
+
+
+def run(options: Namespace) -> None:
+    with _started(options) as started:
+        from forecasting.steps import forecast, retrain
+
+        dataset, validation = retrain.prepare(started, track)
+        # A backfill's forecast finds or fits the model of its time by itself.
+        retrained = None if started.backfill else retrain.retrain(started, dataset, track, options.approve)
+        _print_results(options, started, retrained, forecast.forecast(started, dataset, validation, track))
+
+
+def retrain(options: Namespace) -> None:
+    with _started(options) as started:
+        from forecasting.steps import retrain
+
+        dataset, _ = retrain.prepare(started, track)
+        _print_results(options, started, retrained=retrain.retrain(started, dataset, track, options.approve))
+
+
+def forecast(options: Namespace) -> None:
+    with _started(options) as started:
+        from forecasting.steps import forecast, retrain
+
+        _print_results(
+            options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track)
+        )
+
+
+def rollback(options: Namespace) -> None:
+    with _started(options) as started:
+        from forecasting.steps import forecast, promote, retrain
+
+        promote.roll_back(started, options.to)
+        _print_results(
+            options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track)
+        )
+
+
+def backtest(options: Namespace) -> None:
+    with _started(options, dry=True) as started:
+        from forecasting.steps import retrain, train
+
+        dataset, _ = retrain.prepare(started, track)
+        board = train.rank(started, retrain.hold_contest(started, dataset, track))
+    if options.json:
+        print_json(board)
+    else:
+        print_leaderboard(board)
+
+
+def check(options: Namespace) -> None:
+    with _started(options, dry=True) as started:
+        from forecasting.steps.retrain import prepare
+
+        dataset, validation = prepare(started, track)
+    if options.json:
+        print_json({"dataset": dataset, "validation": validation})
+        return
+    print(
+        f"The data passes: {dataset.rows:,} rows, {dataset.series:,} series, frequency {dataset.grid.frequency}, "
+        f"origin {dataset.grid.origin:%Y-%m-%d %H:%M}{' (stale)' if validation.stale else ''}."
+    )
+    for repair, count in validation.repairs.items():
+        print(f"{repair.replace('_', ' ')}: {count:,}")
+    print(f"Data Docs: {started.store.address(started.key(dataset.path('data_docs.html')))}")
+
+
+def show(options: Namespace) -> None:
+    import pyarrow as pa
+
+    from forecasting.services.spreadsheet import write_csv
+
+    store, name = open_store(), load_pipeline(options.file).name
+    write_csv(
+        pa.BufferReader(read_checked(store, name, require_latest(store, name).files[0])), sys.stdout.buffer
+    )
+    sys.stdout.buffer.flush()
+
+
+def init(options: Namespace) -> None:
+    from forecasting.steps.init import write_pipeline_file
+
+    path = write_pipeline_file(options.data, options.output)
+    print(path.read_text(encoding="utf-8"))
+    print(f"Written to {path}. Check the roles, then: forecasting run {path}", file=sys.stderr)
+
+
+def up(options: Namespace) -> None:
+    from forecasting.local.up import serve
+
+    serve(options.folder or settings.pipelines_folder(), options.port, options.mlflow_port)
+
+
+def _names(options: Namespace, store: Store) -> list[str]:
+    from forecasting.steps.overview import pipeline_names
+
+    named = [load_pipeline(path).name for path in options.files]
+    return named or sorted(
+        {*pipeline_names(store), *(p.stem for p in pipeline_files(settings.pipelines_folder()))}
+    )
+
+
+def status(options: Namespace) -> None:
+    from forecasting.steps.overview import overview
+
+    store = open_store()
+    overviews = [overview(store, name) for name in _names(options, store)]
+    if options.json:
+        print_json([view.model_dump() | {"champion": view.champion} for view in overviews])
+    elif overviews:
+        print_status(overviews)
+    else:
+        print(f"No pipeline has run against {store.address('')} yet. Start with `forecasting init DATA`.")
+
+
+def report(options: Namespace) -> None:
+    from forecasting.steps.report import read_report
+
+    name = load_pipeline(options.file).name
+    page, path = (
+        read_report(open_store(), name, options.version),
+        options.output or settings.home() / f"{name}.html",
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(page)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file with --output.") from None
+    print(path)
+    if not options.output and sys.stdout.isatty():
+        webbrowser.open(path.as_uri())
+
+
+def _manifest(options: Namespace) -> Manifest:
+    if options.file.suffix == ".json":
+        store, key = open_store(str(options.file.parent)), options.file.name
+    else:
+        path = f"manifests/{options.run}.json" if options.run else "latest.json"
+        store, key = open_store(), published_key(load_pipeline(options.file).name, path)
+    if (manifest := read_record(store, key, Manifest)) is None:
+        raise ForecastingError(f"There is no manifest at {store.address(key)}. Name a published run.")
+    return manifest
+
+
+def replay(options: Namespace) -> None:
+    manifest = _manifest(options)
+    from forecasting.steps.replay import replay
+
+    replay(manifest, track)
+    if options.json:
+        print_json({"run": manifest.run, "sha256": manifest.files[0].sha256})
+    else:
+        print(f"Run {manifest.run} is reproduced to the bit (sha256 {manifest.files[0].sha256}).")
+
+
+def prune(options: Namespace) -> None:
+    from forecasting.steps.prune import removable
+
+    store, before = open_store(), datetime.now(UTC) - timedelta(days=min(options.keep_days, 36_500))
+    entries = [entry for name in _names(options, store) for entry in removable(store, name, before)]
+    for entry in [] if options.json else entries:
+        print(store.address(entry.key))
+    for entry in track(entries if options.yes else [], "Removing"):
+        store.delete(entry.key)
+    size = sum(entry.size for entry in entries)
+    if options.json:
+        print_json({"removed": options.yes, "bytes": size, "keys": [entry.key for entry in entries]})
+    else:
+        outcome = "removed" if options.yes else "would be removed; add --yes to do it"
+        print(
+            f"{len(entries):,} files ({size / 1e6:,.1f} MB) {outcome}." if entries else "Nothing to remove."
+        )
+
+
+def adopt(options: Namespace) -> None:
+    from forecasting.services.registry import shown_uri
+    from forecasting.steps.start import adopt
+
+    adopt(pipeline := load_pipeline(options.file))
+    print(f"'{pipeline.name}' now belongs to the registry {shown_uri()}.")

@@ -1,0 +1,106 @@
+"""What the terminal shows: results on standard output, progress and logs on standard error."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_jsonable_python
+from rich import box
+from rich.console import Console
+from rich.logging import RichHandler
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from forecasting.steps.overview import Overview
+    from forecasting.steps.train import Leaderboard
+
+_PLAIN: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
+_errors = Console(stderr=True, **_PLAIN)
+
+
+def show_logs(level: int) -> None:
+    handler = (
+        RichHandler(console=_errors, show_path=False, show_level=False, show_time=False)
+        if sys.stderr.isatty()
+        else logging.StreamHandler()
+    )
+    logger = logging.getLogger("forecasting")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(level)
+
+
+def track(items: Sequence[Any], label: str) -> Iterator[Any]:
+    """Go through `items` under a progress bar, where someone is watching."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=_errors, transient=True) as progress:
+        yield from progress.track(items, description=label)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(to_jsonable_python(value, inf_nan_mode="null"), indent=2))
+
+
+def _print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers_from: int) -> None:
+    table = Table(box=box.SIMPLE_HEAD if sys.stdout.isatty() else None, pad_edge=False, show_edge=False)
+    for position, header in enumerate(headers):
+        table.add_column(header, justify="right" if position >= numbers_from else "left")
+    for row in rows:
+        table.add_row(*row)
+    Console(width=None if sys.stdout.isatty() else 1000, **_PLAIN).print(table)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None or value != value else format(value, form)
+
+
+def print_leaderboard(board: "Leaderboard") -> None:
+    metrics = list(dict.fromkeys([board.metric, "mase", "smape"]))
+    naive = board.scores.get("seasonal_naive", {}).get(board.metric)
+
+    def row(name: str, scores: dict[str, float | None]) -> list[str]:
+        error, attempt = scores[board.metric], board.attempts.get(name)
+        return [
+            f"{name} *" if name == board.decision.winner else name,
+            *(_figure(scores[metric], "#.4g") for metric in metrics),
+            _figure(error / naive - 1 if naive and error is not None else None, "+.0%"),
+            _figure(scores["bias"], "+.1%"),
+            _figure(scores["coverage"], ".0%"),
+            _figure(attempt.seconds if attempt else None, ".1f"),
+        ]
+
+    print(f"Leaderboard: {board.series:,} series, {board.windows} backtest windows; * wins")
+    headers = ["model", *metrics, "vs naive", "bias", "coverage", "seconds"]
+    _print_table(headers, (row(name, scores) for name, scores in board.scores.items()), numbers_from=1)
+    for name, attempt in board.attempts.items():
+        if attempt.problem:
+            print(f"{name}: {attempt.problem}")
+
+
+def print_status(overviews: Sequence["Overview"]) -> None:
+    def row(view: "Overview") -> list[str]:
+        latest, champion, validation, accuracy = view.latest, view.champion, view.validation, view.accuracy
+        live = accuracy.overall if accuracy else None
+        return [
+            view.name,
+            f"{latest.as_of:%Y-%m-%d %H:%M}{' stale' if latest.stale else ''}" if latest else "none",
+            f"{champion.model} v{champion.version}{' pinned' if view.standing.pinned else ''}"
+            if champion
+            else "none",
+            ("passed" if validation.passed else "refused") if validation else "-",
+            ("decayed " if accuracy and accuracy.decay else "")
+            + _figure(live.error if live else None, ".3f"),
+            _figure(live.promise if live else None, ".3f"),
+            _figure(live.naive if live else None, ".3f"),
+        ]
+
+    headers = ["pipeline", "forecast as of (UTC)", "champion", "data", "live MASE", "promised", "naive"]
+    _print_table(headers, map(row, overviews), numbers_from=4)
+    for view in overviews:
+        if view.validation and not view.validation.passed:
+            print(f"{view.name}: {' '.join(view.validation.failures)}")

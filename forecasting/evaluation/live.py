@@ -1,0 +1,124 @@
+"""Published forecasts against what then happened, and whether they have gone bad."""
+
+import zlib
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from forecasting.data.panel import Panel
+from forecasting.evaluation.card import Card
+from forecasting.evaluation.metrics import scales
+from forecasting.evaluation.rows import series_names
+from forecasting.models.contract import Forecast
+from forecasting.records import Record
+
+WATCHED_ROWS = 50_000
+"""Of each forecast, about this many rows are scored."""
+DECAY_RUNS = 4
+DECAY_EACH = 1.25
+DECAY_OVERALL = 1.5
+"""Decay: DECAY_RUNS arrivals in a row each have DECAY_EACH times the promised error, and together this much."""
+
+
+class LiveScores(Record):
+    """Errors are MASE: mean absolute errors over each series' scale."""
+
+    points: int
+    error: float | None
+    naive: float | None
+    """Seasonal naive's error on the same points."""
+    promise: float | None
+    """The backtest's error at the same steps."""
+    bias: float | None
+    """The summed mean over the summed truth, less one."""
+    coverage: float | None
+    """The share of truths between the lowest and the highest quantile, or p10 and p90 where both are published."""
+    movement: float | None
+    """How far the forecast of a period moved from one run to the next, over the series' scale."""
+
+
+def _seasonal_naive(target: np.ndarray, season: int, reach: int) -> np.ndarray:
+    """(series, reach): the newest value of each step's phase, else the newest of all."""
+    newest = pd.DataFrame(target).ffill(axis=1).to_numpy()[:, -1:]
+    seasons = -(-target.shape[1] // season)
+    padded = np.pad(target, ((0, 0), (seasons * season - target.shape[1], 0)), constant_values=np.nan)
+    phases = np.full((len(target), season), np.nan)
+    for values in padded.reshape(len(target), seasons, season).swapaxes(0, 1)[-8:]:
+        phases = np.where(np.isfinite(values), values, phases)
+    return np.where(np.isfinite(phases), phases, newest)[:, np.arange(reach) % season]
+
+
+def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For a sample of series that stays the same from run to run: their forecast rows, and their recent truths."""
+    pipeline, names = card.pipeline, series_names(panel.ids)
+    share = max(WATCHED_ROWS / pipeline.horizon, 20) / all_series
+    rows = np.flatnonzero([zlib.crc32(name.encode()) < share * 2**32 for name in names])
+    panel, names, quantiles = panel.select(rows), names[rows], forecast.quantiles[rows]
+    levels, times = pipeline.quantiles, panel.times.tz_convert(None) if panel.times.tz else panel.times
+    low, high = (levels.index(0.1), levels.index(0.9)) if {0.1, 0.9} <= set(levels) else (0, -1)
+    watched = pd.DataFrame(
+        {
+            "series": np.repeat(names, pipeline.horizon),
+            "time": np.tile(times[panel.length + pipeline.gap :], len(rows)),
+            "step": np.tile(np.arange(1, pipeline.horizon + 1), len(rows)),
+            "point": (quantiles[..., levels.index(0.5)] if 0.5 in levels else forecast.mean[rows]).ravel(),
+            "mean": forecast.mean[rows].ravel(),
+            "low": quantiles[..., low].ravel(),
+            "high": quantiles[..., high].ravel(),
+            "naive": _seasonal_naive(panel.target, card.season, pipeline.reach)[:, pipeline.gap :].ravel(),
+            "promise": np.tile(np.array(card.promise, dtype=float), len(rows)),
+            "scale": np.repeat(scales(panel, card.season), pipeline.horizon),
+        }
+    )
+    first = max(0, panel.length - 4 * pipeline.reach - 64)
+    actuals = pd.DataFrame(
+        {
+            "series": np.repeat(names, panel.length - first),
+            "time": np.tile(times[first : panel.length], len(rows)),
+            "truth": panel.target[:, first:].ravel(),
+        }
+    )
+    return watched, actuals.dropna()
+
+
+def match(watched: pd.DataFrame, actuals: pd.DataFrame) -> pd.DataFrame:
+    """The rows of several forecasts, oldest first, for which the truth has arrived."""
+    watched = watched.assign(moved=watched.groupby(["series", "time"])["point"].diff().abs())
+    rows = watched[watched["scale"] > 0].merge(actuals, on=["series", "time"])
+    return rows.assign(error=(rows["point"] - rows["truth"]).abs() / rows["scale"])
+
+
+def score(rows: pd.DataFrame) -> LiveScores:
+    """The scores of matched rows."""
+    total = rows["truth"].abs().sum()
+    figures = {
+        "error": rows["error"].mean(),
+        "naive": ((rows["naive"] - rows["truth"]).abs() / rows["scale"]).mean(),
+        "promise": rows["promise"].mean(),
+        "bias": (rows["mean"] - rows["truth"]).sum() / total if total else np.nan,
+        "coverage": rows["truth"].between(rows["low"], rows["high"]).mean(),
+        "movement": (rows["moved"] / rows["scale"]).mean(),
+    }
+    return LiveScores(
+        points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()}
+    )
+
+
+def decay(rows: pd.DataFrame, origins: list[datetime]) -> float | None:
+    """How many times the promised error the last arrivals had, if that is lasting decay.
+
+    An arrival is the truths between two consecutive `origins`, so one bad day counts once, however
+    many forecasts it spoils.
+    """
+    arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
+    sums = rows[["error", "promise"]].groupby(arrival).sum().tail(DECAY_RUNS)
+    if len(sums) < DECAY_RUNS or not (sums["error"] > DECAY_EACH * sums["promise"] + 1e-6).all():
+        return None
+    ratio = sums["error"].sum() / max(sums["promise"].sum(), 1e-6)
+    return float(ratio) if ratio > DECAY_OVERALL else None
+
+
+def cool_down(period: timedelta) -> timedelta:
+    """How long after one call for a retrain the next may come: seven periods, but from a day to a month."""
+    return min(max(7 * period, timedelta(days=1)), timedelta(days=30))

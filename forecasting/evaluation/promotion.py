@@ -1,0 +1,97 @@
+"""Which recipe deserves to serve: a pure decision on backtest losses."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from forecasting.records import Record
+
+CONFIDENCE = 0.95
+_DRAWS = 1000
+
+
+class Gain(Record):
+    """The share by which a challenger's error lies below the champion's."""
+
+    share: float
+    at_least: float | None
+    """Its one-sided lower confidence bound; None where there is too little to resample."""
+
+
+class Decision(Record):
+    winner: str
+    """The leaderboard entry to fit on all the data."""
+    reason: str
+    gain: Gain | None = None
+
+
+def _resampled_variance(saved: np.ndarray, base: np.ndarray, rng: np.random.Generator) -> float:
+    """The bootstrap variance of sum(saved) / sum(base), with the pairs drawn together."""
+    draws = rng.integers(len(base), size=(_DRAWS, len(base)))
+    bases = base[draws].sum(axis=1)
+    return float(np.var(saved[draws].sum(axis=1)[bases > 0] / bases[bases > 0]))
+
+
+def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[int], horizon: int) -> Gain:
+    """Compare two (series, cutoffs) arrays of losses on the cells that both score.
+
+    Whole series are resampled, since a series' windows are alike, and so are whole windows, since
+    one shock hits every series. The two uncertainties add up.
+    """
+    from scipy.special import stdtrit
+
+    both = np.isfinite(champion) & np.isfinite(challenger)
+    base, saved = np.where(both, champion, 0.0), np.where(both, champion - challenger, 0.0)
+    if base.sum() <= 0:
+        return Gain(share=0.0, at_least=None)
+    share = float(saved.sum() / base.sum())
+    series, windows = both.any(axis=1), both.any(axis=0)
+    rng = np.random.default_rng(0)
+
+    squared_widths = []
+    if (count := int(series.sum())) > 1:
+        variance = _resampled_variance(saved.sum(axis=1)[series], base.sum(axis=1)[series], rng)
+        squared_widths.append(stdtrit(count - 1, CONFIDENCE) ** 2 * variance * count / (count - 1))
+    if (count := int(windows.sum())) > 1:
+        # Overlapping windows share errors, so they differ less than independent ones would and their
+        # mean is less sure. Their overlap gives the correction, and the degrees of freedom.
+        starts = np.asarray(cutoffs)[windows]
+        overlap = np.clip(1 - np.abs(starts[:, None] - starts) / horizon, 0, None)
+        centred = overlap - overlap.mean(axis=0)
+        freedom = np.trace(centred) ** 2 / np.trace(centred @ centred)
+        variance = _resampled_variance(saved.sum(axis=0)[windows], base.sum(axis=0)[windows], rng)
+        variance *= count * overlap.mean() / (1 - overlap.mean())
+        squared_widths.append(stdtrit(freedom, CONFIDENCE) ** 2 * variance)
+    return Gain(share=share, at_least=share - float(np.sqrt(sum(squared_widths))) if squared_widths else None)
+
+
+def decide(
+    losses: Mapping[str, np.ndarray],
+    champion: str | None,
+    cutoffs: Sequence[int],
+    horizon: int,
+    margin: float,
+) -> Decision:
+    """Choose among the entries of `losses`, which come best first. `champion` names the incumbent's."""
+    best = next(iter(losses))
+    if champion is None:
+        return Decision(winner=best, reason=f"{best} has the lowest backtest error.")
+    if best == champion:
+        return Decision(
+            winner=best, reason=f"The champion's recipe, {best}, still has the lowest backtest error."
+        )
+
+    gain = paired_gain(losses[champion], losses[best], cutoffs, horizon)
+    lead = f"{best} has {gain.share:.1%} less backtest error than the champion's recipe, {champion}"
+    if gain.at_least is None:
+        return Decision(
+            winner=champion, gain=gain, reason=f"{lead}, but there is too little data to trust that."
+        )
+    support = f"a paired bootstrap supports at least {gain.at_least:.1%}"
+    if gain.at_least > margin:
+        return Decision(
+            winner=best, gain=gain, reason=f"{lead}, and {support}: above the margin of {margin:.1%}."
+        )
+    return Decision(
+        winner=champion, gain=gain, reason=f"{lead}, but {support}: not above the margin of {margin:.1%}."
+    )

@@ -1,0 +1,50 @@
+"""A fitted model in MLflow's pyfunc format. Stored models name this module, so it keeps its name."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from forecasting.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from forecasting.evaluation.fitted import FittedModel
+
+MODEL_FOLDER = "fitted"
+# This package is not among them: an index would answer its name with somebody else's.
+_REQUIREMENTS = ("mlflow", "numpy", "pandas", "torch", "xgboost")
+
+
+def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
+    """Wrap the saved model in the folder `fitted`, whose name must be MODEL_FOLDER."""
+    import mlflow.pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    needed = (*pipeline.id, *pipeline.time, *pipeline.static, *pipeline.future, *pipeline.past)
+    optional = (pipeline.target, pipeline.available_at, pipeline.mask and pipeline.mask.column)
+    # Any type, since we read numbers, ids and dates in more spellings than MLflow would let through.
+    required = {name: False for name in optional if name} | dict.fromkeys(needed, True)
+    inputs = [ColSpec(AnyType(), name, required=must) for name, must in required.items()]
+    outputs = {
+        **dict.fromkeys(pipeline.id, "string"),
+        pipeline.time_column: "datetime",
+        "step": "long",
+        **dict.fromkeys(("mean", *pipeline.quantile_columns), "double"),
+        **dict.fromkeys(("model", "status"), "string"),
+        "origin": "datetime",
+    }
+    mlflow.pyfunc.save_model(
+        str(destination),
+        loader_module=__name__,
+        data_path=str(fitted),
+        signature=ModelSignature(
+            Schema([*inputs]), Schema([ColSpec(kind, name) for name, kind in outputs.items()])
+        ),
+        pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+    )
+
+
+def _load_pyfunc(path: str) -> "FittedModel":
+    from forecasting.evaluation.fitted import FittedModel
+
+    return FittedModel.load(Path(path))

@@ -1,0 +1,157 @@
+"""The contest: every candidate backtested on one sample of the data and the same cutoffs."""
+
+import logging
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+
+from forecasting.data.panel import Panel
+from forecasting.data.panel_file import load_panel, save_panel
+from forecasting.errors import ForecastingError
+from forecasting.evaluation.plan import Plan, Recipe, make_plan
+from forecasting.records import Record, Stored, digest
+from forecasting.services.archive import reading_folder, writing_folder
+from forecasting.services.registry import Registry
+from forecasting.services.store import encode, read_record
+from forecasting.steps.ingest import Dataset
+from forecasting.steps.run import Run, stamp
+from forecasting.steps.standing import current_champion, read_standing
+from forecasting.steps.task import changed_keys, task_of
+from forecasting.steps.validate import load_shard
+
+logger = logging.getLogger(__name__)
+
+SAMPLE_CELLS = 4_000_000
+_LEAST_SERIES = 50
+_BACKTEST_SHARE = 0.6
+"""Of `time_limit`; the rest is for the final fit and the forecast."""
+
+
+class Contest(Stored):
+    id: str
+    dataset: Dataset
+    plan: Plan
+    frequency: str
+    champion: Recipe | None
+    """The recipe to beat; None if no champion answers the pipeline's present task."""
+    against: int | None
+    """The version that was champion when the contest opened."""
+
+    @property
+    def candidates(self) -> list[str]:
+        return [candidate.name for candidate in self.plan.candidates]
+
+    def key(self, run: Run, path: str) -> str:
+        """A key among the contest's intermediate files."""
+        return run.key(f"work/{self.id}/{path}")
+
+
+class Attempt(Record):
+    """How one candidate's backtest went."""
+
+    seconds: float = 0.0
+    device: str | None = None
+    problem: str | None = None
+    """Why the candidate failed or was skipped."""
+
+
+def _draw_sample(run: Run, dataset: Dataset) -> Panel:
+    """Series spread evenly over the sorted ids, so that the sample does not depend on the shards."""
+    parts, first = [], 0
+    for shard in range(dataset.shards):
+        panel = load_shard(run, dataset, shard)
+        cells = panel.length * (1 + len(panel.future) + len(panel.past))
+        count = min(dataset.series, max(_LEAST_SERIES, SAMPLE_CELLS // cells))
+        chosen = np.arange(count) * dataset.series // count - first
+        parts.append(panel.select(chosen[(chosen >= 0) & (chosen < panel.series)]))
+        first += panel.series
+    return Panel.concat(parts)
+
+
+def load_sample(run: Run, contest: Contest) -> Panel:
+    """The series that the contest trains and scores on: all of them, unless there are very many."""
+    if contest.dataset.shards == 1:
+        return _draw_sample(run, contest.dataset)
+    with reading_folder(run.store, contest.key(run, "sample.zip")) as folder:
+        return load_panel(folder / "panel")
+
+
+def open_contest(run: Run, dataset: Dataset) -> Contest:
+    """Fix the sample, the cutoffs and the candidates. Only a live run has the champion's recipe among them."""
+    name = f"{stamp(run.as_of)}-{digest(dataset.key, run.pipeline.models, run.pipeline.preset, run.live)}"
+    key = run.key(f"work/{name}/contest.json")
+    contest = read_record(run.store, key, Contest)
+    if contest and (dataset.shards == 1 or run.store.tag(contest.key(run, "sample.zip"))):
+        return contest
+
+    sample = _draw_sample(run, dataset)
+    recipe, against = None, None
+    if run.live:
+        standing = read_standing(run.store, run.pipeline.name)
+        champion, against = current_champion(standing, Registry(run.pipeline.name)), standing.champion
+        if champion and not changed_keys(champion, task_of(run.pipeline, sample.frequency)):
+            recipe = champion.provenance.recipe
+    contest = contest or Contest(
+        id=name,
+        dataset=dataset,
+        plan=make_plan(sample, run.pipeline, recipe),
+        frequency=sample.frequency,
+        champion=recipe,
+        against=against,
+    )
+    if dataset.shards > 1:
+        with writing_folder(run.store, contest.key(run, "sample.zip")) as folder:
+            save_panel(sample, folder / "panel")
+    run.store.write(key, encode(contest))
+    return contest
+
+
+def read_attempt(run: Run, contest: Contest, name: str) -> Attempt | None:
+    return read_record(run.store, contest.key(run, f"trials/{name}.json"), Attempt)
+
+
+def _out_of_time(run: Run, contest: Contest, name: str) -> bool:
+    """Seasonal naive and the champion's members always run: there is no fair decision without them."""
+    candidate = contest.plan.candidates[contest.candidates.index(name)]
+    needed = contest.champion.members if contest.champion else ()
+    if not run.pipeline.time_limit or candidate.family == "seasonal_naive":
+        return False
+    if any(
+        (member.family, member.parameters) == (candidate.family, candidate.parameters) for member in needed
+    ):
+        return False
+    return datetime.now(UTC) - run.started > _BACKTEST_SHARE * run.pipeline.time_limit
+
+
+def backtest_candidate(run: Run, contest: Contest, name: str) -> Attempt:
+    """Backtest one candidate and store its trial. If the model fails, that is recorded and the others go on."""
+    from forecasting.evaluation.backtest import backtest
+    from forecasting.models.device import resolve_device
+
+    trial_key = contest.key(run, f"trials/{name}.zip")
+    if (done := read_attempt(run, contest, name)) and run.store.tag(trial_key):
+        return done
+
+    if _out_of_time(run, contest, name):
+        attempt = Attempt(problem="Skipped: the time limit was near.")
+    else:
+        device, panel = resolve_device(run.pipeline.device), load_sample(run, contest)
+        candidate = contest.plan.candidates[contest.candidates.index(name)]
+        began = time.perf_counter()
+        try:
+            trial = backtest(candidate, panel, run.pipeline, contest.plan, device)
+        except Exception as error:
+            logger.debug("%s failed", name, exc_info=True)
+            kind = "" if isinstance(error, ForecastingError) else f"{type(error).__name__}: "
+            attempt = Attempt(device=device, problem=f"Failed: {kind}{error}")
+        else:
+            attempt = Attempt(seconds=time.perf_counter() - began, device=device)
+            with writing_folder(run.store, trial_key) as folder:
+                trial.save(folder)
+    run.store.write(contest.key(run, f"trials/{name}.json"), encode(attempt))
+    if attempt.problem:
+        logger.warning("%s: %s", name, attempt.problem)
+    else:
+        logger.info("Backtested %s in %.1f s on %s", name, attempt.seconds, attempt.device)
+    return attempt

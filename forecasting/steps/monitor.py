@@ -1,0 +1,87 @@
+"""Score published forecasts as their truths arrive, and call for a retrain on lasting decay."""
+
+import logging
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from forecasting.errors import Unavailable
+from forecasting.evaluation.live import cool_down, decay, match, score
+from forecasting.services.archive import read_table, write_table
+from forecasting.services.published import Manifest
+from forecasting.services.registry import Registry
+from forecasting.services.store import encode
+from forecasting.services.webhook import announce
+from forecasting.steps.overview import Accuracy, read_accuracy
+from forecasting.steps.predict import Serving
+from forecasting.steps.publish import joined
+from forecasting.steps.run import Run, stamp, unstamp
+
+logger = logging.getLogger(__name__)
+
+_NEWEST = 16
+_EARLIER = 16
+"""The newest forecasts are all scored, and this many spread over the earlier ones."""
+
+
+def _keep_for_scoring(run: Run, serving: Serving, origin: datetime) -> None:
+    watched = joined(run, serving, "watched").assign(training=serving.training)
+    write_table(run.store, run.key(f"watched/{stamp(origin)}.parquet"), pa.Table.from_pandas(watched))
+
+
+def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[datetime, pd.DataFrame]:
+    """Watched rows by origin, oldest first."""
+    keys = {
+        unstamp(PurePosixPath(entry.key).stem): entry.key for entry in run.store.entries(run.key("watched"))
+    }
+    origins = [moment for moment in keys if since <= moment < origin]
+    older, newest = origins[:-_NEWEST], origins[-_NEWEST:]
+    spread = np.unique(np.linspace(0, len(older) - 1, min(len(older), _EARLIER)).astype(int))
+    forecasts = {}
+    for moment in [*(older[n] for n in spread), *newest]:
+        try:
+            forecasts[moment] = read_table(run.store, keys[moment]).to_pandas()
+        except Unavailable as error:
+            logger.warning("One earlier forecast is not scored: %s", error)
+    return forecasts
+
+
+def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
+    """The live accuracy, or None in a backfill and while no truth has arrived."""
+    if not run.live:
+        return None
+    origin = (
+        manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
+    )
+    _keep_for_scoring(run, serving, origin)
+    actuals = joined(run, serving, "actuals")
+    forecasts = _earlier_forecasts(run, actuals["time"].min(), origin)
+    if not forecasts or (rows := match(pd.concat(forecasts.values(), ignore_index=True), actuals)).empty:
+        return None
+
+    previous = read_accuracy(run.store, run.pipeline.name)
+    called = previous.retrain_called if previous else None
+    ratio = decay(rows[rows["training"] == serving.training], list(forecasts))
+    if ratio and (called is None or run.as_of - called >= cool_down(serving.dataset.period)):
+        called = run.as_of
+    accuracy = Accuracy(
+        as_of=run.as_of,
+        forecasts=len(forecasts),
+        overall=score(rows),
+        by_step={step: score(group) for step, group in rows.groupby("step")},
+        decay=ratio,
+        retrain_called=called,
+    )
+    run.store.write(run.key(f"accuracy/{stamp(run.as_of)}.json"), encode(accuracy))
+    run.store.write(run.key("state/accuracy.json"), encode(accuracy))
+    Registry(run.pipeline.name).log_run(
+        "live accuracy", metrics=accuracy.overall.model_dump(), moment=run.as_of
+    )
+    if accuracy.calls_for_retrain:
+        news = f"Live error has stayed at {ratio:.1f} times what the backtest promised. A retrain is due."
+        logger.warning("%s", news)
+        announce(run.pipeline, "decay", news)
+    return accuracy

@@ -1,0 +1,194 @@
+"""Check a forecast and make it visible: the data first, then `latest.json`, then its copies."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forecasting.errors import DataRefused, ForecastingError
+from forecasting.evaluation.card import Card
+from forecasting.records import Record, Stored
+from forecasting.services.archive import read_table
+from forecasting.services.published import (
+    File,
+    Manifest,
+    ModelName,
+    published_key,
+    read_latest,
+    require_latest,
+)
+from forecasting.services.quality import forecast_faults
+from forecasting.services.spreadsheet import write_csv
+from forecasting.services.store import Store, encode, read_record
+from forecasting.steps.checked import checksum
+from forecasting.steps.predict import Serving
+from forecasting.steps.run import Run, stamp
+
+logger = logging.getLogger(__name__)
+
+_ROW_GROUP = 50_000
+"""Small enough for a reader to fetch one series quickly."""
+
+
+class Request(Stored):
+    """All that went into a published forecast, for `replay`."""
+
+    run: Run
+    serving: Serving
+
+
+class _Claim(Record):
+    serving: str
+    started: datetime
+
+
+def _shard_tables(run: Run, serving: Serving, part: str) -> Iterator[pa.Table]:
+    """One of the tables that `predict_shard` stored, for each shard in turn."""
+    for shard in range(serving.dataset.shards):
+        yield read_table(run.store, serving.key(run, f"{part}/{shard}.parquet"))
+
+
+def joined(run: Run, serving: Serving, part: str) -> pd.DataFrame:
+    """One of the small tables that `predict_shard` stored, for all shards."""
+    return pd.concat([table.to_pandas() for table in _shard_tables(run, serving, part)], ignore_index=True)
+
+
+def _gate(run: Run, serving: Serving) -> pd.DataFrame:
+    summary = joined(run, serving, "summary")
+    if faults := forecast_faults(summary.assign(far=False) if run.accept else summary):
+        raise DataRefused(
+            f"The forecast was not published, and the last one stays. {' '.join(faults)} Look at the data, "
+            "then retrain or roll back. If forecasts far from their history are right, run with --accept."
+        )
+    return summary
+
+
+def _claim_revision(run: Run, serving: Serving) -> int:
+    """This forecast's number among those of its `as_of`. A retry finds the number that it had."""
+    ours, previous = _Claim(serving=serving.id, started=run.started), None
+    for revision in itertools.count(1):
+        key = run.key(f"revisions/{stamp(run.as_of)}/{revision}.json")
+        claim = read_record(run.store, key, _Claim)
+        if claim is None and previous and previous.serving == serving.id:
+            return revision - 1
+        if claim is None:
+            run.store.swap(key, encode(ours), None)
+            claim = read_record(run.store, key, _Claim)
+        if claim == ours:
+            break
+        previous = claim
+    return revision
+
+
+def assemble(run: Run, serving: Serving, revision: int, path: Path) -> str:
+    """Join the shards into one Parquet file, the same for any number of them, and return its checksum."""
+    tables = (
+        table.append_column("revision", pa.repeat(revision, len(table)))
+        for table in _shard_tables(run, serving, "rows")
+    )
+    pending = next(tables)
+    repeated = [field.name for field in pending.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(path, pending.schema, use_dictionary=repeated) as writer:
+        for table in tables:
+            whole = len(pending) // _ROW_GROUP * _ROW_GROUP
+            if whole:
+                writer.write_table(pending[:whole].combine_chunks(), _ROW_GROUP)
+            pending = pa.concat_tables([pending[whole:], table])
+        if len(pending):
+            writer.write_table(pending.combine_chunks(), _ROW_GROUP)
+    return checksum(path)
+
+
+def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> Manifest:
+    store, name = run.store, run.pipeline.name
+    summary = _gate(run, serving)
+    revision = _claim_revision(run, serving)
+    run_id = f"{serving.id}-{revision}"
+    if manifest := read_record(store, published_key(name, f"manifests/{run_id}.json"), Manifest):
+        return manifest
+
+    card = read_record(store, serving.key(run, "card.json"), Card)
+    assert card, "Every shard stores it before its rows."
+    store.write(run.key(f"requests/{run_id}.json"), encode(Request(run=run, serving=serving)))
+    key, path = f"history/as_of={stamp(run.as_of)}/revision-{revision}.parquet", scratch / "forecast.parquet"
+    sha256 = assemble(run, serving, revision, path)
+    if not store.swap(published_key(name, key), path, None):
+        # An interrupted attempt wrote it, and the history never changes.
+        store.download(published_key(name, key), path)
+        sha256 = checksum(path)
+    manifest = Manifest(
+        pipeline=name,
+        run=run_id,
+        as_of=run.as_of,
+        revision=revision,
+        origin=serving.dataset.grid.origin,
+        frequency=serving.dataset.grid.frequency,
+        horizon=run.pipeline.horizon,
+        stale=stale,
+        rows=len(summary) * run.pipeline.horizon,
+        files=(File(key=key, sha256=sha256),),
+        model=ModelName(name=card.name, version=serving.version.number if serving.version else None),
+        backtest=card.backtest,
+        snapshot=serving.dataset.snapshot,
+        status=dict.fromkeys(("ok", "new", "short", "late", "filled", "failed"), 0)
+        | summary["status"].value_counts().to_dict()
+        | {"retired": serving.dataset.series - len(summary)},
+    )
+    store.write(published_key(name, f"manifests/{run_id}.json"), encode(manifest))
+    return manifest
+
+
+def _advance_latest(store: Store, manifest: Manifest) -> None:
+    key = published_key(manifest.pipeline, "latest.json")
+    while True:
+        tag, latest = store.tag(key), read_latest(store, manifest.pipeline)
+        if latest and (latest.as_of, latest.revision) >= (manifest.as_of, manifest.revision):
+            return
+        if store.swap(key, encode(manifest), tag):
+            return
+
+
+def _refresh_copy(store: Store, name: str, copy: str, scratch: Path) -> None:
+    """Make `copy` follow `latest.json`. Its tag is read first, so an older forecast cannot replace a newer one."""
+    while True:
+        tag, file = store.tag(published_key(name, copy)), require_latest(store, name).files[0]
+        path = scratch / "latest.parquet"
+        if not store.download(published_key(name, file.key), path) or checksum(path) != file.sha256:
+            raise ForecastingError(
+                f"{store.address(published_key(name, file.key))} does not match its checksum. "
+                "Restore it, or publish a newer forecast."
+            )
+        if copy.endswith(".csv"):
+            with (scratch / "latest.csv").open("wb") as destination:
+                write_csv(str(path), destination)
+            path = scratch / "latest.csv"
+        if store.swap(published_key(name, copy), path, tag):
+            return
+
+
+def commit_latest(store: Store, manifest: Manifest, csv: bool) -> None:
+    """Make `manifest` the newest forecast unless a newer one is, and bring the copies up to date."""
+    _advance_latest(store, manifest)
+    with TemporaryDirectory() as scratch:
+        _refresh_copy(store, manifest.pipeline, "latest/forecast.parquet", Path(scratch))
+        if csv:
+            _refresh_copy(store, manifest.pipeline, "latest.csv", Path(scratch))
+        else:
+            store.delete(published_key(manifest.pipeline, "latest.csv"))
+
+
+def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
+    """Publish the predicted shards. A backfill adds to the history only."""
+    with TemporaryDirectory() as scratch:
+        manifest = _add_to_history(run, serving, stale, Path(scratch))
+    if not run.backfill:
+        commit_latest(run.store, manifest, run.pipeline.csv)
+    address = run.store.address(published_key(manifest.pipeline, manifest.files[0].key))
+    logger.info("Published %s rows to %s", f"{manifest.rows:,}", address)
+    return manifest

@@ -1,0 +1,92 @@
+"""Record a training in MLflow, and fetch registered models back."""
+
+import json
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from forecasting.errors import ForecastingError, Unavailable
+from forecasting.services.archive import reading_folder
+from forecasting.services.pyfunc import MODEL_FOLDER, save_pyfunc
+from forecasting.services.registry import Provenance, Registry, Version
+from forecasting.steps.backtest import Attempt, Contest
+from forecasting.steps.run import Run
+from forecasting.steps.task import task_of
+from forecasting.steps.train import Training, model_key
+
+if TYPE_CHECKING:
+    from forecasting.evaluation.fitted import FittedModel
+
+logger = logging.getLogger(__name__)
+
+
+def _log_runs(registry: Registry, run: Run, contest: Contest, training: Training) -> str:
+    """A run for the retrain, with a child per candidate."""
+    board = training.leaderboard
+    shared = {"snapshot": training.snapshot, "as_of": training.as_of.isoformat(), "metric": board.metric}
+    parent = registry.log_run(
+        training.id,
+        parameters=shared
+        | {
+            "winner": board.decision.winner,
+            "weights": json.dumps(training.weights),
+            "preset": run.pipeline.preset,
+            "horizon": run.pipeline.horizon,
+            "frequency": contest.frequency,
+            "device": training.device,
+        },
+        metrics=board.scores[board.decision.winner],
+    )
+    candidates = {candidate.name: candidate for candidate in contest.plan.candidates}
+    for name in dict.fromkeys([*board.scores, *candidates]):
+        attempt = board.attempts.get(name, Attempt(device=training.device))
+        candidate = candidates.get(name)
+        settings = (
+            {"family": candidate.family, **candidate.parameters} if candidate else {"family": "ensemble"}
+        )
+        registry.log_run(
+            name,
+            parent=parent,
+            parameters=settings | shared | {"device": attempt.device},
+            metrics=board.scores.get(name, {}) | {"seconds": attempt.seconds},
+            note=attempt.problem or "",
+            failed=bool(attempt.problem),
+        )
+    return parent
+
+
+def register(run: Run, contest: Contest, training: Training) -> Version:
+    """Make the training's model a version, once."""
+    registry = Registry(run.pipeline.name)
+    if version := registry.version_of(training.id):
+        return version
+    provenance = Provenance(
+        training=training.id,
+        as_of=training.as_of,
+        snapshot=training.snapshot,
+        recipe=training.recipe,
+        task=task_of(run.pipeline, contest.frequency),
+    )
+    mlflow_run = _log_runs(registry, run, contest, training)
+    with reading_folder(run.store, model_key(run, training.id)) as folder:
+        save_pyfunc(folder / MODEL_FOLDER, run.pipeline, folder / "pyfunc")
+        version = registry.register(mlflow_run, folder / "pyfunc", provenance)
+    logger.info("Registered version %d", version.number)
+    return version
+
+
+def load_version(registry: Registry, version: Version, device: str) -> "FittedModel":
+    """A registered model, ready to predict."""
+    from forecasting.evaluation.fitted import FittedModel
+
+    with TemporaryDirectory() as scratch:
+        try:
+            return FittedModel.load(registry.download(version, Path(scratch)), device)
+        except Unavailable:
+            raise
+        except ForecastingError as error:
+            raise ForecastingError(
+                f"Version {version.number} of '{registry.name}' cannot be loaded. {error} "
+                "Replace it with `forecasting retrain`, or go back with `forecasting rollback`."
+            ) from None

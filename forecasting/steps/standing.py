@@ -1,0 +1,102 @@
+"""Who serves a pipeline and why. MLflow's aliases have no compare-and-set, so each change commits here first."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal, Self
+
+from forecasting.records import Record, Stored
+from forecasting.services.registry import Registry, Version
+from forecasting.services.store import Store, encode, read_record
+from forecasting.steps.run import working_key
+
+Outcome = Literal["promoted", "refreshed", "kept", "rolled_back"]
+
+
+class Event(Record):
+    """One decision. `refreshed` is the champion's recipe on newer data; `kept` leaves the champion in place."""
+
+    outcome: Outcome
+    at: datetime
+    version: int
+    """The version that was judged, or rolled back to."""
+    model: str
+    training: str
+    reason: str
+    mlflow_page: str
+
+    @property
+    def crowned(self) -> bool:
+        return self.outcome != "kept"
+
+    @property
+    def sentence(self) -> str:
+        subject = f"Version {self.version} ({self.model})"
+        return {
+            "promoted": f"{subject} is the new champion.",
+            "refreshed": f"{subject} is the champion, refreshed on the new data.",
+            "kept": f"{subject} is registered, but not promoted.",
+            "rolled_back": f"{subject} is the champion again, and pinned.",
+        }[self.outcome] + f" {self.reason}"
+
+
+class Standing(Stored):
+    lineage: tuple[int, ...] = ()
+    """The versions that were champion and not rolled back from, oldest first."""
+    pinned: bool = False
+    events: tuple[Event, ...] = ()
+
+    @property
+    def champion(self) -> int | None:
+        return self.lineage[-1] if self.lineage else None
+
+    def after(self, event: Event) -> Self:
+        """The standing once `event` has happened."""
+        changes: dict[str, object] = {"events": (*self.events, event)}
+        if event.crowned:
+            earlier = tuple(number for number in self.lineage if number < event.version)
+            changes |= {"lineage": (*earlier, event.version), "pinned": event.outcome == "rolled_back"}
+        return self.model_copy(update=changes)
+
+
+def _key(name: str) -> str:
+    return working_key(name, "state/standing.json")
+
+
+def read_standing(store: Store, name: str) -> Standing:
+    return read_record(store, _key(name), Standing) or Standing()
+
+
+def forget_versions(store: Store, name: str) -> None:
+    """Start again with no champion: another registry numbers its versions anew."""
+    store.write(_key(name), encode(Standing(events=read_standing(store, name).events)))
+
+
+def commit(store: Store, registry: Registry, decide: Callable[[Standing], Event]) -> Event:
+    """Record what `decide` makes of the standing, and move the alias to match.
+
+    If the standing changes meanwhile, `decide` is asked again. It may return an event that is
+    already recorded, and then only the alias is brought up to date.
+    """
+    while True:
+        tag = store.tag(_key(registry.name))
+        standing = read_standing(store, registry.name)
+        event = decide(standing)
+        if event in standing.events or store.swap(_key(registry.name), encode(standing.after(event)), tag):
+            break
+    applied = None
+    # A racing change may have set its alias before we set ours, so look again after each write.
+    while (
+        event.crowned and (standing := read_standing(store, registry.name)) != applied and standing.champion
+    ):
+        registry.crown(standing.champion, standing.pinned)
+        applied = standing
+    return event
+
+
+def current_champion(standing: Standing, registry: Registry) -> Version | None:
+    """The version with the alias. A pin holds even if the alias was moved, or never reached it."""
+    champion = registry.champion()
+    if standing.pinned and standing.champion and (champion is None or champion.number != standing.champion):
+        registry.crown(standing.champion, pinned=True)
+        return registry.champion()
+    return champion

@@ -1,0 +1,111 @@
+"""The first step of every run: fix its moment, and make sure that it may write where it will."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from forecasting.errors import ForecastingError, UsageError
+from forecasting.pipeline import Pipeline, parse_pipeline
+from forecasting.records import Stored
+from forecasting.services.published import published_key, read_latest
+from forecasting.services.registry import Registry, shown_uri
+from forecasting.services.store import Store, encode, open_store, read_record
+from forecasting.steps.run import INDEX, Run
+from forecasting.steps.standing import forget_versions
+
+
+class Owner(Stored):
+    """The registry that publishes to a pipeline's folder."""
+
+    registry: str
+    address: str
+
+
+def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> datetime:
+    try:
+        moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
+        moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(pipeline.timezone or "UTC")).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"Cannot read as-of '{given}'. Write it as 2026-09-01 or 2026-09-01T05:00Z."
+        ) from None
+    if moment > now:
+        raise UsageError(
+            f"as-of {moment:%Y-%m-%d %H:%M:%S} UTC is in the future. Give an earlier one, or none."
+        )
+    return moment.replace(microsecond=0)
+
+
+def _require_conditional_writes(store: Store, name: str) -> None:
+    key = f"{INDEX}/{name}"
+    store.write(key, b"probe")
+    if store.swap(key, b"probe", None) or store.swap(key, b"probe", f'"{"0" * 32}"'):
+        raise ForecastingError(
+            f"The store {store.address('')} ignores conditional writes, so two runs could overwrite each other. "
+            "Use one that honours If-Match and If-None-Match, such as Amazon S3 or SeaweedFS."
+        )
+
+
+def _this_owner(name: str) -> Owner:
+    return Owner(registry=Registry(name).identity(), address=shown_uri())
+
+
+def _claim(store: Store, name: str) -> None:
+    key, ours = published_key(name, "owner.json"), _this_owner(name)
+    store.swap(key, encode(ours), None)
+    owner = read_record(store, key, Owner)
+    if owner and owner.registry != ours.registry:
+        raise ForecastingError(
+            f"{store.address(published_key(name, ''))} belongs to another MLflow registry ({owner.address}). "
+            "Point MLFLOW_TRACKING_URI at that one, use another store, or move the pipeline to this registry "
+            "on purpose with `forecasting adopt FILE`."
+        )
+
+
+def adopt(pipeline: Pipeline) -> None:
+    """Make the present registry the owner. Forecasts stay; the next run trains a champion here."""
+    store, ours, key = open_store(), _this_owner(pipeline.name), published_key(pipeline.name, "owner.json")
+    owner = read_record(store, key, Owner)
+    if owner and owner.registry != ours.registry:
+        forget_versions(store, pipeline.name)
+    store.write(key, encode(ours))
+
+
+def start(
+    pipeline: Pipeline,
+    *,
+    as_of: str | datetime | None = None,
+    due: datetime | None = None,
+    accept: bool = False,
+    release: bool = False,
+    models: Sequence[str] | None = None,
+    preset: str | None = None,
+    dry: bool = False,
+) -> Run:
+    """Resolve a request. Its moment is `as_of`, else when a scheduler had it `due`, else now.
+
+    A naive `as_of` is in the pipeline's zone. `models` keep the parameters that the file gives them.
+    """
+    changes: dict[str, object] = {"preset": preset, "models": None} if preset else {}
+    if models:
+        changes["models"] = {name: (pipeline.models or {}).get(name, {}) for name in models}
+    if changes:
+        pipeline = parse_pipeline(pipeline.model_dump() | changes, "The run's parameters")
+    now = datetime.now(UTC)
+    moment = _resolve_as_of(as_of or min(due or now, now), pipeline, now)
+
+    store = open_store()
+    latest = read_latest(store, pipeline.name)
+    if not dry:
+        _require_conditional_writes(store, pipeline.name)
+        _claim(store, pipeline.name)
+    return Run(
+        pipeline=pipeline,
+        as_of=moment,
+        as_of_given=bool(as_of),
+        started=now,
+        accept=accept,
+        release=release,
+        backfill=latest is not None and moment < latest.as_of,
+        dry=dry,
+    )

@@ -1,0 +1,123 @@
+"""Judge the contest, and fit its winner on all the data."""
+
+import logging
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from forecasting.data.panel import Panel
+from forecasting.errors import ForecastingError
+from forecasting.evaluation.plan import Recipe
+from forecasting.evaluation.promotion import Decision
+from forecasting.records import Record, Stored
+from forecasting.services.archive import reading_folder, writing_folder
+from forecasting.services.pyfunc import MODEL_FOLDER
+from forecasting.services.store import encode, read_record
+from forecasting.steps.backtest import Attempt, Contest, load_sample, read_attempt
+from forecasting.steps.run import Run
+
+if TYPE_CHECKING:
+    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.evaluation.judge import Judgement
+
+logger = logging.getLogger(__name__)
+
+_PROOF_SERIES = 16
+
+
+class Leaderboard(Record):
+    metric: str
+    windows: int
+    series: int
+    scores: dict[str, dict[str, float | None]]
+    """By candidate, best first."""
+    attempts: dict[str, Attempt]
+    """By candidate, with those that failed or were skipped."""
+    decision: Decision
+
+
+class Training(Stored):
+    id: str
+    as_of: datetime
+    snapshot: str
+    dataset: str
+    leaderboard: Leaderboard
+    fair: bool
+    """False if there is a champion whose recipe could not be refitted."""
+    recipe: Recipe
+    weights: dict[str, float]
+    device: str
+
+
+def model_key(run: Run, training: str) -> str:
+    """Where a fitted model lies until it is registered; a backfill's stays here."""
+    return run.key(f"work/{training}/model.zip")
+
+
+def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Judgement", Leaderboard]:
+    from forecasting.evaluation.backtest import Trial
+    from forecasting.evaluation.judge import judge
+
+    lost = Attempt(problem="Failed: its task did not finish.")
+    attempts = {name: read_attempt(run, contest, name) or lost for name in contest.candidates}
+    trials = []
+    for name, attempt in attempts.items():
+        if not attempt.problem:
+            with reading_folder(run.store, contest.key(run, f"trials/{name}.zip")) as folder:
+                trials.append(Trial.load(folder))
+    if not trials:
+        raise ForecastingError(f"No candidate could be backtested. {next(iter(attempts.values())).problem}")
+    judgement = judge(trials, panel, run.pipeline, contest.plan, contest.champion)
+    skipped = {name: Attempt(problem=f"Skipped: {reason}") for name, reason in contest.plan.skipped.items()}
+    return judgement, Leaderboard(
+        metric=run.pipeline.metric,
+        windows=len(contest.plan.cutoffs),
+        series=panel.series,
+        scores=judgement.scores,
+        attempts=attempts | skipped,
+        decision=judgement.decision,
+    )
+
+
+def rank(run: Run, contest: Contest) -> Leaderboard:
+    """The leaderboard alone."""
+    return _judge(run, contest, load_sample(run, contest))[1]
+
+
+def proof(model: "FittedModel", panel: Panel) -> np.ndarray:
+    """The model's forecast for a few series, which a copy of it must reproduce."""
+    few = panel.select(np.unique(np.linspace(0, panel.series - 1, _PROOF_SERIES).astype(int)))
+    forecast = model.forecaster.predict(few)
+    return np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)
+
+
+def train(run: Run, contest: Contest) -> Training:
+    """Decide, fit the winner and store it."""
+    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.models.device import resolve_device
+
+    key = run.key(f"trainings/{contest.id}/training.json")
+    if (done := read_record(run.store, key, Training)) and run.store.tag(model_key(run, contest.id)):
+        return done
+
+    panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
+    judgement, leaderboard = _judge(run, contest, panel)
+    model = FittedModel.fit(judgement, panel, run.pipeline, device)
+    with writing_folder(run.store, model_key(run, contest.id)) as folder:
+        model.save(folder / MODEL_FOLDER)
+        np.save(folder / "proof.npy", proof(model, panel))
+    training = Training(
+        id=contest.id,
+        as_of=run.as_of,
+        snapshot=contest.dataset.snapshot,
+        dataset=contest.dataset.key,
+        leaderboard=leaderboard,
+        fair=judgement.fair,
+        recipe=judgement.winner.recipe,
+        weights=judgement.winner.weights,
+        device=device,
+    )
+    run.store.write(key, encode(training))
+    logger.info("Fitted %s on all the data", training.recipe.name)
+    return training
