@@ -24,6 +24,8 @@ def lstm(history: pd.DataFrame, known: pd.DataFrame | None, task: dict, frequenc
         h=task["horizon"],
         loss=MQLoss(quantiles=[n / 10 for n in range(1, 10)]),
         futr_exog_list=task.get("future"),
+        start_padding_enabled=True,  # Without it, short series are refused.
+        num_lr_decays=1,  # No decay, like the default, whose float step size current torch refuses.
         logger=False,
         enable_progress_bar=False,
         enable_checkpointing=False,

@@ -1,0 +1,83 @@
+"""Choices made from the data. They see only what was known at the first cutoff."""
+
+import numpy as np
+
+from forecasting.data.panel import Panel
+from forecasting.evaluation.metrics import mean_of
+from forecasting.evaluation.seasons import calendar_periods, find_seasons
+from forecasting.models.contract import Problem
+from forecasting.pipeline import Pipeline
+
+_MAX_CONTEXT = 1024
+_ROWS_TO_SCORE = 120_000
+_CYCLES_TO_LEARN = {"day": 3, "week": 3, "month": 6, "year": 1.9}
+
+
+def usual_length(panel: Panel) -> int:
+    """Periods since their first observation, for the longer series."""
+    seen = ~np.isnan(panel.target)
+    lengths = (panel.length - seen.argmax(axis=1))[seen.any(axis=1)]
+    return int(np.quantile(lengths, 0.75)) if lengths.size else 1
+
+
+def choose_cutoffs(panel: Panel, pipeline: Pipeline) -> tuple[int, ...]:
+    """Ascending counts of known periods. Windows overlap where history is short, and are cut off if it is tiny."""
+    length, reach = usual_length(panel), pipeline.reach
+    if length < 2 * reach:
+        return (panel.length - min(max(length // 2, pipeline.gap + 1), reach, length - 1),)
+    asked = pipeline.backtest.windows
+    windows = asked or int(
+        np.clip(_ROWS_TO_SCORE // (panel.series * pipeline.horizon), 3, 8 if panel.series > 20 else 16)
+    )
+    span = min(
+        (windows - 1) * pipeline.horizon,
+        max(length // 5 - reach, reach // 3, asked or 0),
+        length // 2 - reach,
+    )
+    if not asked:
+        windows = min(windows, 3 + 2 * span // pipeline.horizon)
+    back = np.unique(np.linspace(0, span, windows).round().astype(int))
+    return tuple(panel.length - reach - int(periods) for periods in back[::-1])
+
+
+def _log_offset(target: np.ndarray, season: int) -> float | None:
+    """An offset if the changes are likelier on a log scale, as they are for spiky or multiplying series."""
+    target = target[:: -(-len(target) // 500), -1000:].clip(min=0)
+    positive = target[target > 0]
+    if positive.size < max(30, 0.5 * (~np.isnan(target)).sum()):
+        return None
+    offset = float(np.quantile(positive, 0.01))
+    logs = np.log(target + offset)
+    plain, logged = (
+        mean_of(np.abs(values[:, season:] - values[:, :-season]), 1) for values in (target, logs)
+    )
+    varied = plain > 0
+    gains = np.log(plain[varied] / logged[varied]) - mean_of(logs[varied, season:], 1)
+    return offset if gains.size and gains.mean() > 0.03 else None
+
+
+def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
+    length = usual_length(history)
+    if pipeline.season:
+        season, long_seasons = min(pipeline.season), tuple(sorted(set(pipeline.season))[1:])
+    else:
+        season, long_seasons = find_seasons(history, length)
+    context = max(min(8 * season, max(4 * season, 400)), min(2 * pipeline.reach, _MAX_CONTEXT), 48)
+    seen = history.target[~np.isnan(history.target)]
+    nonnegative = bool((seen < 0).sum() <= 0.002 * seen.size) and (pipeline.bounds.min or 0) >= 0
+    periods = calendar_periods(history)
+    return Problem(
+        reach=pipeline.reach,
+        season=season,
+        long_seasons=long_seasons,
+        calendar=tuple(
+            cycle for cycle, count in periods.items() if length >= count * _CYCLES_TO_LEARN[cycle]
+        ),
+        context=max(2, pipeline.context or min(context, max(length, 2 * season))),
+        log_offset=_log_offset(history.target, season) if nonnegative else None,
+        nonnegative=nonnegative,
+        whole=bool((seen % 1 == 0).all()),
+        outliers=pipeline.outliers,
+        scaled=pipeline.metric not in ("wql", "mae", "rmse"),
+        effort=effort,
+    )

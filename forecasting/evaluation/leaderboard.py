@@ -1,0 +1,113 @@
+"""Every recipe's scores on the same cutoffs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from forecasting.data.panel import Panel
+from forecasting.evaluation.backtest import Trial
+from forecasting.evaluation.calibration import Calibration
+from forecasting.evaluation.ensemble import blend, choose_weights
+from forecasting.evaluation.evidence import Evidence, Folds
+from forecasting.evaluation.metrics import Errors
+from forecasting.evaluation.output import Output
+from forecasting.evaluation.plan import Plan, Recipe, same_model
+from forecasting.models.contract import Forecast
+from forecasting.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    recipe: Recipe
+    scores: dict[str, float]
+    by_step: pd.DataFrame
+    """`step`, from 1, and the scores."""
+    by_series: pd.DataFrame
+    """The scores, in the order of the panel's series."""
+    losses: np.ndarray
+    """(series, cutoffs), whose mean is the pipeline's metric; NaN where unscored."""
+    forecasts: list[Forecast]
+    """One per cutoff, blended and calibrated with only what was known at that cutoff."""
+    weights: dict[str, float]
+    """By the name of the trial. Like `calibration`, learned from all cutoffs, for the final fit."""
+    calibration: Calibration
+
+
+def _entry(
+    name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pipeline: Pipeline, plan: Plan
+) -> Entry:
+    def learn(evidence: Evidence) -> tuple[list[float], Calibration]:
+        families = [member.candidate.family for member in members]
+        weights = choose_weights(evidence, families, pipeline.metric, pipeline.horizon).tolist()
+        blended = blend(list(evidence.quantiles.swapaxes(0, 1)), weights)
+        return weights, Calibration.learn(evidence, blended, pipeline.horizon, plan.problem.whole)
+
+    evidence, output = (
+        folds.evidence([member.quantiles for member in members]),
+        Output.of(pipeline, plan.problem),
+    )
+    forecasts, medians = [], []
+    for fold, cutoff in enumerate(plan.cutoffs):
+        weights, calibration = learn(evidence.before(cutoff))
+        quantiles = blend([member.quantiles[:, fold] for member in members], weights)
+        failed = np.array([member.failed[:, fold] for member in members])[np.array(weights) > 0].any(0)
+        forecast, median = calibration.apply(quantiles, failed, folds.floor[:, fold], output)
+        forecasts.append(forecast)
+        medians.append(median)
+    mean = np.stack([forecast.mean for forecast in forecasts], 1)
+    quantiles = np.stack([forecast.quantiles for forecast in forecasts], 1)
+    errors = Errors(folds.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1))
+    weights, calibration = learn(evidence)
+    return Entry(
+        name=name,
+        recipe=recipe,
+        scores=errors.overall(),
+        by_step=pd.DataFrame({"step": np.arange(1, pipeline.horizon + 1)} | errors.by_step()),
+        by_series=pd.DataFrame(errors.by_series()),
+        losses=errors.losses(pipeline.metric),
+        forecasts=forecasts,
+        weights={
+            member.candidate.name: weight for member, weight in zip(members, weights, strict=True) if weight
+        },
+        calibration=calibration,
+    )
+
+
+def _recipes(
+    trials: Sequence[Trial], pipeline: Pipeline, plan: Plan, champion: Recipe | None
+) -> dict[str, tuple[Recipe, Sequence[Trial]]]:
+    """Each recipe with its members' trials, by the name of its entry."""
+    recipes: dict[str, tuple[Recipe, Sequence[Trial]]] = {
+        trial.candidate.name: (Recipe(name=trial.candidate.name, members=(trial.candidate,)), [trial])
+        for trial in trials
+    }
+    ours = [trial for trial in trials if trial.candidate.name not in plan.borrowed]
+    if pipeline.ensemble and len(ours) > 1:
+        recipes["ensemble"] = Recipe(name="ensemble", members=tuple(trial.candidate for trial in ours)), ours
+    if champion and all(recipe != champion for recipe, _ in recipes.values()):
+        found = [
+            [trial for trial in trials if same_model(trial.candidate, member)] for member in champion.members
+        ]
+        if all(found):
+            members = list({matches[0].candidate.name: matches[0] for matches in found}.values())
+            name = members[0].candidate.name if len(members) == 1 else champion.name
+            while name in recipes and name not in plan.borrowed:
+                name = f"champion_{name}"
+            recipes[name] = champion, members
+    return recipes
+
+
+def compare(
+    trials: Sequence[Trial], panel: Panel, pipeline: Pipeline, plan: Plan, champion: Recipe | None = None
+) -> list[Entry]:
+    """Each trial, the ensemble and the champion's recipe, best first. A tie goes to the cheaper."""
+    trials = sorted(trials, key=lambda trial: plan.candidates.index(trial.candidate))
+    folds = Folds.of(panel, pipeline, plan)
+    entries = [
+        _entry(name, recipe, members, folds, pipeline, plan)
+        for name, (recipe, members) in _recipes(trials, pipeline, plan, champion).items()
+    ]
+    return sorted(entries, key=lambda entry: np.nan_to_num(entry.scores[pipeline.metric], nan=np.inf))

@@ -1,0 +1,117 @@
+"""The scores. Missing truths are left out, and so are series without a scale from SQL and MASE."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from forecasting.data.panel import Panel
+from forecasting.models.levels import interpolate
+
+
+def mean_of(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    """The mean of what is not NaN, and NaN where all is. Unlike numpy's, it gives no warning."""
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.where(present, values, 0).sum(axis) / present.sum(axis)
+
+
+def scales(panel: Panel, season: int) -> np.ndarray:
+    """(series,): the mean absolute change over `season` periods; NaN where it is zero or unknown."""
+    scale = mean_of(np.abs(panel.target[:, season:] - panel.target[:, :-season]), 1)
+    return np.where(scale > 0, scale, np.nan)
+
+
+def interval(levels: Sequence[float]) -> tuple[float, float]:
+    """The levels whose coverage is reported: 0.1 and 0.9 if both are there, else the outermost."""
+    return (0.1, 0.9) if {0.1, 0.9} <= set(levels) else (levels[0], levels[-1])
+
+
+def pinball(truth: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """Twice the pinball loss, averaged over the levels on the last axis."""
+    errors = truth[..., None] - quantiles
+    tilt = (2 * np.array(levels) - 1).astype(errors.dtype)
+    return (np.einsum("...l->...", np.abs(errors)) + np.einsum("...l,l", errors, tilt)) / len(levels)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom == 0, 1, bottom)
+
+
+def _scores(terms: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        "sql": terms["sql"],
+        "wql": _ratio(terms["pinball"], terms["size"]),
+        "mase": terms["mase"],
+        "mae": terms["mae"],
+        "rmse": np.sqrt(terms["square"]),
+        "smape": terms["smape"],
+        "mape": terms["mape"],
+        "bias": _ratio(terms["excess"], terms["size"]),
+        "coverage": terms["coverage"],
+    }
+
+
+class Errors:
+    """The errors of forecasts. Each series and window counts alike, however many of its truths are known.
+
+    `truth`, `mean` and `median` are (series, windows, horizon), `quantiles` has the `levels` on one more
+    axis, and `scale` is (series, windows). RMSE and bias judge the mean; the other point scores judge the
+    median, which is interpolated unless given. sMAPE and MAPE are percentages.
+    """
+
+    def __init__(
+        self,
+        truth: np.ndarray,
+        mean: np.ndarray,
+        quantiles: np.ndarray,
+        levels: Sequence[float],
+        scale: np.ndarray,
+        median: np.ndarray | None = None,
+    ) -> None:
+        if median is None:
+            median = interpolate(quantiles, levels, [0.5])[..., 0]
+        self._left_out = int((np.isnan(scale) | np.isnan(truth).all(2)).all(1).sum())
+        if self._left_out == len(truth):
+            # Nothing has a scale, as with one constant series: the errors stand unscaled.
+            scale = np.ones_like(scale)
+        loss, miss, size = pinball(truth, quantiles, levels), np.abs(truth - median), np.abs(truth)
+        low, high = (quantiles[..., levels.index(level)] for level in interval(levels))
+        self._cells = {
+            "sql": loss / scale[..., None],
+            "pinball": loss,
+            "mase": miss / scale[..., None],
+            "mae": miss,
+            "square": (mean - truth) ** 2,
+            "smape": 200 * _ratio(miss, size + np.abs(median)),
+            "mape": 100 * miss / np.where(size > 0, size, np.nan),
+            "excess": mean - truth,
+            "size": size,
+            "coverage": np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high)),
+        }
+        self._windows = {name: mean_of(cells, 2) for name, cells in self._cells.items()}
+
+    def overall(self) -> dict[str, float]:
+        """A score is NaN only if no truth counts toward it."""
+        scores = _scores({name: mean_of(values) for name, values in self._windows.items()})
+        return {name: float(value) for name, value in scores.items()} | {"series_left_out": self._left_out}
+
+    def by_step(self) -> dict[str, np.ndarray]:
+        return _scores({name: mean_of(cells, (0, 1)) for name, cells in self._cells.items()})
+
+    def by_series(self) -> dict[str, np.ndarray]:
+        return _scores({name: mean_of(values, 1) for name, values in self._windows.items()})
+
+    def losses(self, metric: str) -> np.ndarray:
+        """(series, windows), whose mean is the overall `metric`; NaN where unscored."""
+        if metric == "wql":
+            return _ratio(self._windows["pinball"], mean_of(self._windows["size"]))
+        if metric == "rmse":
+            return _ratio(self._windows["square"], np.sqrt(mean_of(self._windows["square"])))
+        return self._windows[metric]
+
+
+def score(
+    truth: np.ndarray, mean: np.ndarray, quantiles: np.ndarray, levels: Sequence[float], scale: np.ndarray
+) -> Errors:
+    """The errors of one window: `truth` is (series, horizon), and `scale` (series,)."""
+    return Errors(truth[:, None], mean[:, None], quantiles[:, None], levels, scale[:, None])

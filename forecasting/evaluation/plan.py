@@ -1,0 +1,124 @@
+"""What a retrain will try, and on which cutoffs. Decided once, before any model is fitted."""
+
+import logging
+
+import numpy as np
+
+from forecasting.data.panel import Panel
+from forecasting.evaluation.choices import choose_cutoffs, choose_problem, usual_length
+from forecasting.evaluation.presets import PRESETS
+from forecasting.models.contract import Candidate, Problem
+from forecasting.models.families import FAMILIES, check, missing_extra
+from forecasting.pipeline import Pipeline
+from forecasting.records import Record
+
+log = logging.getLogger(__name__)
+
+BASELINE = Candidate(name="seasonal_naive", family="seasonal_naive")
+_FEWEST_PERIODS = 4
+_PRESET_SECONDS = 1800
+
+
+class Recipe(Record):
+    """What to fit. It holds nothing learned from data, so it compares equal from week to week."""
+
+    name: str
+    members: tuple[Candidate, ...]
+
+
+class Plan(Record):
+    candidates: tuple[Candidate, ...]
+    """Seasonal naive first, then cheap before dear."""
+    cutoffs: tuple[int, ...]
+    season: int
+    """Scales MASE and SQL."""
+    skipped: dict[str, str]
+    """The reason for each candidate that was left out."""
+    problem: Problem
+    borrowed: tuple[str, ...] = ()
+    """The candidates that are there only as members of the champion."""
+
+
+def same_model(one: Candidate, other: Candidate) -> bool:
+    return (one.family, one.parameters) == (other.family, other.parameters)
+
+
+def _wanted(pipeline: Pipeline) -> list[Candidate]:
+    candidates = [BASELINE]
+    for name, keys in (
+        PRESETS[pipeline.preset].models if pipeline.models is None else pipeline.models
+    ).items():
+        parameters = {key: value for key, value in keys.items() if key != "family"}
+        candidate = Candidate(name=name, family=keys.get("family", name), parameters=parameters)
+        if pipeline.models is not None:
+            check(candidate)
+        if name != BASELINE.name:
+            candidates.append(candidate)
+    return candidates
+
+
+def _seconds(candidate: Candidate, problem: Problem, fits: int, forecasts: int) -> float:
+    """A rough cost on two cores, from counts alone, so that the same data gives the same plan."""
+    family = FAMILIES[candidate.family]
+    return fits * family.fit_seconds * problem.effort + forecasts * family.series_seconds * max(
+        1, problem.reach / 48
+    )
+
+
+def _effort(panel: Panel, pipeline: Pipeline) -> float:
+    """More data supports a longer training, up to a bound."""
+    observations = (~np.isnan(panel.target)).sum()
+    return round(PRESETS[pipeline.preset].effort * float(np.clip((observations / 100_000) ** 0.5, 1, 2.5)), 2)
+
+
+def _cheap_first(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: list(FAMILIES).index(candidate.family))
+
+
+def make_plan(
+    panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, series: int | None = None
+) -> Plan:
+    """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
+    wanted, cutoffs = _wanted(pipeline), choose_cutoffs(panel, pipeline)
+    history = panel.known_at(cutoffs[0])
+    problem = choose_problem(history, pipeline, _effort(history, pipeline))
+    too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
+    fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)
+    forecasts = panel.series * len(cutoffs) + (series or panel.series)
+    left = pipeline.time_limit.total_seconds() if pipeline.time_limit else np.inf
+    members = champion.members if champion else ()
+
+    candidates, skipped = [], {}
+    for candidate in _cheap_first(wanted):
+        seconds = _seconds(candidate, problem, fits, forecasts)
+        required = candidate == BASELINE or any(same_model(candidate, member) for member in members)
+        if advice := missing_extra(candidate.family):
+            skipped[candidate.name] = advice
+        elif too_short and candidate != BASELINE:
+            skipped[candidate.name] = "the history is too short for a backtest"
+        elif pipeline.models is None and seconds > _PRESET_SECONDS:
+            skipped[candidate.name] = "there are too many series for it; name it in 'models' to run it anyway"
+        elif seconds > left and not required:
+            skipped[candidate.name] = f"it needs about {seconds:.1f} s, which would pass the time_limit"
+        else:
+            candidates.append(candidate)
+            left -= seconds
+
+    borrowed = []
+    for member in members:
+        if not any(same_model(member, candidate) for candidate in candidates):
+            name = member.name
+            while name in {*skipped, *(candidate.name for candidate in candidates)}:
+                name = f"champion_{name}"
+            borrowed.append(name)
+            candidates.append(member.model_copy(update={"name": name}))
+    for name, reason in skipped.items():
+        log.warning("Leaving out %s: %s", name, reason)
+    return Plan(
+        candidates=tuple(_cheap_first(candidates)),
+        cutoffs=cutoffs,
+        season=pipeline.season[0] if pipeline.season else problem.season,
+        skipped=skipped,
+        problem=problem,
+        borrowed=tuple(borrowed),
+    )

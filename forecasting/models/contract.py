@@ -1,0 +1,63 @@
+"""What every model is given and what it returns. Cheap to import."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forecasting.records import Record
+
+LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+"""The quantile levels that every model predicts. A pipeline's own are interpolated from them."""
+MEDIAN = LEVELS.index(0.5)
+
+State = dict[str, np.ndarray]
+"""All that a model has learned."""
+
+
+class Candidate(Record):
+    """A family with its parameters, under a name. Holds nothing learned from data."""
+
+    name: str
+    family: str
+    parameters: dict[str, Any] = {}
+
+
+class Problem(Record):
+    """What the models are asked, with the choices made from the data."""
+
+    reach: int
+    """Periods to predict, the gap included."""
+    season: int = 1
+    """The short cycle, such as the week in daily data; 1 for none."""
+    long_seasons: tuple[int, ...] = ()
+    calendar: tuple[str, ...] = ()
+    """The cycles of the calendar that the history covers: day, week, month, year."""
+    context: int = 16
+    log_offset: float | None = None
+    """If set, window models learn log(1 + target / log_offset)."""
+    nonnegative: bool = False
+    whole: bool = False
+    """The target is a count."""
+    outliers: bool = False
+    scaled: bool = True
+    """The metric weighs all series alike, whatever their size."""
+    effort: float = 1.0
+    """Multiplies the default training budgets."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Finite float64 values for each step after the gap. Quantiles never cross."""
+
+    mean: np.ndarray
+    """(series, horizon)."""
+    quantiles: np.ndarray
+    """(series, horizon, the pipeline's quantiles)."""
+    failed: np.ndarray
+    """(series,): a fallback served the series."""
+
+
+def pack(content: bytes | bytearray) -> np.ndarray:
+    """Bytes as an entry of a `State`; `tobytes` gives them back."""
+    return np.frombuffer(content, np.uint8)

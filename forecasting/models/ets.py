@@ -1,0 +1,28 @@
+"""Exponential smoothing with no, a damped or a full trend, averaged over a grid by Akaike weights."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from forecasting.data.panel import Panel
+from forecasting.models.adjusted import predict_adjusted
+from forecasting.models.contract import Problem, State
+from forecasting.models.smoothing import smooth
+
+_ALPHAS = (0.02, 0.08, 0.16, 0.28, 0.45, 0.65, 0.85, 1.0)
+_TRENDS = ((0.0, 0.0), (0.03, 1.0), (0.05, 0.97), (0.15, 0.95), (0.3, 0.85))
+"""Beta as a share of alpha, and the damping."""
+
+
+def _extrapolate(values: Tensor, reach: int) -> tuple[Tensor, Tensor]:
+    grid = [(alpha, alpha * share, damping) for alpha in _ALPHAS for share, damping in _TRENDS]
+    alpha, beta, damping = values.new_tensor(grid).T.contiguous()
+    fitted = smooth(values, alpha, beta, damping)
+    growth = (damping[:, None] ** torch.arange(1, reach + 1, device=values.device)).cumsum(1)
+    echoes = (alpha[:, None] + beta[:, None] * growth).square()
+    mean = (fitted.belief * fitted.level).sum(1, keepdim=True) + (fitted.belief * fitted.trend) @ growth
+    return mean, (fitted.belief * fitted.variance) @ (1 + echoes.cumsum(1) - echoes)
+
+
+def predict(state: State, panel: Panel, problem: Problem, parameters: object, device: str) -> np.ndarray:
+    return predict_adjusted(panel, problem, device, _extrapolate)

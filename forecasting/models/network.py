@@ -1,0 +1,76 @@
+"""The recurrent network: it reads the context in patches, and emits every step's quantiles at once."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, relu, softplus
+
+from forecasting.models.contract import LEVELS, MEDIAN, Problem
+from forecasting.models.encoding import Encoding
+from forecasting.models.families import RecurrentParameters
+from forecasting.models.features import Windows
+
+_TOKENS = 8
+_EMBEDDING = 4
+_WIDTH = 64
+
+
+def _squash(values: Tensor) -> Tensor:
+    return values * (1 + values.square() / 9).rsqrt()
+
+
+class Network(nn.Module):
+    """The head weighs the windows' guesses, so a seasonal or linear pattern is copied, not relearned."""
+
+    def __init__(
+        self,
+        cell: type[nn.LSTM | nn.GRU],
+        like: Windows,
+        problem: Problem,
+        encoding: Encoding,
+        parameters: RecurrentParameters,
+    ) -> None:
+        super().__init__()
+        span, hidden = like.context.shape[1], parameters.hidden
+        self.patch = problem.season * -(-span // (_TOKENS * problem.season))
+        self.labels = nn.ModuleList(
+            nn.Embedding(len(known) + 1, _EMBEDDING) for known in encoding.categories.values()
+        )
+        for weights in self.labels.parameters():
+            nn.init.zeros_(weights)
+        recent, guides = like.recent.shape[1], like.guides.shape[2]
+        self.summary = nn.Linear(recent + like.traits.shape[1] + _EMBEDDING * len(self.labels), hidden)
+        self.read = nn.Linear(2 * self.patch, hidden)
+        self.recurrent = cell(hidden, hidden, parameters.layers)
+        self.shared = nn.Linear(2 * hidden, _WIDTH)
+        self.step = nn.Linear(guides + like.known.shape[2], _WIDTH, bias=False)
+        self.mix = nn.Linear(_WIDTH, _WIDTH)
+        self.sizes = (guides, recent, 1, len(LEVELS) - 1)
+        self.head = nn.Linear(_WIDTH, sum(self.sizes))
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+        # Turns the gaps between neighbouring quantiles into distances from the median.
+        gap, level = torch.arange(len(LEVELS) - 1)[:, None], torch.arange(len(LEVELS))
+        signs = ((gap >= MEDIAN) & (gap < level)).float() - ((gap < MEDIAN) & (gap >= level)).float()
+        widths = torch.special.ndtri(torch.tensor(LEVELS)).diff()[:, None]
+        self.register_buffer("distances", signs * widths, persistent=False)
+
+    def forward(self, windows: Windows) -> Tensor:
+        """Scaled quantiles (windows, steps, LEVELS)."""
+        dtype = self.head.weight.dtype
+        recent, guides = windows.recent.to(dtype), windows.guides.to(dtype)
+        labels = [table(codes) for table, codes in zip(self.labels, windows.categories.T, strict=True)]
+        summary = self.summary(torch.cat([_squash(recent), windows.traits.to(dtype), *labels], 1))
+
+        context = pad(windows.context, (-windows.context.shape[1] % self.patch, 0), value=torch.nan)
+        patches = context.to(dtype).unflatten(1, (-1, self.patch)).transpose(0, 1)
+        tokens = self.read(torch.cat([_squash(patches.nan_to_num()), patches.isnan().to(dtype)], 2))
+        initial = summary.tanh().expand(self.recurrent.num_layers, -1, -1).contiguous()
+        outputs, _ = self.recurrent(
+            tokens, (initial, initial) if isinstance(self.recurrent, nn.LSTM) else initial
+        )
+
+        shared = self.shared(torch.cat([outputs[-1], relu(summary)], 1))
+        hidden = relu(self.step(_squash(torch.cat([guides, windows.known.to(dtype)], 2))) + shared[:, None])
+        on_guides, on_recent, shift, gaps = self.head(relu(self.mix(hidden)) + hidden).split(self.sizes, 2)
+        guess = (on_guides * guides).sum(2, keepdim=True) + (on_recent * recent[:, None]).sum(2, keepdim=True)
+        return guides[..., :1] + 0.25 * guess + 0.25 * shift + softplus(gaps) @ self.distances

@@ -1,0 +1,139 @@
+"""The one sampler that feeds every learned model, and its counterpart for prediction."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from forecasting.data.panel import Panel
+from forecasting.errors import DataRefused
+from forecasting.models.contract import LEVELS, Problem, State
+from forecasting.models.device import batch_size
+from forecasting.models.encoding import Encoding
+from forecasting.models.families import WindowParameters
+from forecasting.models.features import Windows, describe
+from forecasting.models.history import History
+
+_CELLS_PER_STEP = 24
+_LEAN = 1.5
+_LOG_HEADROOM = 2.0
+"""How far a forecast may pass its series' peak on the log scale, where a small error is a vast one."""
+
+
+class Examples(NamedTuple):
+    windows: Windows
+    target: Tensor
+    """(windows, steps), scaled as the windows are."""
+    weight: Tensor
+    """(windows, steps): makes the training loss the metric. 0 where the target is missing."""
+
+    def take(self, positions: Tensor) -> Self:
+        windows = Windows(*(part.index_select(0, positions) for part in self.windows))
+        return type(self)(windows, self.target[positions], self.weight[positions])
+
+
+def _transformed(problem: Problem, parameters: WindowParameters) -> Problem:
+    if parameters.log is None:
+        return problem
+    offset = (problem.log_offset or 1.0) if parameters.log and problem.nonnegative else None
+    return problem.model_copy(update={"log_offset": offset})
+
+
+def _batch(history: History, steps: int) -> int:
+    channels = 1 + history.future.shape[1] + history.past.shape[1]
+    return batch_size(4 * history.span * channels + _CELLS_PER_STEP * steps, history.device)
+
+
+class Sampler:
+    """Draws (series, origin) pairs, with a lean toward recent origins. Its cost follows the number drawn."""
+
+    def __init__(
+        self, panel: Panel, problem: Problem, parameters: WindowParameters, device: str, start: State | None
+    ) -> None:
+        self.encoding = Encoding.from_state(start) if start else Encoding.learn(panel, parameters)
+        self.history = History(panel, _transformed(problem, parameters), self.encoding, device)
+        self.random = np.random.default_rng([parameters.seed, panel.length])
+        seen = ~np.isnan(panel.target)
+        self.observations = int(seen.sum())
+        first = seen.argmax(axis=1)
+        self.ends = np.where(seen.any(axis=1), panel.length - seen[:, ::-1].argmax(axis=1), 0)
+        self.firsts = first + np.clip((self.ends - first) // 4, 1, max(problem.season, 4) * 2)
+        self.importance = self.history.importance()
+        if not (self.ends > self.firsts).any():
+            raise DataRefused(
+                "No series has two observations to learn from. Use seasonal_naive until one has."
+            )
+
+    def draw(self, count: int, steps: int) -> Examples:
+        """Up to `count` windows of `steps` steps each."""
+        return self._draw(count, steps, self.firsts, self.ends)
+
+    def split(self, count: int, steps: int) -> tuple[Examples, Examples]:
+        """Windows to train on, and later ones to stop on: the last stretch of every sixth series."""
+        lengths = (self.ends - self.firsts).clip(min=0)
+        held = np.minimum(np.maximum(self.history.problem.reach, lengths // 10), lengths // 4)
+        held[np.cumsum(held > 0) % 6 != 1] = 0
+        training = self._draw(count, steps, self.firsts, self.ends - held)
+        if not held.any():
+            return training, training
+        return training, self._draw(max(count // 12, 64), steps, self.ends - held, self.ends)
+
+    def _draw(self, count: int, steps: int, firsts: np.ndarray, ends: np.ndarray) -> Examples:
+        history, lengths = self.history, (ends - firsts).clip(min=0)
+        reach = min(history.problem.reach, int(lengths.max()))
+        steps = min(steps, reach)
+        count = min(count, max(256, 2 * int(lengths.sum()) * reach // steps))
+        chances = np.sqrt(lengths)
+        rows = np.sort(self.random.choice(len(ends), count, p=chances / chances.sum()))
+        origins = ends[rows] - 1 - (self.random.random(count) ** _LEAN * lengths[rows]).astype(np.int64)
+        reaches = np.minimum(np.maximum(ends[rows] - origins, steps), reach)[:, None]
+        offsets = ((np.arange(steps) + self.random.random((count, 1))) * reaches / steps).astype(np.int64)
+        share = np.minimum((ends[rows] - origins) / reach, 1) ** 0.5
+
+        row, origin, step, end, shares = (
+            torch.tensor(part, device=history.device) for part in (rows, origins, offsets, ends[rows], share)
+        )
+        size = _batch(history, steps)
+        parts = (
+            describe(history, *part)
+            for part in zip(*(x.split(size) for x in (row, origin, step)), strict=True)
+        )
+        windows = Windows(*map(torch.cat, zip(*parts, strict=True)))
+        truth = history.at(row[:, None], origin[:, None] + step, end[:, None])
+        target = (truth - windows.level[:, None]) / windows.scale[:, None]
+
+        unit = (history.restore(windows.level + windows.scale) - history.restore(windows.level)).nan_to_num()
+        weight = unit * self.importance[row]
+        typical = weight[weight > 0].quantile(0.9) if (weight > 0).any() else 1.0
+        weight = ((weight / typical).clamp(1e-3, 2) * shares)[:, None] * ~target.isnan()
+        weight = weight / weight.mean().clamp(min=1e-12)
+        return Examples(windows, target.nan_to_num().clamp(-100, 100).float(), weight.float())
+
+
+def predict_windows(
+    state: State,
+    panel: Panel,
+    problem: Problem,
+    parameters: WindowParameters,
+    device: str,
+    quantiles_of: Callable[[Windows], Tensor],
+) -> np.ndarray:
+    """Quantiles in the target's units, from a function that gives scaled ones (windows, steps, LEVELS)."""
+    encoding, problem = Encoding.from_state(state), _transformed(problem, parameters)
+    quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
+    size = batch_size(panel.length + _CELLS_PER_STEP * problem.reach, device)
+    for first in range(0, panel.series, size):
+        part = panel.select(np.arange(first, min(first + size, panel.series)))
+        history = History(part, problem, encoding, device)
+        rows = torch.arange(part.series, device=device)
+        steps = torch.arange(problem.reach, device=device).expand(part.series, -1)
+        windows = describe(history, rows, torch.full_like(rows, part.length), steps)
+        with torch.no_grad():
+            scaled = quantiles_of(windows).float()
+        values = windows.level[:, None, None] + windows.scale[:, None, None] * scaled
+        if problem.log_offset is not None:
+            values = values.minimum(history.values.nan_to_num().amax(1)[:, None, None] + _LOG_HEADROOM)
+        quantiles[first : first + size] = history.restore(values).cpu().numpy()
+    return quantiles
