@@ -1,0 +1,16 @@
+"""What every kind of source offers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Item(NamedTuple):
+    """One file that a source holds."""
+
+    name: str
+    """For messages and for telling the format. Never holds a secret."""
+    fetch: Callable[[Path], object]
+    """Writes the bytes to the path given."""
+    version: str | None = None
+    """Changes whenever the bytes do; None where only fetching them tells."""

@@ -1,0 +1,78 @@
+"""A key, a prefix or a glob on S3."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from botocore.exceptions import ClientError, ParamValidationError
+
+from forecasting.errors import DataRefused, UsageError
+from forecasting.services.credentials import Connection
+from forecasting.services.s3_store import s3_client, s3_errors
+from forecasting.services.sources.item import Item
+from forecasting.services.sources.patterns import matches, split_pattern
+
+_SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "endpoint_url", "region_name")
+
+
+@contextmanager
+def _errors(shown: str) -> Iterator[None]:
+    with s3_errors(shown):
+        try:
+            yield
+        except ParamValidationError:
+            raise UsageError(f"{shown} is not an S3 address. Write s3://bucket/key.") from None
+        except ClientError as error:
+            if (code := error.response["Error"].get("Code")) in ("NoSuchBucket", "NoSuchKey"):
+                raise DataRefused(f"Nothing found at {shown} ({code}). Check the source.") from None
+            raise
+
+
+def _download(client: Any, bucket: str, key: str, shown: str, path: Path) -> None:
+    with _errors(shown), path.open("wb") as file:
+        file.writelines(client.get_object(Bucket=bucket, Key=key)["Body"].iter_chunks(1 << 20))
+
+
+def _credentials(connection: Connection | None) -> dict[str, str]:
+    if connection is None:
+        return {}
+    given = {
+        "aws_access_key_id": connection.login,
+        "aws_secret_access_key": connection.password,
+    } | connection.extra
+    return {name: given[name] for name in _SETTINGS if given.get(name)}
+
+
+def s3_items(uri: str, connection: Connection | None, shown: str) -> list[Item]:
+    """The objects that `uri` names. One key needs no right to list the bucket."""
+    bucket, _, path = uri[len("s3://") :].partition("/")
+    with _errors(shown):
+        client = s3_client(**_credentials(connection))
+
+        def item(name: str, key: str, tag: str, size: int) -> Item:
+            return Item(name, partial(_download, client, bucket, key, shown), f"{tag} {size}")
+
+        if path and not path.endswith("/") and "*" not in path:
+            try:
+                head = client.head_object(Bucket=bucket, Key=path)
+            except ClientError as error:
+                # Under a policy for one prefix, the prefix's own name may be forbidden.
+                if error.response["Error"].get("Code") not in ("403", "404"):
+                    raise
+            else:
+                if head["ContentLength"]:
+                    return [item(path.rpartition("/")[2], path, head["ETag"], head["ContentLength"])]
+
+        root, pattern = split_pattern(path) if path else ("", ["**"])
+        prefix = root + re.split(r"[*?\[]", pattern[0])[0]
+        pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        return [
+            item(name, found["Key"], found["ETag"], found["Size"])
+            for found in sorted(
+                (found for page in pages for found in page.get("Contents", ())), key=lambda f: f["Key"]
+            )
+            if found["Size"] and matches((name := found["Key"].removeprefix(root)).split("/"), pattern)
+        ]

@@ -1,0 +1,168 @@
+"""The gate's rules about change, in the newest periods and since the baseline. A person may accept any."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from forecasting.data.summary import BEYOND_DOUBT, KEY_SEPARATOR, Summary, find_jumps
+from forecasting.services.quality import Rule, Suite, between, few
+from forecasting.steps.baseline import Baseline, Profile
+
+VANISHED_SHARE = 0.2
+SILENT_SHARE = 1 / 3
+JUMPED_SHARE = 0.1
+RESCALED = 5
+"""The factor by which a series' whole history may not change in level."""
+OVERALL_RISE, OVERALL_FALL = 4, 10
+"""The factors by which the mean over series may not leave its range. It is steadier than any one series."""
+CROWD = 10
+"""Series that must report in a period for their mean to count."""
+
+ACCEPT = "If the change is real, run again with --accept, or tick 'accept' in Airflow's trigger form."
+_change = partial(Rule, expectation="expect_column_values_to_be_between", cure=ACCEPT, acceptable=True)
+
+
+def named(series: pd.DataFrame) -> pd.DataFrame:
+    """Rows of a summary, for a person to read."""
+    return series.assign(series=series["series"].str.replace(KEY_SEPARATOR, " / "))
+
+
+def scale_by_period(summary: Summary) -> pd.DataFrame:
+    """By period: the series that jumped, as a multiple of how many may, and the jump of their mean.
+
+    The `lasting` columns count only jumps that hold to the end.
+    """
+    periods, series = summary.periods, len(summary.series)
+    crowd = max(CROWD, periods["reporting"].max() / 20)
+    overall = find_jumps(
+        (periods["deviation"] / periods["reporting"]).where(periods["reporting"] >= crowd).to_numpy()[None]
+    )
+    allowed = np.maximum(np.floor(JUMPED_SHARE * periods["compared"]), few(series, 0.01)) + 0.5
+    columns = {
+        "series_jumped": periods["jumped"] / allowed,
+        "overall_factor": np.exp(overall.step[0]),
+        "lasting_series_jumped": periods["lasting"] / allowed,
+        "lasting_overall_factor": np.exp(overall.lasting[0]),
+    }
+    return pd.DataFrame(columns).rename_axis("period").reset_index()
+
+
+def near_jumps(scale: pd.DataFrame) -> tuple[str, ...]:
+    """The periods at half of a limit or more: once accepted, a little more data must not tip them over it."""
+    near = (scale["series_jumped"] > 0.5) | ~scale["overall_factor"].between(
+        2 / OVERALL_FALL, OVERALL_RISE / 2
+    )
+    return tuple(map(str, scale["period"][near]))
+
+
+def jump_suite(summary: Summary, scale: pd.DataFrame, known: tuple[str, ...], since: int | None) -> Suite:
+    """Jumps in the newest quarter of the history, or the last `since` periods, that are not `known`.
+
+    Without `since` there is no baseline, and only a lasting jump beyond doubt counts.
+    """
+    newest = scale.tail(max(len(scale) // 4, since or 0, 1))
+    newest = newest[~pd.to_datetime(newest["period"], utc=True).isin(pd.to_datetime(known, utc=True))]
+    prefix, low, high = "", 1 / OVERALL_FALL, float(OVERALL_RISE)
+    if since is None:
+        prefix, low, high = "lasting_", 1 / BEYOND_DOUBT, BEYOND_DOUBT
+    many, overall = f"{prefix}series_jumped", f"{prefix}overall_factor"
+
+    jumpers = summary.series[summary.series["jumped_at"].isin(newest.index[newest[many] > 1])]
+    samples = named(jumpers).assign(
+        period=scale["period"].array.take(jumpers["jumped_at"]), factor=jumpers["jump"]
+    )
+    rules = [
+        _change(
+            "jump in scale",
+            arguments=between(many, 0, 1),
+            fault="in a good share of the series, new values lie many times outside all earlier ones",
+            samples=samples[["series", "period", "factor"]],
+        ),
+        _change(
+            "overall jump in scale",
+            arguments=between(overall, low, high),
+            fault="new values, over all series, lie many times outside all earlier ones",
+        ),
+    ]
+    return Suite("Scale of the newest periods", newest[["period", many, overall]], rules, "periods")
+
+
+def series_suite(summary: Summary, baseline: Baseline) -> Suite:
+    """What became of the series that were active in the baseline."""
+    then = baseline.series[baseline.series["active"]].reset_index(drop=True)
+    now = then[["series"]].merge(summary.series, how="left", on="series")
+    vanished = ~(now["observations"] > 0) & (then["level"].notna() | now["observations"].isna())
+    table = named(then[["series"]]).assign(
+        vanished=vanished.astype(int),
+        silent=(now["silent"].eq(True) & ~then["silent"] & ~vanished).astype(int),
+        scale_factor=now["level"] / then["level"],
+    )
+    total, compared = len(table), int(table["scale_factor"].count())
+    rules = [
+        _change(
+            "vanished series",
+            arguments=between("vanished", 0, 0, max(few(total, VANISHED_SHARE), int(total == 3)), total),
+            fault="too many series of the last accepted data are gone",
+            samples=table.loc[table["vanished"] == 1, ["series"]],
+        ),
+        _change(
+            "silent series",
+            arguments=between("silent", 0, 0, max(int(SILENT_SHARE * total), int(total > 1)), total),
+            fault="too many series have stopped reporting, or report only zeros",
+            samples=table.loc[table["silent"] == 1, ["series"]],
+        ),
+        _change(
+            "changed scale",
+            arguments=between("scale_factor", 1 / RESCALED, RESCALED, few(compared, JUMPED_SHARE), compared),
+            fault="a good share of the series are on another scale than in the last accepted data",
+            samples=table.loc[
+                np.abs(np.log(table["scale_factor"])) > np.log(RESCALED), ["series", "scale_factor"]
+            ],
+        ),
+    ]
+    return Suite("Series of the last accepted data", table, rules, "series")
+
+
+def totals_suite(now: Profile, then: Profile) -> Suite:
+    """The whole dataset against the baseline."""
+    new_rows, newly_set_aside = now.rows - then.rows, now.set_aside - then.set_aside
+    figures = {
+        "frequency": now.frequency,
+        "observations_ratio": now.observations / max(then.observations, 1),
+        "days_advanced": (now.observed_until - then.observed_until) / pd.Timedelta(days=1),
+        "missing_share_rise": now.missing_share - then.missing_share,
+        # In a long history, one wholly bad delivery is a tiny share of all rows.
+        "new_rows_set_aside": newly_set_aside / max(new_rows, newly_set_aside, 20) if new_rows > 0 else 0.0,
+    }
+    at_least = partial(_change, expectation="expect_column_min_to_be_between")
+    at_most = partial(_change, expectation="expect_column_max_to_be_between")
+    rules = [
+        _change(
+            "same frequency",
+            expectation="expect_column_distinct_values_to_be_in_set",
+            arguments={"column": "frequency", "value_set": [then.frequency]},
+            fault=f"the frequency was {then.frequency} in the last accepted data",
+        ),
+        at_least(
+            "row count",
+            arguments=between("observations_ratio", 0.6, None),
+            fault=f"there are {now.observations:,} observations, against {then.observations:,} before",
+        ),
+        at_least(
+            "newest period",
+            arguments=between("days_advanced", 0, None),
+            fault="the data ends earlier than the last accepted data did",
+        ),
+        at_most(
+            "more missing values",
+            arguments=between("missing_share_rise", None, 0.25),
+            fault=f"{now.missing_share:.0%} is missing, against {then.missing_share:.0%} before",
+        ),
+        at_most(
+            "new rows set aside",
+            arguments=between("new_rows_set_aside", None, 0.4),
+            fault=f"{newly_set_aside:,} more rows are bad than before, and {new_rows:,} are new",
+        ),
+    ]
+    return Suite("Totals against the last accepted data", pd.DataFrame([figures]), rules)

@@ -1,0 +1,131 @@
+"""Pull the sources into a snapshot, and split its rows into shards of series."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from forecasting.data.grid import Grid
+from forecasting.data.split import RawFile, split
+from forecasting.errors import ForecastingError
+from forecasting.records import Stored, digest
+from forecasting.services.store import encode, read_record
+from forecasting.steps import snapshots
+from forecasting.steps.checked import restore_checked, save_checked
+from forecasting.steps.run import Run
+from forecasting.steps.snapshots import Snapshot, pulled_keys, snapshot_keys
+from forecasting.steps.verdict import refusal_recorded
+
+__all__ = ["Dataset", "ingest", "poll", "pull", "pulled_keys", "restore_part", "scratch", "snapshot_keys"]
+
+log = logging.getLogger(__name__)
+
+SAMPLE_ROWS = 100_000
+"""The raw rows that the gate's own rules see. What decides at this size is counted exactly, on all rows."""
+EXPECTATION_ROWS = 5_000_000
+"""The raw rows that a pipeline's own expectations see."""
+
+
+class Dataset(Stored):
+    """A snapshot, as one pipeline file reads it at one time."""
+
+    key: str
+    snapshot: str
+    shards: int
+    series: int
+    rows: int
+    grid: Grid
+    repairs: dict[str, int]
+    """Those made while reading; cleaning the shards adds to them."""
+
+    @property
+    def observed_until(self) -> datetime:
+        return self.grid.observed_until
+
+    @property
+    def period(self) -> timedelta:
+        return self.grid.period
+
+    def path(self, name: str) -> str:
+        """The place of one of the dataset's files in the pipeline's working folder."""
+        return f"datasets/{self.key}/{name}"
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder that lasts for one step: tasks share no disk."""
+    with TemporaryDirectory(prefix="forecasting-") as folder:
+        yield Path(folder)
+
+
+def poll(run: Run) -> None:
+    """Add the present answers of the accumulated sources to those kept."""
+    with scratch() as folder:
+        snapshots.poll_sources(run, folder)
+
+
+def pull(run: Run) -> str:
+    """The id of a snapshot of what the sources hold now."""
+    with scratch() as folder, refusal_recorded(run):
+        return snapshots.take_snapshot(run, folder).id
+
+
+def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
+    snapshots.restore_snapshot(run, snapshot, folder)
+    files = [[RawFile(folder / file.sha256, file.name) for file in source] for source in snapshot.sources]
+    (work := folder / "split").mkdir()
+    sample_rows = EXPECTATION_ROWS if run.pipeline.expectations else SAMPLE_ROWS
+    parts = split(run.pipeline, files, run.as_of, work, sample_rows=sample_rows)
+    dataset = Dataset(
+        key=key,
+        snapshot=snapshot.id,
+        shards=len(parts.shards),
+        series=parts.series,
+        rows=parts.rows,
+        grid=parts.grid,
+        repairs=parts.repairs,
+    )
+    parts.sample.to_parquet(folder / "sample.parquet", index=False)
+    parts.set_aside.to_parquet(folder / "unread.parquet", index=False)
+    stored = {f"rows-{shard}": path for shard, path in enumerate(parts.shards)}
+    for name, path in (
+        stored | {name: folder / name for name in ("sample.parquet", "unread.parquet")}
+    ).items():
+        save_checked(run.store, run.key(dataset.path(name)), path)
+    run.store.write(run.key(dataset.path("dataset.json")), encode(dataset))
+    log.info("Read %s rows of %s series", f"{dataset.rows:,}", f"{dataset.series:,}")
+    return dataset
+
+
+def ingest(run: Run, snapshot: str | None = None) -> Dataset:
+    """The dataset of a stored snapshot, or by default of a new one."""
+    with scratch() as folder, refusal_recorded(run):
+        if snapshot is None:
+            pulled = snapshots.take_snapshot(run, folder)
+        else:
+            pulled = snapshots.read_snapshot(run.store, run.pipeline.name, snapshot)
+        key = digest(pulled.id, run.pipeline.model_dump(exclude={"folder", "models", "preset"}), run.as_of)
+        with suppress(ForecastingError):  # A damaged record is derived again like an absent one.
+            if done := read_record(run.store, run.key(f"datasets/{key}/dataset.json"), Dataset):
+                return done
+        return _derive(run, pulled, key, folder)
+
+
+def restore_part(run: Run, dataset: Dataset, name: str, folder: Path) -> Path:
+    """Download a file that `ingest` stored, deriving it again from the snapshot if it is damaged."""
+    key, path = run.key(dataset.path(name)), folder / name
+    if not restore_checked(run.store, key, path):
+        with scratch() as other:
+            _derive(
+                run,
+                snapshots.read_snapshot(run.store, run.pipeline.name, dataset.snapshot),
+                dataset.key,
+                other,
+            )
+        if not restore_checked(run.store, key, path):
+            raise ForecastingError(
+                f"{run.store.address(key)} does not read back as it was written. Check the store."
+            )
+    return path

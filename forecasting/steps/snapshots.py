@@ -1,0 +1,213 @@
+"""Pulled bytes, kept under their hashes, and the snapshots that list them."""
+
+import logging
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from forecasting.errors import DataRefused, ForecastingError
+from forecasting.records import Record, Stored, digest
+from forecasting.sections import Source
+from forecasting.services.sources import describe, list_items
+from forecasting.services.sources.item import Item
+from forecasting.services.store import Store, encode, read_record
+from forecasting.steps.checked import checksum
+from forecasting.steps.run import Run, stamp, working_key
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class File(Record):
+    name: str
+    sha256: str
+
+
+class Snapshot(Stored):
+    sources: tuple[tuple[File, ...], ...]
+    """The files of `source`, then those of each `join`."""
+
+    @property
+    def id(self) -> str:
+        return digest(self.sources)
+
+    @property
+    def hashes(self) -> set[str]:
+        return {file.sha256 for files in self.sources for file in files}
+
+
+class Pulled(Stored):
+    """What a source held at the last pull."""
+
+    hashes: dict[str, str]
+    """The hash of each version of an item."""
+
+
+def _each(function: Callable[[T], U], values: Sequence[T]) -> list[U]:
+    """Transfers wait on the network, so several run at once."""
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(function, values))
+
+
+def _sources(run: Run) -> tuple[Source, ...]:
+    return (run.pipeline.source, *run.pipeline.join)
+
+
+def _accumulates(source: Source) -> bool:
+    return source.accumulate or source.poll is not None
+
+
+def _feed(source: Source) -> str:
+    """Names a source by its address as written, so a rotated secret keeps its history."""
+    return digest(source.uri, source.connection, source.query)
+
+
+def _fetch(item: Item, folder: Path) -> Path:
+    """Fetch an item into `folder`, where its name is its hash."""
+    item.fetch(path := folder / uuid.uuid4().hex)
+    return path.replace(folder / checksum(path))
+
+
+def _pull_source(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[File]:
+    """Store what `source` holds now. `sizes` are those of the objects already stored, by hash."""
+    index_key, index = run.key(f"pulled/{_feed(source)}.json"), Pulled(hashes={})
+    with suppress(ForecastingError):  # Without the index, everything is fetched and it is written anew.
+        index = read_record(run.store, index_key, Pulled) or index
+
+    def keep(item: Item) -> str | None:
+        if item.version and (known := index.hashes.get(f"{item.name} {item.version}")) in sizes:
+            return known
+        path = _fetch(item, folder)
+        if not (size := path.stat().st_size):
+            return None
+        if sizes.get(path.name) != size:
+            run.store.write(run.key(f"objects/{path.name}"), path)
+        return path.name
+
+    items = list_items(source, Path(run.pipeline.folder))
+    kept = [(item, sha256) for item, sha256 in zip(items, _each(keep, items), strict=True) if sha256]
+    if not kept:
+        raise DataRefused(f"{describe(source)} is empty. Check that the data has arrived.")
+    pulled = Pulled(hashes={f"{item.name} {item.version}": sha256 for item, sha256 in kept if item.version})
+    if pulled != index:
+        run.store.write(index_key, encode(pulled))
+    return [File(name=item.name, sha256=sha256) for item, sha256 in kept]
+
+
+def _poll(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[str]:
+    """Keep the present answer. A poll's key says when and what, so one listing reads them all."""
+    keys = []
+    for file in _pull_source(run, source, sizes, folder):
+        suffix = "".join(Path(file.name).suffixes[-2:])
+        keys.append(run.key(f"polls/{_feed(source)}/{stamp(run.started)}_{file.sha256}_{suffix}"))
+        run.store.write(keys[-1], encode(Stored()))
+    return keys
+
+
+def _poll_parts(key: str) -> list[str]:
+    """The time, the hash and the suffix."""
+    return key.rpartition("/")[2].split("_", 2)
+
+
+def _accumulated(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[File]:
+    """The answers up to `as_of`, oldest first. A run for the present also has its own, made moments later."""
+    own = [] if run.as_of_given or run.backfill else _poll(run, source, sizes, folder)
+    keys = [entry.key for entry in run.store.entries(run.key(f"polls/{_feed(source)}"))]
+    seen = [_poll_parts(key) for key in keys if key in own or _poll_parts(key)[0] <= stamp(run.as_of)]
+    if not seen:
+        raise DataRefused(
+            f"{describe(source)} had not been polled by {stamp(run.as_of)}. Choose a later as-of time."
+        )
+    return [File(name=f"poll of {moment}{suffix}", sha256=sha256) for moment, sha256, suffix in seen]
+
+
+def poll_sources(run: Run, folder: Path) -> None:
+    """Poll each accumulated source once."""
+    for source in filter(_accumulates, _sources(run)):
+        _poll(run, source, {}, folder)
+        log.info("Polled %s", describe(source))
+
+
+def take_snapshot(run: Run, folder: Path) -> Snapshot:
+    """Pull every source into the store. Whatever had to be fetched also stays in `folder`, under its hash."""
+    sizes = {entry.key.rpartition("/")[2]: entry.size for entry in run.store.entries(run.key("objects"))}
+    sources = []
+    for source in _sources(run):
+        distinct: dict[str, File] = {}
+        for file in (_accumulated if _accumulates(source) else _pull_source)(run, source, sizes, folder):
+            distinct.setdefault(file.sha256, file)
+        sources.append(tuple(distinct.values()))
+        log.info("Pulled %s: %d distinct files", describe(source), len(distinct))
+    snapshot = Snapshot(sources=tuple(sources))
+    key = run.key(f"snapshots/{snapshot.id}.json")
+    if run.store.read(key) != encode(snapshot):
+        run.store.write(key, encode(snapshot))
+    return snapshot
+
+
+def read_snapshot(store: Store, name: str, snapshot_id: str) -> Snapshot:
+    """A stored snapshot of the pipeline `name`."""
+    key = working_key(name, f"snapshots/{snapshot_id}.json")
+    snapshot = read_record(store, key, Snapshot)
+    if snapshot is None or snapshot.id != snapshot_id:
+        raise ForecastingError(
+            f"The snapshot {store.address(key)} is missing or corrupt. Restore it from a backup."
+        )
+    return snapshot
+
+
+def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:
+    """Put the snapshot's files in `folder`, under their hashes. Damaged ones are pulled again."""
+
+    def intact(sha256: str) -> bool:
+        return (
+            run.store.download(run.key(f"objects/{sha256}"), folder / sha256)
+            and checksum(folder / sha256) == sha256
+        )
+
+    wanted = [sha256 for sha256 in snapshot.hashes if not (folder / sha256).exists()]
+    lost = {sha256 for sha256, good in zip(wanted, _each(intact, wanted), strict=True) if not good}
+    for source, files in zip(_sources(run), snapshot.sources, strict=True):
+        if not (names := {file.name for file in files if file.sha256 in lost}):
+            continue
+        log.warning(
+            "%d stored files of %s are damaged or missing; pulling them again", len(names), describe(source)
+        )
+        with suppress(DataRefused):
+            for item in list_items(source, Path(run.pipeline.folder)):
+                if (item.name in names or _accumulates(source)) and (
+                    path := _fetch(item, folder)
+                ).name in lost:
+                    run.store.write(run.key(f"objects/{path.name}"), path)
+                    lost.remove(path.name)
+        for file in (file for file in files if file.sha256 in lost):
+            address, polls = (
+                run.store.address(run.key(path)) for path in (f"objects/{file.sha256}", "polls")
+            )
+            other_cure = f", or delete the keys with that hash under {polls}" if _accumulates(source) else ""
+            raise ForecastingError(
+                f"{address} ({file.name}) is corrupt or missing, and the source no longer has those bytes. "
+                f"Restore it from a backup{other_cure}."
+            )
+
+
+def snapshot_keys(store: Store, name: str, snapshot: str) -> list[str]:
+    """Every key that a snapshot needs."""
+    hashes = read_snapshot(store, name, snapshot).hashes
+    paths = [f"snapshots/{snapshot}.json", *(f"objects/{sha256}" for sha256 in sorted(hashes))]
+    return [working_key(name, path) for path in paths]
+
+
+def pulled_keys(store: Store, name: str) -> list[str]:
+    """The keys on which future pulls rely: accumulated polls, and objects that need not be fetched again."""
+    polls = [entry.key for entry in store.entries(working_key(name, "polls"))]
+    indexes = [entry.key for entry in store.entries(working_key(name, "pulled"))]
+    hashes = {_poll_parts(key)[1] for key in polls}
+    for key in indexes:
+        hashes.update((read_record(store, key, Pulled) or Pulled(hashes={})).hashes.values())
+    return [*polls, *indexes, *(working_key(name, f"objects/{sha256}") for sha256 in sorted(hashes))]
