@@ -158,6 +158,17 @@ class Pipeline(Section):
         return self
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that has a role."""
+        roles = (*self.id, *self.time, self.target, *self.static, *self.future, *self.past)
+        return tuple(dict.fromkeys(filter(None, (*roles, self.mask and self.mask.column, self.available_at))))
+
+    @property
+    def fills_zero(self) -> bool:
+        """Whether a period without rows is zero."""
+        return self.fill == "zero" or (self.fill is None and self.aggregate in ("sum", "count"))
+
+    @property
     def time_column(self) -> str:
         """The name of the time column in forecasts."""
         return self.time[0] if len(self.time) == 1 else "date"

@@ -1,0 +1,87 @@
+"""Arrow columns as codes into their distinct values, so that text is read once however often it repeats."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_BETWEEN = "\x1f"
+
+
+def from_cells(cells: Sequence[object] | pd.Series) -> pa.Array:
+    """Python values as a column of their one type, or as text where they have several."""
+    try:
+        column = pa.array(cells, from_pandas=True)
+        if not pa.types.is_nested(column.type):
+            return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    return pa.array([None if pd.isna(cell) is True else cell_text(cell) for cell in cells], pa.string())
+
+
+def cell_text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def is_text(column: pa.Array) -> bool:
+    return column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.null())
+
+
+def encode(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Codes, and the values that they stand for. A null is a value like any other."""
+    if not pa.types.is_dictionary(column.type):
+        column = pc.dictionary_encode(column.cast(pa.string()) if pa.types.is_null(column.type) else column)
+    codes, values = column.indices, column.dictionary
+    if codes.null_count:
+        codes = codes.cast(pa.int32()).fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    return codes.to_numpy().astype(np.int32, copy=False), values
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Values as text without surrounding space. Null is empty, and 150.0 is `150`."""
+    if pa.types.is_floating(column.type):
+        column = pa.array([None if pd.isna(cell) else cell_text(cell) for cell in column.to_pylist()])
+    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
+def encode_together(columns: Sequence[pa.Array]) -> tuple[np.ndarray, list[pa.Array]]:
+    """Codes for the combinations that rows hold, and each column's text in those combinations."""
+    codes, values = encode(columns[0])
+    texts = [as_text(values)]
+    for column in columns[1:]:
+        more, values = encode(column)
+        codes, pairs = pd.factorize(codes.astype(np.int64) * len(values) + more)
+        texts = [*(text.take(pairs // len(values)) for text in texts), as_text(values).take(pairs % len(values))]
+    return codes, texts
+
+
+class Vocabulary:
+    """Numbers the combinations of text in some columns, in the order in which they first appear."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._keys = pa.array([] if names else [""], pa.string())
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def number(self, columns: Sequence[pa.Array], rows: int, grow: bool = True) -> np.ndarray:
+        """Each row's number. Unless the vocabulary may grow, that of an unknown combination is -1."""
+        if not columns:
+            return np.zeros(rows, np.int32)
+        codes, texts = encode_together(columns)
+        keys = pc.binary_join_element_wise(*(pc.replace_substring(t, _BETWEEN, " ") for t in texts), _BETWEEN)
+        numbers = pc.index_in(keys, self._keys)
+        if grow and numbers.null_count:
+            self._keys = pa.concat_arrays([self._keys, keys.filter(numbers.is_null()).unique()])
+            numbers = pc.index_in(keys, self._keys)
+        return numbers.fill_null(-1).to_numpy()[codes]
+
+    def frame(self) -> pd.DataFrame:
+        """One row for each number."""
+        parts = pc.split_pattern(self._keys, _BETWEEN)
+        columns = {name: pc.list_element(parts, n).to_pandas() for n, name in enumerate(self.names)}
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))

@@ -1,0 +1,97 @@
+"""Formats that are read whole: JSON, JSON Lines and spreadsheets."""
+
+import json
+from collections.abc import Collection, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from forecasting.data.columns import cell_text, from_cells
+from forecasting.data.delimited import find_encoding
+from forecasting.data.table import HEAD_ROWS, Table, column_names, find_header, in_memory, matches
+from forecasting.errors import DataRefused, suggest
+from forecasting.sections import Source
+
+
+def open_json(path: Path, name: str, source: Source) -> Table:
+    """One document or several in a row. Nested keys are joined by dots; values beside the rows join each row."""
+    text = path.read_text(find_encoding(path, name, source)).removeprefix("\ufeff")
+    rows = [row for document in _documents(text) for row in _rows(document, name, source.records)]
+    columns = list({key: None for row in rows for key in row})
+    return in_memory(name, columns, lambda position: from_cells([row.get(columns[position]) for row in rows]))
+
+
+def _documents(text: str) -> Iterator[Any]:
+    decoder, position = json.JSONDecoder(), 0
+    while True:
+        while text[position : position + 1].isspace():
+            position += 1
+        if position == len(text):
+            return
+        document, position = decoder.raw_decode(text, position)
+        yield document
+
+
+def _flat(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            flat.update(_flat(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _rows(document: Any, name: str, records: str | None) -> list[dict[str, Any]]:
+    if isinstance(document, list):
+        if not all(isinstance(row, dict) for row in document):
+            raise DataRefused(f"{name} holds a list whose entries have no keys. Each row must be a JSON object.")
+        return [_flat(row) for row in document]
+    flat = _flat(document if isinstance(document, dict) else {})
+    lists = {key: value for key, value in flat.items() if isinstance(value, list)}
+    beside = {key: value for key, value in flat.items() if key not in lists}
+    tables = [key for key, rows in lists.items() if rows and isinstance(rows[0], dict)]
+    if records is None and len(tables) > 1:
+        raise DataRefused(f"{name} holds several lists of rows. Set 'records' to one of: {', '.join(tables)}.")
+    path = records or next(iter(tables), None)
+    if path in lists:
+        return [beside | row for row in _rows(lists[path], name, None)]
+    prefix = f"{path}." if path else ""
+    columns = {key.removeprefix(prefix): value for key, value in lists.items() if key.startswith(prefix)}
+    if len(columns) > 1 and len({len(values) for values in columns.values()}) == 1:
+        return [beside | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    if records:
+        raise DataRefused(f"{name} has no list of rows at '{records}'. {suggest(records, lists)}")
+    return [flat]
+
+
+def open_workbook(path: Path, name: str, source: Source, wanted: Collection[str]) -> Table:
+    """The declared sheet, else the one that names the most of the `wanted` columns, else the longest."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        if source.sheet and source.sheet not in workbook.sheet_names:
+            raise DataRefused(f"{name} has no sheet '{source.sheet}'. {suggest(source.sheet, workbook.sheet_names)}")
+        titles = [source.sheet] if source.sheet else workbook.sheet_names
+        sheets = {title: workbook.get_sheet_by_name(title).to_python() for title in titles}
+    except CalamineError as error:
+        raise ValueError(str(error)) from None
+    heads = {title: [list(map(cell_text, row)) for row in rows[:HEAD_ROWS]] for title, rows in sheets.items() if rows}
+    if not heads:
+        raise DataRefused(f"{name} is empty. Check the source.")
+    found = {title: max(matches(row, wanted) for row in head) for title, head in heads.items()}
+    title = max(heads, key=lambda title: (found[title], len(sheets[title])))
+    rivals = [other for other in heads if found[other] == found[title] >= 2]
+    if len(rivals) > 1:
+        raise DataRefused(f"Several sheets of {name} hold the columns. Set 'sheet' to one of: {', '.join(rivals)}.")
+    at = find_header(heads[title], wanted)
+    rows = sheets[title][at + 1 :]
+    names = column_names(heads[title][at])
+    return in_memory(name, names, lambda position: from_cells([_value(row[position]) for row in rows]))
+
+
+def _value(cell: object) -> object:
+    """Dates become text, since Arrow would take a column's type from its first cell and cut the times off the rest."""
+    return str(cell) if isinstance(cell, date) else None if cell == "" else cell

@@ -1,0 +1,155 @@
+"""Which source gives which column, and how a further source is joined to the first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecasting.data.columns import Vocabulary, as_text
+from forecasting.data.files import refusing_damage
+from forecasting.data.layout import Batch, layout_of, long_batches, made_columns, plain_batches
+from forecasting.data.ledger import Ledger
+from forecasting.data.table import Table, folded
+from forecasting.data.times import part_named
+from forecasting.errors import DataRefused, suggest
+from forecasting.pipeline import Pipeline
+from forecasting.sections import Source
+
+Tables = Callable[[], Iterator[Table]]
+"""Opens a source's tables, one at a time."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A source's rows in time, and the roles of its columns."""
+
+    source: Source
+    batches: Callable[[Ledger], Iterator[tuple[Table, Batch]]]
+    keys: tuple[str, ...]
+    """The columns that are constant for a series."""
+    covariates: tuple[str, ...]
+    available_at: str | None
+    target: str | None = None
+    main: bool = False
+    others: tuple[str, ...] = ()
+    """Columns that only the user's expectations look at."""
+
+
+class _Lookup:
+    """Columns that rows of the main source take from the row of another with the same `keys`."""
+
+    def __init__(self, tables: Tables, keys: Sequence[str], names: Sequence[str]) -> None:
+        self.keys, self._vocabulary = keys, Vocabulary(keys)
+        numbers, parts = [np.empty(0, np.int32)], {name: [pa.array([], pa.string())] for name in names}
+        for table in tables():
+            self.name = table.name
+            with refusing_damage(table.name):
+                for batch in plain_batches(table, [*keys, *names], Ledger()):
+                    numbers.append(self._vocabulary.number([batch[key] for key in keys], len(batch[keys[0]])))
+                    for name in names:
+                        parts[name].append(as_text(batch[name]))
+        number = np.concatenate(numbers)
+        _, first = np.unique(number, return_index=True)
+        self._columns = {}
+        for name in names:
+            column = pa.concat_arrays(parts[name])
+            self._columns[name] = column.take(first)
+            differs = pc.not_equal(self._columns[name].take(number), column).to_numpy(zero_copy_only=False)
+            if differs.any():
+                key = self._vocabulary.frame().iloc[number[differs][0]].to_dict()
+                raise DataRefused(f"{self.name} gives several values of '{name}' for {key}. Keep one row for each.")
+
+    def columns_for(self, batch: Batch) -> Batch:
+        numbers = self._vocabulary.number([batch[key] for key in self.keys], len(batch[self.keys[0]]), grow=False)
+        rows = pa.array(numbers, mask=numbers < 0)
+        return {name: pa.DictionaryArray.from_arrays(rows, column) for name, column in self._columns.items()}
+
+
+def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
+    """The main feed, then one for each further source that gives covariates in time.
+
+    A column comes from the first source that has it. Covariates in time are joined by period and by the
+    series columns that the source has; everything else row by row, on all the columns that are shared.
+    """
+    main, *further = (next(tables()) for tables in sources)
+    made = made_columns(layout_of(main, pipeline), pipeline)
+    target = None if pipeline.aggregate == "count" and not (made or main.has(pipeline.target)) else pipeline.target
+    series = tuple(dict.fromkeys((*pipeline.id, *pipeline.static)))
+    covariates = (*pipeline.future, *pipeline.past)
+    needed = [name for name in pipeline.columns if name not in (pipeline.target, pipeline.available_at)]
+    own = [name for name in needed if name in made or main.has(name)]
+    lacking = [name for name in needed if name not in own]
+    available_at = pipeline.available_at
+    if available_at and not any(table.has(available_at) for table in (main, *further)):
+        lacking.append(available_at)
+    feeds, lookups = [], []
+    for source, tables, table in zip(pipeline.join, sources[1:], further, strict=False):
+        given = [name for name in lacking if table.has(name)]
+        shared = [name for name in (*main.columns, *made[:1]) if table.has(name) and name != available_at]
+        shared = [name for name in shared if folded(name) != folded(pipeline.target)]
+        timed = tuple(name for name in given if name in covariates and table.has(*pipeline.time))
+        if by_row := [name for name in given if name not in timed]:
+            if not shared:
+                raise DataRefused(f"{table.name} shares no column with {main.name} to join on. Name them alike.")
+            lookups.append(_Lookup(tables, shared, by_row))
+            own += shared
+        if timed:
+            keys = _series_keys(pipeline, [name for name in series if table.has(name)], shared)
+            own += [name for name in keys if name not in series]
+            series = tuple(dict.fromkeys((*series, *keys)))
+            feeds.append(_timed(pipeline, source, tables, keys, timed, _if_in(table, available_at)))
+        lacking = [name for name in lacking if name not in given]
+    if lacking:
+        where = " or ".join(table.name for table in (main, *further))
+        choices = [name for table in (main, *further) for name in table.columns]
+        raise DataRefused(f"There is no column '{lacking[0]}' in {where}. {suggest(lacking[0], choices)}")
+
+    available_at = _if_in(main, available_at)
+    own += filter(None, (target, available_at))
+    read = {folded(name) for name in (*series, *covariates, *pipeline.time[:1], pipeline.target)}
+    if len(pipeline.time) > 1:
+        read = (read - {folded(pipeline.time[0])}) | {folded(pipeline.time_column)}
+    others = [name for name in main.columns if folded(name) not in read] if pipeline.expectations and not made else []
+
+    def batches(ledger: Ledger) -> Iterator[tuple[Table, Batch]]:
+        for table in sources[0]():
+            names = dict.fromkeys((*own, *filter(table.has, others)))
+            with refusing_damage(table.name):
+                for batch in long_batches(table, pipeline, list(names), ledger):
+                    for lookup in lookups:
+                        batch |= lookup.columns_for(batch)
+                    yield table, batch
+
+    elsewhere = {name for feed in feeds for name in feed.covariates}
+    here = tuple(name for name in covariates if name not in elsewhere)
+    return [Feed(pipeline.source, batches, series, here, available_at, target, True, tuple(others)), *feeds]
+
+
+def _if_in(table: Table, name: str | None) -> str | None:
+    return name if name and table.has(name) else None
+
+
+def _series_keys(pipeline: Pipeline, declared: list[str], shared: list[str]) -> tuple[str, ...]:
+    """The id and static columns that a source has. Without any, the other shared columns, such as a region."""
+    in_time = {folded(name) for name in pipeline.columns}
+    return tuple(declared or (name for name in shared if folded(name) not in in_time and not part_named(name)))
+
+
+def _timed(
+    pipeline: Pipeline,
+    source: Source,
+    tables: Tables,
+    keys: tuple[str, ...],
+    covariates: tuple[str, ...],
+    available_at: str | None,
+) -> Feed:
+    names = [*keys, *pipeline.time, *covariates, *filter(None, [available_at])]
+
+    def batches(ledger: Ledger) -> Iterator[tuple[Table, Batch]]:
+        for table in tables():
+            with refusing_damage(table.name):
+                yield from ((table, batch) for batch in plain_batches(table, names, ledger))
+
+    return Feed(source, batches, keys, covariates, available_at)

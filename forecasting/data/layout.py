@@ -1,0 +1,79 @@
+"""Long and wide tables as batches of long rows, under the pipeline's column names."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+import numpy as np
+import pyarrow as pa
+
+from forecasting.data.columns import as_text, encode
+from forecasting.data.ledger import Ledger
+from forecasting.data.table import Table, folded
+from forecasting.data.times import are_times
+from forecasting.errors import DataRefused
+from forecasting.pipeline import Pipeline
+
+Batch = dict[str, pa.Array]
+
+
+def date_columns(table: Table, date_format: str | None = None) -> list[int]:
+    return np.flatnonzero(are_times(table.columns, date_format)).tolist()
+
+
+def layout_of(table: Table, pipeline: Pipeline) -> str:
+    """The declared layout, else the wide one whose own columns are absent, else the long one."""
+    if pipeline.layout or table.has(pipeline.target):
+        return pipeline.layout or "long"
+    if not table.has(*pipeline.time):
+        return "dates_in_columns" if len(date_columns(table, pipeline.source.date_format)) > 1 else "long"
+    # A misspelt name must not turn a long table on its side, nor summing hide that it did.
+    names = [folded(name) for name in table.columns]
+    absent = not any(get_close_matches(folded(name), names) for name in (*pipeline.id[-1:], pipeline.target))
+    several = len(names) > len(pipeline.time) + len(pipeline.id)
+    return "series_in_columns" if pipeline.id and absent and several and not pipeline.aggregate else "long"
+
+
+def made_columns(layout: str, pipeline: Pipeline) -> tuple[str, ...]:
+    """The names that a wide table's headings and cells get."""
+    if layout == "long":
+        return ()
+    return (pipeline.time[0] if layout == "dates_in_columns" else pipeline.id[-1], pipeline.target)
+
+
+def plain_batches(table: Table, names: Sequence[str], ledger: Ledger) -> Iterator[Batch]:
+    positions = {name: table.position(name) for name in names}
+    distinct = sorted(set(positions.values()))
+    for columns in table.read(distinct, ledger):
+        if len(columns[0]):
+            yield {name: columns[distinct.index(position)] for name, position in positions.items()}
+
+
+def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], ledger: Ledger) -> Iterator[Batch]:
+    """The columns `names` of the main source."""
+    layout = layout_of(table, pipeline)
+    if layout == "long":
+        yield from plain_batches(table, names, ledger)
+        return
+    heading, target = made_columns(layout, pipeline)
+    kept = {name: table.position(name) for name in names if name not in (heading, target)}
+    if layout == "dates_in_columns":
+        spread = date_columns(table, pipeline.source.date_format)
+    else:
+        spread = [n for n, name in enumerate(table.columns) if name != f"column{n + 1}"]
+    spread = [position for position in spread if position not in kept.values()]
+    if not spread:
+        raise DataRefused(f"{table.name} has no columns for the layout {layout}. Check 'layout' and the header.")
+    headings = pa.array([table.columns[position] for position in spread])
+    for columns in table.read([*kept.values(), *spread], ledger):
+        cells, rows = columns[len(kept) :], len(columns[0])
+        if len({column.type for column in cells}) > 1:
+            cells = [as_text(column) for column in cells]
+        batch = {
+            heading: pa.DictionaryArray.from_arrays(np.arange(len(spread), dtype=np.int32).repeat(rows), headings),
+            target: pa.concat_arrays(cells),
+        }
+        for name, column in zip(kept, columns, strict=False):
+            codes, values = encode(column)
+            batch[name] = pa.DictionaryArray.from_arrays(np.tile(codes, len(spread)), values)
+        if rows:
+            yield batch
