@@ -1,0 +1,26 @@
+"""The templates, with the filters that they share. All text is escaped."""
+
+from functools import cache
+
+import jinja2
+
+from forecasting.report import words
+
+
+@cache
+def environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("forecasting.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (words.against, words.ago, words.counted, words.duration, words.figure, words.moment, words.number)
+    templates.filters |= {function.__name__: function for function in filters}
+    templates.globals |= {"dash": words.DASH, "metrics": words.METRICS}
+    return templates
+
+
+def render(template: str, /, **values: object) -> str:
+    return environment().get_template(template).render(values)

@@ -1,0 +1,217 @@
+"""What the data itself shows, from a bounded sample of its series."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from forecasting.data.panel import Panel
+from forecasting.evaluation.metrics import mean_of
+from forecasting.records import Record
+from forecasting.report.performance import BINS, Histogram, spread_rows
+from forecasting.report.traces import Trace, Values
+
+_CELLS = 150_000
+_SERIES = 200
+_FEWEST_PERIODS = 8
+_TREND_POINTS = 400
+_SPECTRUM_POINTS = 300
+_MOST_LAGS = 400
+_MAIN_PERIODS = 3
+_LEAST_SHARE = 0.02
+
+
+class Trend(Record):
+    level: Trace
+    """The mean of the series, each over its own size if there are several."""
+    smooth: Trace
+    change: float | None
+    """From the first stretch of the history to the last, as a share."""
+
+
+class Cycle(Record):
+    periods: float
+    share: float
+    """Of the variation around the trend."""
+
+
+class Rhythm(Record):
+    autocorrelation: Values
+    """From lag 1."""
+    chance: float
+    """One series of noise stays within this of zero at 95% of lags."""
+    periods: Values
+    power: Values
+    """The periodogram, over its highest value."""
+    cycles: tuple[Cycle, ...]
+
+
+class RankTest(NamedTuple):
+    lower: float
+    """The chance that a value of the first sample is below one of the second; a tie counts half."""
+    p_value: float
+
+
+class Masking(Record):
+    count: int
+    share: float
+    difference: float | None
+    """The masked values' mean over the others', less one."""
+    test: RankTest
+    masked: Histogram
+    unmasked: Histogram
+
+
+class Patterns(Record):
+    series: int
+    trend: Trend | None
+    rhythm: Rhythm | None
+    correlations: dict[str, float | None]
+    """By numeric covariate, strongest first."""
+    masking: Masking | None
+
+
+def detrend(values: np.ndarray) -> np.ndarray:
+    """The rows that vary, less their straight line. What is missing becomes 0."""
+    periods = np.where(np.isnan(values), np.nan, np.arange(values.shape[1]))
+    periods, values = (np.nan_to_num(part - mean_of(part, 1)[:, None]) for part in (periods, values))
+    slopes = (periods * values).sum(1, keepdims=True) / ((periods**2).sum(1, keepdims=True) + 1e-9)
+    detrended = values - slopes * periods
+    return detrended[(detrended**2).sum(1) > 1e-12 * (values**2).sum(1)]
+
+
+def autocorrelation(detrended: np.ndarray) -> np.ndarray:
+    """The mean over the rows, from lag 0."""
+    length = detrended.shape[1]
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(detrended, 2 * length)) ** 2)[:, :length]
+    return (covariances / covariances[:, :1]).mean(0)
+
+
+def _sizes(panel: Panel, few: Panel) -> np.ndarray:
+    """(few, 1): what makes the series comparable. A single one keeps its units."""
+    size = mean_of(np.abs(few.target), 1)[:, None]
+    return np.where(size > 0, size, 1) if panel.series > 1 else np.ones_like(size)
+
+
+def _trend(values: np.ndarray, times: pd.DatetimeIndex, season: int) -> Trend | None:
+    level = pd.Series(mean_of(values, 0), times).loc[lambda level: level.notna().cummax()]
+    if level.count() < 3:
+        return None
+    width = max(1, round(len(level) / 8 / season)) * season if len(level) >= 3 * season else 3
+    smooth = level.rolling(width, center=True, min_periods=1).mean().iloc[width // 2 : len(level) - (width - 1) // 2]
+    smooth = smooth.iloc[:: -(-len(smooth) // _TREND_POINTS)]
+    first, last = level.iloc[:width].mean(), level.iloc[-width:].mean()
+    return Trend(
+        level=Trace.of(level.index, level.to_numpy()),
+        smooth=Trace.of(smooth.index, smooth.to_numpy()),
+        change=last / first - 1 if first > 0 and last >= 0 else None,
+    )
+
+
+def _cycles(periods: np.ndarray, power: np.ndarray, length: int, series: int) -> tuple[Cycle, ...]:
+    """The peaks that stand well above their surroundings, and repeat three times or more in the history."""
+    cycles: list[Cycle] = []
+    lobe, left = round(4 * len(power) / length), np.where(periods <= length / 3, power, 0)
+    for _ in range(4 * _MAIN_PERIODS):
+        peak = int(left.argmax())
+        own = slice(max(0, peak - lobe), peak + lobe + 1)
+        reach = max(4 * lobe, peak // 4)
+        floor = np.median(power[max(0, peak - reach) : peak + reach + 1])
+        share = (power[own] - floor).clip(min=0).sum() / power.sum()
+        if left[peak] == power[own].max() > floor * (2 + 14 / series**0.5) and share >= _LEAST_SHARE:
+            cycles.append(Cycle(periods=periods[peak], share=share))
+        left[own] = 0
+    return tuple(sorted(cycles, key=lambda cycle: -cycle.share)[:_MAIN_PERIODS])
+
+
+def _rhythm(target: np.ndarray, seasons: tuple[int, ...]) -> Rhythm | None:
+    target = target[:, np.isfinite(target).any(axis=0).argmax() :][:, -_CELLS:]
+    length = target.shape[1]
+    if length < _FEWEST_PERIODS or not len(detrended := detrend(target)):
+        return None
+    lags = min(length // 2, _MOST_LAGS, max(30, 3 * seasons[0], *(s + s // 6 for s in seasons if s < 200)))
+    # The taper keeps a strong cycle from leaking over the others, and the padding places peaks finely.
+    size = 1 << math.ceil(math.log2(max(2 * length, min(8 * length, 1024))))
+    power = np.abs(np.fft.rfft(detrended * np.hanning(length + 2)[1:-1], size)[:, 1:]) ** 2
+    power = (power / power.sum(axis=1, keepdims=True)).mean(axis=0)
+    periods = size / np.arange(1, len(power) + 1)
+    bins = (np.log(periods / 2) / np.log(length / 4) * _SPECTRUM_POINTS).astype(int)
+    shown = pd.Series(power).groupby(bins).idxmax().loc[: _SPECTRUM_POINTS - 1].to_numpy()
+    return Rhythm(
+        autocorrelation=autocorrelation(detrended)[1 : lags + 1].tolist(),
+        chance=1.96 / length**0.5,
+        periods=periods[shown].tolist(),
+        power=(power[shown] / power[shown].max()).tolist(),
+        cycles=_cycles(periods, power, length, len(detrended)),
+    )
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float | None:
+    """Pearson's along each row, averaged over the rows in which both vary."""
+    both = np.isfinite(first + second)
+    rows, centred = both.sum(axis=1) > 2, []
+    for values in (np.where(both, first, np.nan), np.where(both, second, np.nan)):
+        rows &= np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+        centred.append(np.nan_to_num(values - mean_of(values, 1)[:, None]))
+    x, y = (values[rows] / np.linalg.norm(values[rows], axis=1, keepdims=True) for values in centred)
+    return float((x * y).sum(axis=1).mean()) if rows.any() else None
+
+
+def _correlations(few: Panel) -> dict[str, float | None]:
+    found = {
+        name: correlation(few.target, values[:, : few.length])
+        for name, values in (few.future | few.past).items()
+        if name not in few.categorical
+    }
+    for name, column in few.static.select_dtypes("number").items():
+        found[name] = correlation(mean_of(few.target, 1)[None], column.to_numpy(float)[None])
+    return dict(sorted(found.items(), key=lambda item: -abs(item[1] or 0)))
+
+
+def rank_test(first: np.ndarray, second: np.ndarray) -> RankTest:
+    """Mann and Whitney's two-sided test, by the normal approximation with ties."""
+    _, places, ties = np.unique(np.concatenate([first, second]), return_inverse=True, return_counts=True)
+    ranks = (ties.cumsum() - (ties - 1) / 2)[places]
+    pairs, count = len(first) * len(second), len(ranks)
+    above = ranks[: len(first)].sum() - len(first) * (len(first) + 1) / 2
+    variance = pairs / 12 * (count + 1 - (ties.astype(float) ** 3 - ties).sum() / (count * (count - 1)))
+    distance = max(abs(above - pairs / 2) - 0.5, 0)
+    return RankTest(1 - above / pairs, math.erfc(distance / (2 * variance) ** 0.5) if len(ties) > 1 else 1.0)
+
+
+def _masking(panel: Panel) -> Masking | None:
+    """Each masked value beside those that were kept in the same series."""
+    if panel.masked is None:
+        return None
+    counts = np.isfinite(panel.masked).sum(axis=1)
+    affected = panel.select(np.flatnonzero(counts))
+    if not len(rows := spread_rows(affected, _CELLS // panel.length)):
+        return None
+    few = affected.select(rows)
+    masked, kept = (values[np.isfinite(values)] for values in np.array([few.masked, few.target]) / _sizes(panel, few))
+    masked, kept = (values[:: -(-len(values) // _CELLS)] for values in (masked, kept))
+    both = np.concatenate([masked, kept])
+    low, high = np.quantile(both, [0.005, 0.995])
+    margin = 0.0 if high - low > 1e-9 * abs(high) else max(abs(high) / 2, 0.5)
+    edges = np.linspace(low - margin, high + margin, min(BINS // 2, 2 + int(len(both) ** 0.5)) + 1)
+    return Masking(
+        count=counts.sum(),
+        share=counts.sum() / (counts.sum() + np.isfinite(panel.target).sum()),
+        difference=masked.mean() / kept.mean() - 1 if kept.mean() > 0 else None,
+        test=rank_test(masked, kept),
+        masked=Histogram.of(masked, edges),
+        unmasked=Histogram.of(kept, edges),
+    )
+
+
+def patterns(panel: Panel, seasons: tuple[int, ...]) -> Patterns:
+    """`seasons` starts with the short one, which is 1 for none."""
+    few = panel.select(spread_rows(panel, min(_SERIES, _CELLS // panel.length)))
+    return Patterns(
+        series=few.series,
+        trend=_trend(few.target / _sizes(panel, few), panel.times[: panel.length], seasons[0]),
+        rhythm=_rhythm(few.target, seasons),
+        correlations=_correlations(few),
+        masking=_masking(panel),
+    )

@@ -1,0 +1,168 @@
+"""How good the backtest says each recipe is, and where the winner errs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from forecasting.data.panel import Panel
+from forecasting.evaluation.metrics import mean_of, scales
+from forecasting.evaluation.promotion import paired_gain
+from forecasting.evaluation.rows import series_names
+from forecasting.pipeline import Pipeline
+from forecasting.records import Record
+from forecasting.report.traces import Fan, Trace, Values, shown_periods
+
+if TYPE_CHECKING:
+    from forecasting.evaluation.forecaster import Forecaster
+    from forecasting.evaluation.judge import Judgement
+
+BINS = 41
+_GROUPS = 150
+_EXAMPLES = 4
+_CELLS = 200_000
+
+
+class Estimate(Record):
+    """A share, and half the width of its 90% interval; None where there is too little to resample."""
+
+    value: float
+    doubt: float | None
+
+    @property
+    def clear(self) -> bool:
+        """The interval excludes zero."""
+        return self.doubt is not None and abs(self.value) > self.doubt
+
+
+class Histogram(Record):
+    edges: Sequence[float]
+    shares: Sequence[float]
+    """Of all values, so what lies beyond the edges is lacking."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, edges: np.ndarray) -> Self:
+        return cls(edges=edges.tolist(), shares=(np.histogram(values, edges)[0] / len(values)).tolist())
+
+
+class Example(Record):
+    name: str
+    error: float | None
+    naive: float | None
+    history: Trace
+    backtest: Fan
+    forecast: Fan | None
+    """None for a retired series."""
+
+
+class Performance(Record):
+    over_naive: dict[str, Estimate | None]
+    """By entry: its error over seasonal naive's, less one."""
+    over_winner: dict[str, Estimate | None]
+    beats_naive: float | None
+    """The share of series in which the winner does."""
+    error_by_step: dict[str, Values]
+    bias_by_step: Values
+    coverage_by_step: Values
+    residuals: Histogram | None
+    largest: tuple[Example, ...]
+    worst: tuple[Example, ...]
+
+
+def spread_rows(panel: Panel, count: int) -> np.ndarray:
+    """Up to `count` series that have a value, spread evenly over the ids."""
+    rows = np.flatnonzero(~np.isnan(panel.target).all(axis=1))
+    count = min(len(rows), max(count, 1))
+    return rows[np.arange(count) * len(rows) // max(count, 1)]
+
+
+def excess(losses: np.ndarray, base: np.ndarray, cutoffs: Sequence[int], horizon: int) -> Estimate | None:
+    """By how much (series, cutoffs) `losses` exceed `base`, by the bootstrap that promotions use.
+
+    Many series are resampled in groups, whose sums vary as those of single series do.
+    """
+    both = np.isfinite(losses + base)
+    if not base[both].sum() > 0:
+        return None
+    sums = np.zeros((3, min(len(base), _GROUPS), len(cutoffs)))
+    for total, cells in zip(sums, (base, losses, both), strict=True):
+        np.add.at(total, np.arange(len(base)) % _GROUPS, np.where(both, cells, 0.0))
+    gain = paired_gain(np.where(sums[2] > 0, sums[0], np.nan), sums[1], cutoffs, horizon)
+    doubt = np.nan if gain.at_least is None else gain.share - gain.at_least
+    return Estimate(value=-gain.share, doubt=doubt if np.isfinite(doubt) else None)
+
+
+def _residuals(judgement: "Judgement", panel: Panel, pipeline: Pipeline) -> Histogram | None:
+    """Truth less mean: in the target's units for one series, else over each series' scale."""
+    plan, parts = judgement.plan, []
+    rows = spread_rows(panel, _CELLS // max(panel.length, len(plan.cutoffs) * pipeline.horizon))
+    few = panel.select(rows)
+    scale = scales(few, plan.season)[:, None] if panel.series > 1 else 1.0
+    for cutoff, forecast in zip(plan.cutoffs, judgement.winner.forecasts, strict=True):
+        truth = few.target[:, cutoff + pipeline.gap : cutoff + pipeline.reach]
+        scored = ~np.isnan(few.target[:, :cutoff]).all(axis=1)
+        parts.append(((truth - forecast.mean[rows, : truth.shape[1]]) / scale)[scored].ravel())
+    residuals = np.concatenate(parts)
+    residuals = residuals[np.isfinite(residuals)]
+    if not residuals.size or not (width := np.quantile(np.abs(residuals), 0.99)) > 1e-300:
+        return None
+    bins = min(BINS, int(2 * len(residuals) ** 0.4) | 1)
+    return Histogram.of(residuals, np.linspace(-width, width, bins + 1) * 1.05)
+
+
+def _examples(
+    rows: np.ndarray, judgement: "Judgement", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline
+) -> tuple[Example, ...]:
+    """Each with the last backtest window in which it was scored, and the forecast from the origin."""
+    if not len(rows):
+        return ()
+    few, winner, examples = panel.select(rows), judgement.winner, []
+    coming, retired = forecaster.predict(few), few.status() == "retired"
+    errors = {entry.name: entry.by_series[pipeline.metric].to_numpy() for entry in judgement.entries}
+    for n, (row, name) in enumerate(zip(rows, series_names(few.ids), strict=True)):
+        fold = -1 - int(np.isfinite(winner.losses[row])[::-1].argmax())
+        cutoff, past = judgement.plan.cutoffs[fold], winner.forecasts[fold]
+        window = slice(cutoff + pipeline.gap, cutoff + pipeline.reach)
+        shown = slice(max(0, min(panel.length - shown_periods(pipeline.reach), cutoff - 1)), panel.length)
+        ahead = panel.times[panel.length + pipeline.gap :]
+        example = Example(
+            name=name,
+            error=errors[winner.name][row],
+            naive=errors["seasonal_naive"][row] if "seasonal_naive" in errors else None,
+            history=Trace.of(panel.times[shown], few.target[n, shown]),
+            backtest=Fan.of(panel.times[window], past.mean[row], past.quantiles[row], pipeline.quantiles),
+            forecast=None if retired[n] else Fan.of(ahead, coming.mean[n], coming.quantiles[n], pipeline.quantiles),
+        )
+        examples.append(example)
+    return tuple(examples)
+
+
+def _highest(values: np.ndarray) -> np.ndarray:
+    rows = np.argsort(-values, kind="stable")[:_EXAMPLES]
+    return rows[~np.isnan(values[rows])]
+
+
+def performance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Performance:
+    winner, entries = judgement.winner, {entry.name: entry for entry in judgement.entries}
+    naive = entries.get("seasonal_naive")
+
+    def over(base: np.ndarray) -> dict[str, Estimate | None]:
+        cutoffs = judgement.plan.cutoffs
+        return {name: excess(entry.losses, base, cutoffs, pipeline.horizon) for name, entry in entries.items()}
+
+    saved = mean_of(naive.losses - winner.losses, 1) if naive else np.empty(0)
+    saved = saved[~np.isnan(saved)]
+    largest = _highest(mean_of(np.abs(panel.target[:, -shown_periods(pipeline.reach) :]), 1))
+    worst = _highest(winner.by_series[pipeline.metric].to_numpy()) if panel.series > _EXAMPLES else largest[:0]
+    examples = _examples(np.concatenate([largest, worst]), judgement, forecaster, panel, pipeline)
+    return Performance(
+        over_naive=over(naive.losses) if naive else dict.fromkeys(entries),
+        over_winner=over(winner.losses),
+        beats_naive=(saved > 0).mean() if saved.size else None,
+        error_by_step={name: entry.by_step[pipeline.metric].tolist() for name, entry in entries.items()},
+        bias_by_step=winner.by_step["bias"].tolist(),
+        coverage_by_step=winner.by_step["coverage"].tolist(),
+        residuals=_residuals(judgement, panel, pipeline),
+        largest=examples[: len(largest)],
+        worst=examples[len(largest) :],
+    )

@@ -1,0 +1,76 @@
+"""Figures as people read them. Whatever is unknown reads as a dash."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+DASH = "\N{EN DASH}"
+_MINUS = str.maketrans("-", "\N{MINUS SIGN}")
+_DAY = 86_400
+_UNITS = (("year", 365.25 * _DAY), ("month", 30.4375 * _DAY), ("day", _DAY), ("hour", 3600), ("minute", 60))
+
+METRICS = {
+    "sql": "scaled quantile loss",
+    "wql": "weighted quantile loss",
+    "mase": "mean absolute scaled error",
+    "mae": "mean absolute error",
+    "rmse": "root mean squared error",
+    "smape": "symmetric mean absolute percentage error",
+    "mape": "mean absolute percentage error",
+}
+
+
+def figure(value: float | None, form: str) -> str:
+    """`value` in a format, with a real minus sign and no negative zero."""
+    if value is None or not math.isfinite(value):
+        return DASH
+    return format(value, f"+z{form[1:]}" if form[0] == "+" else f"z{form}").translate(_MINUS)
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, and all those before the point."""
+    if not value or not math.isfinite(value):
+        return figure(value, ".0f")
+    if not 1e-4 <= abs(value) < 1e12:
+        return figure(value, ".2e")
+    return figure(value, f",.{max(0, 2 - math.floor(math.log10(abs(value))))}f")
+
+
+def counted(count: float, noun: str) -> str:
+    """`1 day`, `2.5 days`, `1,000 series`."""
+    text = f"{count:,.1f}".removesuffix(".0")
+    return f"{text} {noun}{'' if text == '1' or noun.endswith('s') else 's'}"
+
+
+def duration(span: timedelta) -> str:
+    """In the largest unit that fits, to within 3%."""
+    seconds = span.total_seconds()
+    unit, length = next(((unit, length) for unit, length in _UNITS if seconds >= 0.97 * length), ("second", 1))
+    count = seconds / length
+    return counted(round(count) if abs(count - round(count)) < 0.03 * count else count, unit)
+
+
+def moment(time: datetime, clock: bool = True) -> str:
+    """A time with its zone, if it has one. Without `clock`, midnight is left out."""
+    day = f"{time.day} {time:%b %Y}"
+    if not clock and (time.hour, time.minute) == (0, 0):
+        return day
+    return f"{day}, {time:%H:%M} {time:%Z}".rstrip()
+
+
+def ago(time: datetime) -> str:
+    seconds = (datetime.now(UTC) - time).total_seconds()
+    whole = ((seconds // length, unit) for unit, length in _UNITS if seconds >= 2 * length)
+    return f"{counted(*found)} ago" if (found := next(whole, None)) else "just now"
+
+
+def against(error: float | None, other: float | None) -> str:
+    """How `error` compares, in words that the name of the other one follows."""
+    if error is None or other is None or not math.isfinite(error + other):
+        return "an error that could not be compared with"
+    if abs(error - other) <= 0.005 * other:
+        return "the same error as"
+    if other == 0:
+        return "more error than"
+    if error > 3 * other:
+        return f"{error / other:,.0f} times the error of"
+    return f"{abs(error / other - 1):.0%} {'less' if error < other else 'more'} error than"

@@ -1,0 +1,112 @@
+"""The report of a retrain: gathered while the model is in memory, and written once the decision is made."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from forecasting.errors import ForecastingError
+from forecasting.services.store import Store, encode, read_record
+from forecasting.steps.run import Run, working_key
+from forecasting.steps.standing import Event, read_standing
+from forecasting.steps.verdict import Validation
+
+if TYPE_CHECKING:
+    from forecasting.data.panel import Panel
+    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.evaluation.judge import Judgement
+    from forecasting.report.findings import Findings
+    from forecasting.services.registry import Version
+    from forecasting.steps.backtest import Contest
+    from forecasting.steps.train import Training
+
+logger = logging.getLogger(__name__)
+
+
+def report_key(name: str, training: str) -> str:
+    return working_key(name, f"trainings/{training}/report.html")
+
+
+def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model: "FittedModel", panel: "Panel") -> None:
+    """Store what the report will show. A run that registers nothing has no report."""
+    from forecasting.report.findings import Findings
+    from forecasting.report.importance import importance
+    from forecasting.report.patterns import patterns
+    from forecasting.report.performance import performance
+
+    if not run.live:
+        return
+    dataset, problem = contest.dataset, contest.plan.problem
+    validation = read_record(run.store, run.key(dataset.path("validation.json")), Validation)
+    findings = Findings(
+        rows=dataset.rows,
+        series=dataset.series,
+        origin=panel.origin.tz_localize(None),
+        period=dataset.period,
+        repairs=(validation or dataset).repairs,
+        set_aside=(validation or dataset).set_aside,
+        accepted=validation.accepted if validation else (),
+        performance=performance(judgement, model.forecaster, panel, run.pipeline),
+        importance=importance(judgement, model.forecaster, panel, run.pipeline),
+        patterns=patterns(panel, (problem.season, *problem.long_seasons)),
+    )
+    run.store.write(run.key(f"trainings/{contest.id}/findings.json"), encode(findings))
+
+
+def _findings(run: Run, training: str) -> "Findings | None":
+    from forecasting.report.findings import Findings
+
+    return read_record(run.store, run.key(f"trainings/{training}/findings.json"), Findings)
+
+
+def _champion_before(run: Run, event: Event) -> Event | None:
+    events = read_standing(run.store, run.pipeline.name).events
+    earlier = (old for old in reversed(events) if old.at < event.at and old.training != event.training)
+    return next((old for old in earlier if old.crowned), None)
+
+
+def write_report(run: Run, training: "Training", version: "Version", event: Event) -> None:
+    """Store the page with the training, and with its MLflow run."""
+    from forecasting.evaluation.metrics import interval
+    from forecasting.report import charts
+    from forecasting.report.page import render
+    from forecasting.services.registry import Registry
+
+    if (findings := _findings(run, training.id)) is None:
+        logger.warning("Version %d gets no report: its findings are no longer in the store", version.number)
+        return
+    before = None
+    if champion := _champion_before(run, event):
+        trained = read_record(run.store, run.key(f"trainings/{champion.training}/training.json"), type(training))
+        found = _findings(run, champion.training)
+        before = (champion.version, trained, found) if trained and found else None
+    low, high = interval(run.pipeline.quantiles)
+    page = render(
+        "report.html",
+        pipeline=run.pipeline,
+        # As stored, where a score that is not a number is None.
+        training=training.model_validate_json(encode(training)),
+        event=event,
+        findings=findings,
+        champion=champion,
+        before=before,
+        nominal=high - low,
+        charts=charts,
+    )
+    key = report_key(run.pipeline.name, training.id)
+    run.store.write(key, page.encode())
+    Registry(run.pipeline.name).attach(version.mlflow_run, "report.html", page)
+    logger.info("Wrote the report to %s", run.store.address(key))
+
+
+def read_report(store: Store, name: str, version: int | None = None) -> bytes:
+    """The report of a version, by default that of the newest retrain."""
+    events = [event for event in read_standing(store, name).events if event.outcome != "rolled_back"]
+    if not events:
+        raise ForecastingError(f"'{name}' has no report yet. Make one with `forecasting retrain`.")
+    event = next((event for event in reversed(events) if version in (None, event.version)), None)
+    if event is None:
+        raise ForecastingError(f"'{name}' has no version {version}. Its newest is {events[-1].version}.")
+    if (page := store.read(report_key(name, event.training))) is None:
+        raise ForecastingError(
+            f"The report of version {event.version} is not in the store. `forecasting retrain` makes a new one."
+        )
+    return page

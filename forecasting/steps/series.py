@@ -1,0 +1,128 @@
+"""Each series' name and recent history, kept so that a page can show one of very many without its shard."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forecasting.data.panel import Panel
+from forecasting.errors import ForecastingError
+from forecasting.evaluation.metrics import mean_of
+from forecasting.evaluation.rows import series_names
+from forecasting.records import Stored
+from forecasting.report.traces import shown_periods
+from forecasting.services.ranges import open_file
+from forecasting.services.store import Entry, Store, encode
+from forecasting.steps.ingest import Dataset
+from forecasting.steps.run import Run, working_key
+
+_GROUP_CELLS = 100_000
+_THREADS = 8
+
+
+class _Periods(Stored):
+    """The periods that a history file holds of each series, one series after another."""
+
+    milliseconds: list[int]
+    timezone: str | None
+
+
+class Match(NamedTuple):
+    name: str
+    ids: list[str]
+    status: str
+    size: float | None
+    """The mean of its recent absolute values."""
+
+
+class Catalogue(NamedTuple):
+    """The series that a dataset's forecast covers."""
+
+    series: pa.Table
+    """Match's columns, and the `shard` and `row` of each series' history."""
+    histories: list[Entry]
+
+    def search(self, text: str, status: str, count: int) -> tuple[list[Match], int]:
+        """The first `count` series whose name holds each word of `text`, and how many there are.
+
+        A name that is `text` itself comes first, then the larger series. Letter case does not matter.
+        """
+        found = self.series.filter(pc.equal(self.series["status"], status)) if status else self.series
+        for word in set(text.split()):
+            found = found.filter(pc.match_substring(found["name"], word, ignore_case=True))
+        rank = pc.if_else(pc.equal(found["name"], text), np.inf, found["size"].fill_null(-1)).to_numpy()
+        first = found.take(np.argsort(-rank, kind="stable")[:count]).select(Match._fields)
+        return [Match(**row) for row in first.to_pylist()], len(found)
+
+    def history(self, store: Store, ids: list[str]) -> pd.Series | None:
+        """The recent values of a series by time, under its name; None if there is no such series."""
+        name = series_names(pd.DataFrame([ids]))[0]
+        namesakes = self.series.filter(pc.equal(self.series["name"], name)).to_pylist()
+        if (place := next((row for row in namesakes if row["ids"] == ids), None)) is None:
+            return None
+        file = pq.ParquetFile(open_file(store, self.histories[place["shard"]]))
+        periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
+        times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
+        group, start = divmod(place["row"] * len(times), file.metadata.row_group(0).num_rows)
+        values = file.read_row_group(group, use_threads=False)["value"][start : start + len(times)]
+        zoned = times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times
+        return pd.Series(values.to_numpy(), zoned, name=name)
+
+
+def _key(name: str, dataset: Dataset, path: str) -> str:
+    return working_key(name, dataset.path(f"series/{path}"))
+
+
+def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
+    content = io.BytesIO()
+    pq.write_table(table, content, rows_per_group, compression="zstd", use_dictionary=False, write_statistics=False)
+    return content.getvalue()
+
+
+def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel) -> None:
+    """Store the names and the recent history of `panel`, the series of a shard that get a forecast."""
+    shown = slice(max(0, panel.length - shown_periods(run.pipeline.reach)), panel.length)
+    recent, times = panel.target[:, shown], panel.times[shown].as_unit("ms")
+    periods = _Periods(milliseconds=times.asi8.tolist(), timezone=run.pipeline.timezone)
+    history = pa.table({"value": recent.ravel()}, metadata={"periods": encode(periods)})
+    names = pa.table(
+        {
+            "name": pa.array(series_names(panel.ids), pa.string()),
+            "ids": pa.array(panel.ids.to_numpy().tolist(), pa.list_(pa.string())),
+            "status": pa.array(panel.status(), pa.string()),
+            "size": pa.array(mean_of(np.abs(recent), 1), from_pandas=True),
+            "shard": np.full(panel.series, shard),
+            "row": np.arange(panel.series),
+        }
+    )
+    files = {"history": _parquet(history, -(-_GROUP_CELLS // len(times)) * len(times)), "names": _parquet(names)}
+    for kind, content in files.items():
+        run.store.write(_key(run.pipeline.name, dataset, f"{kind}-{shard}.parquet"), content)
+
+
+@lru_cache(maxsize=4)
+def _names(store: Store, files: tuple[Entry, ...]) -> pa.Table:
+    def read(file: Entry) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(store.read(file.key) or b"")).read(use_threads=False)
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        return pa.concat_tables(threads.map(read, files))
+
+
+def read_catalogue(store: Store, name: str, dataset: Dataset) -> Catalogue:
+    """The names stay in memory for as long as their files do not change."""
+    stored = {entry.key: entry for entry in store.entries(_key(name, dataset, ""))}
+    with suppress(KeyError, pa.ArrowException):
+        names, histories = (
+            [stored[_key(name, dataset, f"{kind}-{shard}.parquet")] for shard in range(dataset.shards)]
+            for kind in ("names", "history")
+        )
+        return Catalogue(_names(store, tuple(names)), histories)
+    raise ForecastingError("The list of series is missing or damaged. The next forecast makes a new one.")
