@@ -1,0 +1,7 @@
+"""Shows broken pipeline files as an import error in Airflow. It defines no DAG, so the error stops none."""
+
+from forecasting.errors import UsageError
+from forecasting.scheduling.catalogue import read_catalogue
+
+if faults := read_catalogue()[1]:
+    raise UsageError("\n".join(faults))

@@ -1,0 +1,108 @@
+"""The Airflow DAGs that publish, for each pipeline file: `<name>_forecast` and `<name>_rollback`."""
+
+from typing import Any
+
+from airflow.sdk import get_current_context
+
+from forecasting.scheduling.frame import asset, pipeline_dag, pipelines, timetable
+from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
+from forecasting.scheduling.task import (
+    ON_GPU,
+    emit,
+    emit_champion,
+    hand_on,
+    handed,
+    spread,
+    start_run,
+    started_run,
+    step,
+)
+
+
+@step()
+def roll_back() -> None:
+    """Return to an earlier champion, and pin it."""
+    from forecasting.steps import promote
+
+    emit_champion(hand_on(promote.roll_back(start_run(), get_current_context()["params"]["to"])))
+
+
+@step(trigger_rule=AFTER_SHARDS)
+def validate() -> None:
+    """Judge the data with Great Expectations."""
+    from forecasting.steps import ingest, validate
+
+    hand_on(validate.validate(started_run(), handed(ingest.Dataset, "ingest")))
+
+
+@step(**ON_GPU)
+def choose_model() -> list[int]:
+    """Resolve the alias once. Where no version fits this run, train one first."""
+    from forecasting.steps import ingest, predict
+
+    run, dataset = started_run(), handed(ingest.Dataset, "ingest")
+    serving = hand_on(predict.choose_model(run, dataset))
+    emit_champion(serving.event)
+    return spread(dataset.shards, lambda shard: predict.predict_shard(run, serving, shard))
+
+
+@step(**ON_GPU)
+def predict_shard(shard: int) -> None:
+    """Forecast one shard. Skipped for small data, which `choose_model` forecasts."""
+    from forecasting.steps import predict
+
+    predict.predict_shard(started_run(), handed(predict.Serving, "choose_model"), shard)
+
+
+@step(trigger_rule=AFTER_SHARDS)
+def publish() -> None:
+    """Check the forecast with Great Expectations, and commit it."""
+    from forecasting.services.published import published_key
+    from forecasting.steps import predict, publish, verdict
+
+    run, serving = started_run(), handed(predict.Serving, "choose_model")
+    manifest = hand_on(publish.publish(run, serving, handed(verdict.Validation, "validate").stale))
+    if run.live:
+        address = run.store.address(published_key(manifest.pipeline, f"manifests/{manifest.run}.json"))
+        emit("forecast", manifest=address, **manifest.model_dump(mode="json", include={"as_of", "rows", "stale"}))
+
+
+@step()
+def monitor() -> None:
+    """Score earlier forecasts, and call for a retrain on lasting decay."""
+    from forecasting.services.published import Manifest
+    from forecasting.steps import monitor, predict
+
+    accuracy = monitor.monitor(started_run(), handed(predict.Serving, "choose_model"), handed(Manifest, "publish"))
+    if accuracy and accuracy.calls_for_retrain:
+        emit("decay", ratio=accuracy.decay)
+
+
+def forecast(name: str) -> Any:
+    """Add the tasks from pulling to monitoring to the open DAG, and return the first."""
+    first = ingest()
+    validated = clean_shard.expand(shard=first) >> validate()
+    shards = validated >> choose_model.override(outlets=[asset(name, "champion")])()
+    published = predict_shard.expand(shard=shards) >> publish.override(outlets=[asset(name, "forecast")])()
+    published >> monitor.override(outlets=[asset(name, "decay")])()
+    return first
+
+
+for pipeline in pipelines():
+    cron = pipeline.schedule.forecast
+    with pipeline_dag(
+        pipeline,
+        "forecast",
+        "Validate the data, forecast with the champion, and publish",
+        timetable(pipeline, cron) if cron else None,
+        ("as_of", "accept", "preset", "models"),
+    ):
+        forecast(pipeline.name)
+
+    with pipeline_dag(
+        pipeline,
+        "rollback",
+        "Return to an earlier champion, pin it, and publish its forecast",
+        parameters=("to", "accept"),
+    ):
+        roll_back.override(outlets=[asset(pipeline.name, "champion")])() >> forecast(pipeline.name)

@@ -1,0 +1,19 @@
+"""The Airflow DAG `<name>_poll` of each pipeline file that has a source with `poll`."""
+
+from forecasting.scheduling.catalogue import poll_schedules
+from forecasting.scheduling.frame import pipeline_dag, pipelines, timetable
+from forecasting.scheduling.task import start_run, step
+
+
+@step(retries=1)
+def poll() -> None:
+    """Add the present answers of the accumulated sources to those kept."""
+    from forecasting.steps import ingest
+
+    ingest.poll(start_run())
+
+
+for pipeline in pipelines():
+    if crons := poll_schedules(pipeline):
+        with pipeline_dag(pipeline, "poll", "Keep the feed's present answer", timetable(pipeline, *crons)):
+            poll()

@@ -1,0 +1,90 @@
+"""The Airflow DAG `<name>_retrain` of each pipeline file: backtest, fit, register, and promote if it wins."""
+
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import AssetOrTimeSchedule
+
+from forecasting.pipeline import Pipeline
+from forecasting.scheduling.frame import asset, pipeline_dag, pipelines, timetable
+from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
+from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, started_run, step
+
+APPROVAL_TIMEOUT = timedelta(days=3)
+
+
+@step(trigger_rule=AFTER_SHARDS)
+def validate() -> list[str]:
+    """Judge the data with Great Expectations, then fix the contest's sample, cutoffs and candidates."""
+    from forecasting.steps import backtest, ingest, validate
+
+    run, dataset = started_run(), handed(ingest.Dataset, "ingest")
+    validate.validate(run, dataset)
+    return hand_on(backtest.open_contest(run, dataset)).candidates
+
+
+@step(**ON_GPU, retries=1, map_index_template="{{ task.op_kwargs.name }}")
+def backtest_candidate(name: str) -> None:
+    """Backtest one candidate. If it is lost, the others are compared without it."""
+    from forecasting.steps import backtest
+
+    backtest.backtest_candidate(started_run(), handed(backtest.Contest, "validate"), name)
+
+
+@step(**ON_GPU, trigger_rule="all_done_min_one_success")
+def train() -> None:
+    """Choose the winner, fit it on all the data, and register it. A backfill registers nothing."""
+    from forecasting.steps import backtest, register, train
+
+    run, contest = started_run(), handed(backtest.Contest, "validate")
+    training = hand_on(train.train(run, contest))
+    if run.live:
+        hand_on(register.register(run, contest, training))
+
+
+def _approves(question: str, reason: str) -> bool:
+    """Airflow parks the task until the answer or the time-out, and then runs it again from its start."""
+    from airflow.providers.standard.operators.hitl import request_input
+
+    answer = request_input(
+        subject=question, body=reason, options=["Approve", "Reject"], defaults="Reject", timeout=APPROVAL_TIMEOUT
+    )
+    return answer["chosen_options"] == ["Approve"]
+
+
+@step()
+def promote() -> None:
+    """Give the new version the alias, with a person's approval if the pipeline asks for it. Record the decision."""
+    from airflow.sdk.exceptions import AirflowSkipException
+
+    from forecasting.services.registry import Version
+    from forecasting.steps import backtest, promote, train
+
+    run, contest = started_run(), handed(backtest.Contest, "validate")
+    if not run.live:
+        raise AirflowSkipException("A later forecast is published, so this backfill promotes nothing.")
+    training, version = handed(train.Training, "train"), handed(Version, "train")
+    approved = promote.awaits_approval(run, contest, training) and _approves(
+        f"Make version {version.number} ({training.recipe.name}) the champion of {run.pipeline.name}?",
+        training.leaderboard.decision.reason,
+    )
+    emit_champion(hand_on(promote.promote(run, contest, training, version, approved)))
+
+
+def _schedule(pipeline: Pipeline) -> Any:
+    decay, cron = asset(pipeline.name, "decay"), pipeline.schedule.retrain
+    return AssetOrTimeSchedule(assets=decay, timetable=timetable(pipeline, cron)) if cron else decay
+
+
+for pipeline in pipelines():
+    with pipeline_dag(
+        pipeline,
+        "retrain",
+        "Backtest the candidates, and promote the winner if it beats the champion",
+        _schedule(pipeline),
+        ("as_of", "preset", "models", "accept", "release"),
+    ):
+        candidates = clean_shard.expand(shard=ingest()) >> validate()
+        # With `validate` among its upstreams, `train` runs whichever candidates fail, but not if the data is refused.
+        trained = [candidates, backtest_candidate.expand(name=candidates)] >> train()
+        trained >> promote.override(outlets=[asset(pipeline.name, "champion")])()

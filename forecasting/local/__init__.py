@@ -1,0 +1,1 @@
+"""Airflow and MLflow on this machine, as `forecasting up` runs them."""

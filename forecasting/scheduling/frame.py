@@ -1,0 +1,97 @@
+"""What surrounds a pipeline's tasks: the DAG, its schedule, its form and its assets."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Literal, get_args
+
+from airflow.sdk import DAG, Asset, CronTriggerTimetable, MultipleCronTriggerTimetable, Param, get_parsing_context
+
+from forecasting.pipeline import Family, Pipeline, Preset
+from forecasting.scheduling.catalogue import pipeline_name, read_catalogue
+from forecasting.scheduling.failure import announce_failed_run
+
+Topic = Literal["champion", "forecast", "decay"]
+
+_GRACE = timedelta(minutes=5)
+"""A new DAG waits for its next time, unless the last one was as recent as this."""
+
+
+def pipelines() -> list[Pipeline]:
+    """The pipelines to build DAGs for: all sound ones, or in a task's process only its own."""
+    dag_id = get_parsing_context().dag_id
+    return read_catalogue(dag_id and pipeline_name(dag_id))[0]
+
+
+def asset(name: str, topic: Topic) -> Asset:
+    return Asset(f"{name}_{topic}", group="forecasting")
+
+
+def timetable(pipeline: Pipeline, *crons: str) -> CronTriggerTimetable | MultipleCronTriggerTimetable:
+    kind = CronTriggerTimetable if len(crons) == 1 else MultipleCronTriggerTimetable
+    return kind(*crons, timezone=pipeline.timezone or "UTC", run_immediately=_GRACE)
+
+
+def _parameter(pipeline: Pipeline, name: str) -> Param:
+    fields: dict[str, dict[str, Any]] = {
+        "as_of": {
+            "type": ["null", "string"],
+            "title": "As of",
+            "description": "See only what was known then, such as 2026-09-01 or 2026-09-01T05:00Z. Leave it empty "
+            "for the logical date, or now. A time before the newest forecast only adds to the history.",
+        },
+        "accept": {
+            "default": False,
+            "type": "boolean",
+            "title": "Accept a change in the data",
+            "description": "Validation refused a change that you know to be real.",
+        },
+        "release": {
+            "default": False,
+            "type": "boolean",
+            "title": "Release a pinned champion",
+            "description": "Let this run replace the version that a rollback pinned.",
+        },
+        "to": {
+            "type": ["null", "integer"],
+            "minimum": 1,
+            "title": "To version",
+            "description": "Leave it empty for the previous champion.",
+        },
+        "preset": {
+            "type": ["null", "string"],
+            "enum": [None, *get_args(Preset)],
+            "title": "Preset",
+            "description": "The effort of any training in this run. Leave it empty to follow the pipeline file.",
+        },
+        "models": {
+            "type": ["null", "array"],
+            "examples": list(dict.fromkeys([*(pipeline.models or ()), *get_args(Family)])),
+            "title": "Models",
+            "description": "The candidates of any training in this run. Leave it empty to follow the preset.",
+        },
+    }
+    return Param(**{"default": None} | fields[name])
+
+
+def pipeline_dag(
+    pipeline: Pipeline, kind: str, description: str, schedule: Any = None, parameters: Sequence[str] = ()
+) -> DAG:
+    """The empty DAG `<name>_<kind>`. Its runs go one at a time."""
+    return DAG(
+        f"{pipeline.name}_{kind}",
+        description=description,
+        schedule=schedule,
+        params={name: _parameter(pipeline, name) for name in parameters},
+        tags={"forecasting", kind, pipeline.name},
+        catchup=False,
+        max_active_runs=1,
+        default_args={
+            "owner": "forecasting",
+            "retries": 3,
+            "retry_exponential_backoff": 2.0,
+            # A long retrain must not keep today's forecast waiting for a slot.
+            "priority_weight": 1 if kind == "retrain" else 10,
+            "weight_rule": "absolute",
+        },
+        on_failure_callback=announce_failed_run,
+    )

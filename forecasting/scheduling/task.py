@@ -1,0 +1,111 @@
+"""A step as a task: its run, the records that it hands on, and the events that it emits."""
+
+import json
+import os
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from airflow.sdk import get_current_context, task
+
+from forecasting.records import Record
+from forecasting.scheduling.catalogue import pipeline_name, pipeline_of
+from forecasting.scheduling.failure import failing_clearly
+from forecasting.scheduling.frame import Topic, asset
+
+if TYPE_CHECKING:
+    from airflow.sdk.types import DagRunProtocol
+
+    from forecasting.steps.run import Run
+    from forecasting.steps.standing import Event
+
+R = TypeVar("R", bound=Record)
+
+ON_GPU: dict[str, Any] = {"queue": "gpu", "pool": os.environ.get("FORECASTING_GPU_POOL") or None}
+"""Where an executor has no queues, a pool of one slot keeps these tasks apart."""
+
+_FORM_OPEN = timedelta(hours=1)
+"""Airflow's form proposes the time at which it was opened. A logical date older than this was chosen."""
+
+_SOURCES = {"source", "join"}
+"""May hold a secret, and everyone who sees a DAG sees its XComs."""
+
+
+def step(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Like Airflow's `task`, with our rules for failures. Of its outlets, only those that it emits get an event."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        @wraps(function)
+        def run_step(*arguments: Any, **keywords: Any) -> Any:
+            context = get_current_context()
+            context["ti"].task.outlets = []
+            with failing_clearly(context):
+                return function(*arguments, **keywords)
+
+        return task(multiple_outputs=False, show_return_value_in_logs=False, **options)(run_step)
+
+    return decorate
+
+
+def emit(topic: Topic, **facts: Any) -> None:
+    """Update one of the pipeline's assets when this task succeeds."""
+    context = get_current_context()
+    updated = asset(pipeline_name(context["dag"].dag_id), topic)
+    context["ti"].task.outlets.append(updated)
+    context["outlet_events"][updated].extra = facts
+
+
+def emit_champion(event: "Event | None") -> None:
+    if event and event.crowned:
+        emit("champion", **event.model_dump(include={"outcome", "version", "model", "reason"}))
+
+
+def moments(dag_run: "DagRunProtocol") -> tuple[datetime | None, datetime]:
+    """The logical date if somebody chose it, and when the run was due. Both stay the same over retries."""
+    logical, kind = dag_run.logical_date, dag_run.run_type
+    chosen = kind == "backfill" or (kind == "manual" and logical and dag_run.run_after - logical > _FORM_OPEN)
+    events = [event.timestamp for event in dag_run.consumed_asset_events]
+    return logical if chosen else None, max(events, default=logical or dag_run.start_date or dag_run.run_after)
+
+
+def start_run() -> "Run":
+    """Resolve the DAG run's request, and hand it on. A DAG that takes no `as_of` always acts on the present."""
+    from forecasting.steps.start import start
+
+    context = get_current_context()
+    dag, dag_run = context["dag"], context["dag_run"]
+    chosen, due = moments(dag_run) if "as_of" in dag.params else (None, dag_run.start_date)
+    asked = {name: context["params"][name] for name in dag.params if name != "to"}
+    run = start(pipeline_of(dag.dag_id), due=due, **asked | {"as_of": asked.get("as_of") or chosen})
+    context["ti"].xcom_push("Run", run.model_dump_json(exclude={"pipeline": _SOURCES}))
+    return run
+
+
+def started_run() -> "Run":
+    """The run that `ingest` resolved. An edit of the pipeline file since then changes only its sources."""
+    from forecasting.steps.run import Run
+
+    context = get_current_context()
+    fields = json.loads(context["ti"].xcom_pull("ingest", key="Run"))
+    fields["pipeline"] |= pipeline_of(context["dag"].dag_id).model_dump(include=_SOURCES)
+    return Run.model_validate(fields)
+
+
+def hand_on(record: R) -> R:
+    """Leave a record for later tasks. It travels as text, since PostgreSQL reorders the keys of a mapping."""
+    get_current_context()["ti"].xcom_push(type(record).__name__, record.model_dump_json())
+    return record
+
+
+def handed(kind: type[R], task_id: str) -> R:
+    """The record that an earlier task handed on."""
+    return kind.model_validate_json(get_current_context()["ti"].xcom_pull(task_id, key=kind.__name__))
+
+
+def spread(shards: int, work: Callable[[int], None]) -> list[int]:
+    """The shards for mapped tasks. A lone shard is worked on here, which saves starting a task."""
+    if shards > 1:
+        return list(range(shards))
+    work(0)
+    return []
