@@ -1,5 +1,24 @@
 """Validated, backtested forecasts from a five-line pipeline file."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from forecasting.errors import DataRefused, ForecastingError, UsageError
 from forecasting.settings import silence_telemetry
 
+if TYPE_CHECKING:
+    from forecasting.api import Model, backtest, fit
+    from forecasting.services.published import read_forecast
+
+__all__ = ["DataRefused", "ForecastingError", "Model", "UsageError", "backtest", "fit", "read_forecast"]
+
 silence_telemetry()
+
+
+def __getattr__(name: str) -> object:
+    """The API loads on first use, since the DAG files and `--help` import this package too."""
+    if name not in __all__:
+        raise AttributeError(f"module 'forecasting' has no attribute '{name}'")
+    return getattr(
+        import_module("forecasting.services.published" if name == "read_forecast" else "forecasting.api"), name
+    )

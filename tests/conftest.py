@@ -1,4 +1,5 @@
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -51,3 +52,22 @@ def s3(s3_endpoint, monkeypatch):
     bucket = f"test-{uuid.uuid4().hex[:12]}"
     boto3.Session().client("s3").create_bucket(Bucket=bucket)
     return bucket
+
+
+@pytest.fixture(scope="session")
+def empty_registry(tmp_path_factory):
+    """MLflow's tables, created once."""
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("registry") / "mlflow.db"
+    MlflowClient(f"sqlite:///{path}", f"sqlite:///{path}").search_registered_models()
+    return path
+
+
+@pytest.fixture
+def shop(tmp_path, home, empty_registry):
+    from tests.shop import Shop, sales
+
+    home.mkdir(exist_ok=True)
+    shutil.copy(empty_registry, home / "mlflow.db")
+    return Shop(tmp_path).deliver(sales()).configure()

@@ -24,9 +24,7 @@ def running_seaweed(folder):
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError
 
-    weed = shutil.which(
-        "weed", path=f"{Path(__file__).parents[1] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}"
-    )
+    weed = shutil.which("weed", path=f"{Path(__file__).parents[1] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
     if not weed:
         pytest.skip("SeaweedFS (weed) is not installed; .ci/run installs it")
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
@@ -38,21 +36,19 @@ def running_seaweed(folder):
         "-volume.max=2000",
         "-master.volumeSizeLimitMB=64",
     ]
+    # A new server waits 15 s before it grows a bucket's second volume.
+    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(
-            [*command, *(f"-{n}={p}" for n, p in ports.items())], stdout=log, stderr=log, cwd=folder
+            [*command, *(f"-{n}={p}" for n, p in ports.items())], stdout=log, stderr=log, cwd=folder, env=environment
         )
     try:
-        client = boto3.Session().client(
-            "s3", endpoint_url=endpoint, config=Config(retries={"max_attempts": 0})
-        )
+        client = boto3.Session().client("s3", endpoint_url=endpoint, config=Config(retries={"max_attempts": 0}))
         for _ in range(300):
             try:
                 client.create_bucket(Bucket=f"ready-{time.time_ns()}")
-                client.put_object(
-                    Bucket=client.list_buckets()["Buckets"][0]["Name"], Key="ready", Body=b"ready"
-                )
+                client.put_object(Bucket=client.list_buckets()["Buckets"][0]["Name"], Key="ready", Body=b"ready")
                 break
             except (BotoCoreError, ClientError):
                 assert server.poll() is None, (folder / "log").read_text()[-2000:]

@@ -25,9 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted. Nothing half-written is visible; run the command again.", file=sys.stderr)
         return 1
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # The reader, such as `head`, has enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as `head`, has enough.
     return 0
 
 

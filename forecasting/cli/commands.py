@@ -29,9 +29,7 @@ def _started(options: Namespace, dry: bool = False) -> Iterator[Run]:
 
     pipeline = load_pipeline(options.file)
     flags = {
-        key: value
-        for key, value in vars(options).items()
-        if key in ("as_of", "accept", "release", "models", "preset")
+        key: value for key, value in vars(options).items() if key in ("as_of", "accept", "release", "models", "preset")
     }
     try:
         yield start(pipeline, dry=dry, **flags)
@@ -48,17 +46,11 @@ def _print_results(
     forecasted: "Forecasted | None" = None,
 ) -> None:
     if options.json:
-        print_json(
-            {key: value for part in (retrained, forecasted) if part for key, value in part._asdict().items()}
-        )
+        print_json({key: value for part in (retrained, forecasted) if part for key, value in part._asdict().items()})
         return
     if retrained:
         print_leaderboard(retrained.training.leaderboard)
-        print(
-            retrained.event.sentence
-            if retrained.event
-            else "A later forecast exists, so nothing is registered."
-        )
+        print(retrained.event.sentence if retrained.event else "A later forecast exists, so nothing is registered.")
     if forecasted:
         manifest = forecasted.manifest
         key = manifest.files[0].key if started.backfill else "latest/forecast.parquet"
@@ -89,9 +81,7 @@ def forecast(options: Namespace) -> None:
     with _started(options) as started:
         from forecasting.steps import forecast, retrain
 
-        _print_results(
-            options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track)
-        )
+        _print_results(options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track))
 
 
 def rollback(options: Namespace) -> None:
@@ -99,9 +89,7 @@ def rollback(options: Namespace) -> None:
         from forecasting.steps import forecast, promote, retrain
 
         promote.roll_back(started, options.to)
-        _print_results(
-            options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track)
-        )
+        _print_results(options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track))
 
 
 def backtest(options: Namespace) -> None:
@@ -139,9 +127,7 @@ def show(options: Namespace) -> None:
     from forecasting.services.spreadsheet import write_csv
 
     store, name = open_store(), load_pipeline(options.file).name
-    write_csv(
-        pa.BufferReader(read_checked(store, name, require_latest(store, name).files[0])), sys.stdout.buffer
-    )
+    write_csv(pa.BufferReader(read_checked(store, name, require_latest(store, name).files[0])), sys.stdout.buffer)
     sys.stdout.buffer.flush()
 
 
@@ -163,9 +149,7 @@ def _names(options: Namespace, store: Store) -> list[str]:
     from forecasting.steps.overview import pipeline_names
 
     named = [load_pipeline(path).name for path in options.files]
-    return named or sorted(
-        {*pipeline_names(store), *(p.stem for p in pipeline_files(settings.pipelines_folder()))}
-    )
+    return named or sorted({*pipeline_names(store), *(p.stem for p in pipeline_files(settings.pipelines_folder()))})
 
 
 def status(options: Namespace) -> None:
@@ -235,9 +219,7 @@ def prune(options: Namespace) -> None:
         print_json({"removed": options.yes, "bytes": size, "keys": [entry.key for entry in entries]})
     else:
         outcome = "removed" if options.yes else "would be removed; add --yes to do it"
-        print(
-            f"{len(entries):,} files ({size / 1e6:,.1f} MB) {outcome}." if entries else "Nothing to remove."
-        )
+        print(f"{len(entries):,} files ({size / 1e6:,.1f} MB) {outcome}." if entries else "Nothing to remove.")
 
 
 def adopt(options: Namespace) -> None:

@@ -54,47 +54,31 @@ def build_parser() -> argparse.ArgumentParser:
         "check": command("check", "pull and validate only"),
     }
     for sub in runs.values():
-        sub.add_argument(
-            "--as-of", metavar="T", help="see only what was known then, such as 2026-09-01T05:00Z"
-        )
+        sub.add_argument("--as-of", metavar="T", help="see only what was known then, such as 2026-09-01T05:00Z")
         sub.add_argument("--accept", action="store_true", help="accept a real change that validation refused")
     for name in ("run", "retrain", "backtest"):
-        runs[name].add_argument(
-            "--preset", choices=("fast", "balanced", "best"), help="instead of the file's"
-        )
-        runs[name].add_argument(
-            "--models", metavar="A,B", type=lambda text: text.split(","), help="the candidates"
-        )
+        runs[name].add_argument("--preset", choices=("fast", "balanced", "best"), help="instead of the file's")
+        runs[name].add_argument("--models", metavar="A,B", type=lambda text: text.split(","), help="the candidates")
     for name in ("run", "retrain"):
         runs[name].add_argument("--release", action="store_true", help="let a pinned champion be replaced")
-        runs[name].add_argument(
-            "--approve", action="store_true", help="give the approval that the file asks for"
-        )
+        runs[name].add_argument("--approve", action="store_true", help="give the approval that the file asks for")
 
     command("show", "print the newest forecast as CSV", json=False)
     rollback = command("rollback", "go back to the previous champion, pin it and publish its forecast")
     rollback.add_argument("--to", type=_positive, metavar="VERSION", help="go to this version instead")
-    rollback.add_argument(
-        "--accept", action="store_true", help="accept a real change that validation refused"
-    )
+    rollback.add_argument("--accept", action="store_true", help="accept a real change that validation refused")
 
     init = command("init", "write a pipeline file from a look at the data", file=False, json=False)
     init.add_argument("data", metavar="DATA", help="a file, glob, s3:// or http(s):// address")
-    init.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="default: the data's name, with .yaml"
-    )
+    init.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: the data's name, with .yaml")
 
-    up = command(
-        "up", "serve a folder's pipelines with Airflow and MLflow on this machine", file=False, json=False
-    )
+    up = command("up", "serve a folder's pipelines with Airflow and MLflow on this machine", file=False, json=False)
     up.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: FORECASTING_PIPELINES")
     up.add_argument("--port", type=_positive, default=8080, help="Airflow's port (8080)")
     up.add_argument("--mlflow-port", type=_positive, default=5000, help="MLflow's port (5000)")
 
     status = command("status", "show how each pipeline stands", file=False)
-    status.add_argument(
-        "files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store"
-    )
+    status.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store")
 
     report = command("report", "open the report on the champion", json=False)
     report.add_argument("-o", "--output", type=Path, metavar="HTML", help="write it here, and open nothing")
@@ -102,19 +86,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     replay = command("replay", "make a published forecast again, and compare it to the bit", file=False)
     replay.add_argument("file", type=Path, metavar="FILE", help="the pipeline file, or a manifest")
-    replay.add_argument(
-        "run", nargs="?", metavar="RUN", help="the run's name in its manifest; default: the newest"
-    )
+    replay.add_argument("run", nargs="?", metavar="RUN", help="the run's name in its manifest; default: the newest")
 
-    prune = command(
-        "prune", "list old snapshots and intermediate files, and with --yes remove them", file=False
-    )
-    prune.add_argument(
-        "files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store"
-    )
-    prune.add_argument(
-        "--keep-days", type=_positive, default=30, metavar="N", help="keep what is younger (30)"
-    )
+    prune = command("prune", "list old snapshots and intermediate files, and with --yes remove them", file=False)
+    prune.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store")
+    prune.add_argument("--keep-days", type=_positive, default=30, metavar="N", help="keep what is younger (30)")
     prune.add_argument("--yes", action="store_true", help="remove what is listed")
 
     command("adopt", "move a pipeline to the present MLflow registry", json=False)

@@ -89,12 +89,9 @@ def print_status(overviews: Sequence["Overview"]) -> None:
         return [
             view.name,
             f"{latest.as_of:%Y-%m-%d %H:%M}{' stale' if latest.stale else ''}" if latest else "none",
-            f"{champion.model} v{champion.version}{' pinned' if view.standing.pinned else ''}"
-            if champion
-            else "none",
+            f"{champion.model} v{champion.version}{' pinned' if view.standing.pinned else ''}" if champion else "none",
             ("passed" if validation.passed else "refused") if validation else "-",
-            ("decayed " if accuracy and accuracy.decay else "")
-            + _figure(live.error if live else None, ".3f"),
+            ("decayed " if accuracy and accuracy.decay else "") + _figure(live.error if live else None, ".3f"),
             _figure(live.promise if live else None, ".3f"),
             _figure(live.naive if live else None, ".3f"),
         ]

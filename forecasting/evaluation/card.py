@@ -4,6 +4,13 @@ from forecasting.pipeline import Pipeline
 from forecasting.records import Stored
 
 
+def without_addresses(pipeline: Pipeline) -> Pipeline:
+    """The pipeline as it is stored: with its reading options, but no address or query, in case one holds a secret."""
+    blank = {"uri": "withheld", "query": None, "connection": None, "headers": {}}
+    source, *join = (source.model_copy(update=blank) for source in (pipeline.source, *pipeline.join))
+    return pipeline.model_copy(update={"source": source, "join": tuple(join)})
+
+
 class Card(Stored):
     """What a model is, and what its backtest promised."""
 

@@ -10,7 +10,7 @@ import pandas as pd
 from forecasting.data.frame import panel_from_frame
 from forecasting.data.panel import Panel
 from forecasting.errors import ForecastingError
-from forecasting.evaluation.card import Card
+from forecasting.evaluation.card import Card, without_addresses
 from forecasting.evaluation.forecaster import Forecaster, fit
 from forecasting.evaluation.judge import Judgement
 from forecasting.evaluation.rows import active, forecast_rows
@@ -19,9 +19,7 @@ from forecasting.pipeline import Pipeline
 
 def _checksums(folder: Path) -> dict[str, str]:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {
-        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files
-    }
+    return {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class FittedModel:
         winner = judgement.winner
         card = Card(
             name=winner.recipe.name,
-            pipeline=pipeline.model_copy(update={"frequency": panel.frequency}),
+            pipeline=without_addresses(pipeline).model_copy(update={"frequency": panel.frequency}),
             season=judgement.plan.season,
             backtest=judgement.scores,
             promise=tuple(winner.by_step["mase"]),
@@ -45,9 +43,7 @@ class FittedModel:
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
         panel = active(panel_from_frame(history, self.card.pipeline))
-        return forecast_rows(
-            panel, self.forecaster.predict(panel), self.card.pipeline, self.card.name
-        ).to_pandas()
+        return forecast_rows(panel, self.forecaster.predict(panel), self.card.pipeline, self.card.name).to_pandas()
 
     def save(self, folder: Path) -> None:
         """Write the model into `folder`, without pickles."""

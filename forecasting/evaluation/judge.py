@@ -1,14 +1,19 @@
 """From the candidates' backtests to one winner."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from forecasting.data.panel import Panel
-from forecasting.evaluation.backtest import Trial
+from forecasting.errors import ForecastingError
+from forecasting.evaluation.backtest import Trial, backtest
 from forecasting.evaluation.leaderboard import Entry, compare
 from forecasting.evaluation.plan import Plan, Recipe
 from forecasting.evaluation.promotion import Decision, decide
+from forecasting.models.contract import Candidate
 from forecasting.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,22 @@ class Judgement:
         return {entry.name: dict(entry.scores) for entry in self.entries}
 
 
+def try_backtest(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial | str:
+    """The candidate's trial, or why there is none: one that fails must not stop the others."""
+    try:
+        return backtest(candidate, panel, pipeline, plan, device)
+    except Exception as error:
+        cause = str(error) if isinstance(error, ForecastingError) else f"{type(error).__name__}: {error}"
+        log.warning("%s failed: %s", candidate.name, cause, exc_info=log.isEnabledFor(logging.DEBUG))
+        return f"Failed: {cause}"
+
+
 def judge(
-    trials: Sequence[Trial], panel: Panel, pipeline: Pipeline, plan: Plan, champion: Recipe | None = None
+    outcomes: Sequence[Trial | str], panel: Panel, pipeline: Pipeline, plan: Plan, champion: Recipe | None = None
 ) -> Judgement:
     """Score the trials and their ensemble, and decide between the best and the champion's recipe."""
+    if not (trials := [outcome for outcome in outcomes if isinstance(outcome, Trial)]):
+        raise ForecastingError(f"No candidate could be backtested. {outcomes[0]}")
     entries = compare(trials, panel, pipeline, plan, champion)
     incumbent = next((entry.name for entry in entries if entry.recipe == champion), None)
     losses = {entry.name: entry.losses for entry in entries}

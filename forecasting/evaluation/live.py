@@ -8,7 +8,7 @@ import pandas as pd
 
 from forecasting.data.panel import Panel
 from forecasting.evaluation.card import Card
-from forecasting.evaluation.metrics import scales
+from forecasting.evaluation.metrics import interval, scales
 from forecasting.evaluation.rows import series_names
 from forecasting.models.contract import Forecast
 from forecasting.records import Record
@@ -56,7 +56,7 @@ def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tupl
     rows = np.flatnonzero([zlib.crc32(name.encode()) < share * 2**32 for name in names])
     panel, names, quantiles = panel.select(rows), names[rows], forecast.quantiles[rows]
     levels, times = pipeline.quantiles, panel.times.tz_convert(None) if panel.times.tz else panel.times
-    low, high = (levels.index(0.1), levels.index(0.9)) if {0.1, 0.9} <= set(levels) else (0, -1)
+    low, high = map(levels.index, interval(levels))
     watched = pd.DataFrame(
         {
             "series": np.repeat(names, pipeline.horizon),
@@ -100,9 +100,7 @@ def score(rows: pd.DataFrame) -> LiveScores:
         "coverage": rows["truth"].between(rows["low"], rows["high"]).mean(),
         "movement": (rows["moved"] / rows["scale"]).mean(),
     }
-    return LiveScores(
-        points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()}
-    )
+    return LiveScores(points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()})
 
 
 def decay(rows: pd.DataFrame, origins: list[datetime]) -> float | None:

@@ -32,6 +32,13 @@ def _resampled_variance(saved: np.ndarray, base: np.ndarray, rng: np.random.Gene
     return float(np.var(saved[draws].sum(axis=1)[bases > 0] / bases[bases > 0]))
 
 
+def _cell_variance(residuals: np.ndarray) -> float:
+    """What the noise of single cells adds to the spread of the windows' sums. The series' spread holds it too."""
+    centred = residuals - residuals.mean(axis=0)
+    centred -= centred.mean(axis=1, keepdims=True)
+    return float((centred**2).sum())
+
+
 def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[int], horizon: int) -> Gain:
     """Compare two (series, cutoffs) arrays of losses on the cells that both score.
 
@@ -60,6 +67,7 @@ def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[
         centred = overlap - overlap.mean(axis=0)
         freedom = np.trace(centred) ** 2 / np.trace(centred @ centred)
         variance = _resampled_variance(saved.sum(axis=0)[windows], base.sum(axis=0)[windows], rng)
+        variance = max(0.0, variance - _cell_variance((saved - share * base)[series][:, windows]) / base.sum() ** 2)
         variance *= count * overlap.mean() / (1 - overlap.mean())
         squared_widths.append(stdtrit(freedom, CONFIDENCE) ** 2 * variance)
     return Gain(share=share, at_least=share - float(np.sqrt(sum(squared_widths))) if squared_widths else None)
@@ -77,21 +85,13 @@ def decide(
     if champion is None:
         return Decision(winner=best, reason=f"{best} has the lowest backtest error.")
     if best == champion:
-        return Decision(
-            winner=best, reason=f"The champion's recipe, {best}, still has the lowest backtest error."
-        )
+        return Decision(winner=best, reason=f"The champion's recipe, {best}, still has the lowest backtest error.")
 
     gain = paired_gain(losses[champion], losses[best], cutoffs, horizon)
     lead = f"{best} has {gain.share:.1%} less backtest error than the champion's recipe, {champion}"
     if gain.at_least is None:
-        return Decision(
-            winner=champion, gain=gain, reason=f"{lead}, but there is too little data to trust that."
-        )
+        return Decision(winner=champion, gain=gain, reason=f"{lead}, but there is too little data to trust that.")
     support = f"a paired bootstrap supports at least {gain.at_least:.1%}"
     if gain.at_least > margin:
-        return Decision(
-            winner=best, gain=gain, reason=f"{lead}, and {support}: above the margin of {margin:.1%}."
-        )
-    return Decision(
-        winner=champion, gain=gain, reason=f"{lead}, but {support}: not above the margin of {margin:.1%}."
-    )
+        return Decision(winner=best, gain=gain, reason=f"{lead}, and {support}: above the margin of {margin:.1%}.")
+    return Decision(winner=champion, gain=gain, reason=f"{lead}, but {support}: not above the margin of {margin:.1%}.")

@@ -16,9 +16,7 @@ from forecasting.services.store import Store
 
 def _discard(store: Store, key: str) -> Unavailable:
     store.delete(key)
-    return Unavailable(
-        f"{store.address(key)} was corrupt or missing, and is discarded. Run again to rebuild it."
-    )
+    return Unavailable(f"{store.address(key)} was corrupt or missing, and is discarded. Run again to rebuild it.")
 
 
 @contextmanager

@@ -88,8 +88,7 @@ class FolderStore:
         with self._reachable():
             found = ((path, path.stat()) for path in (self.root / prefix).rglob("*") if path.is_file())
             return sorted(
-                Entry(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime)
-                for path, facts in found
+                Entry(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime) for path, facts in found
             )
 
     def delete(self, key: str) -> None:

@@ -1,5 +1,6 @@
 """A fitted model in MLflow's pyfunc format. Stored models name this module, so it keeps its name."""
 
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,13 +34,13 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
         **dict.fromkeys(("model", "status"), "string"),
         "origin": "datetime",
     }
+    # An input example would copy users' data into the registry.
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         str(destination),
         loader_module=__name__,
         data_path=str(fitted),
-        signature=ModelSignature(
-            Schema([*inputs]), Schema([ColSpec(kind, name) for name, kind in outputs.items()])
-        ),
+        signature=ModelSignature(Schema([*inputs]), Schema([ColSpec(kind, name) for name, kind in outputs.items()])),
         pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
     )
 

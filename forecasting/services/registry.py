@@ -53,18 +53,12 @@ def _answering() -> Iterator[None]:
     try:
         yield
     except (MlflowException, SQLAlchemyError, OSError) as error:
-        if (
-            isinstance(error, MlflowException)
-            and (status := error.get_http_status_code()) < 500
-            and status != 429
-        ):
+        if isinstance(error, MlflowException) and (status := error.get_http_status_code()) < 500 and status != 429:
             raise ForecastingError(
                 f"MLflow at {shown_uri()} refused a request ({error.error_code}). Check MLFLOW_TRACKING_URI, its "
                 "login, and that the pipeline's experiment and model have not been deleted."
             ) from None
-        raise Unavailable(
-            f"MLflow at {shown_uri()} does not answer. Start it, or check MLFLOW_TRACKING_URI."
-        ) from None
+        raise Unavailable(f"MLflow at {shown_uri()} does not answer. Start it, or check MLFLOW_TRACKING_URI.") from None
 
 
 @contextmanager
@@ -154,9 +148,7 @@ class Registry:
                 if value is not None and math.isfinite(value)
             ],
             params=[
-                Param(name, str(value))
-                for name, value in (parameters or {}).items()
-                if name not in run.data.params
+                Param(name, str(value)) for name, value in (parameters or {}).items() if name not in run.data.params
             ],
             tags=[RunTag("mlflow.note.content", note[:4000])] if note else [],
         )

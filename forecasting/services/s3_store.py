@@ -101,10 +101,7 @@ class S3Store:
 
     def _put(self, key: str, content: bytes | Path, **condition: str) -> bool:
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as body:
-            return (
-                self._call("put_object", key, _LOST_RACE if condition else (), Body=body, **condition)
-                is not None
-            )
+            return self._call("put_object", key, _LOST_RACE if condition else (), Body=body, **condition) is not None
 
     def write(self, key: str, content: bytes | Path) -> None:
         self._put(key, content)

@@ -8,7 +8,7 @@ from typing import Literal
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.pipeline import Pipeline
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 News = Literal["failure", "refusal", "promotion", "rollback", "decay"]
 
@@ -29,17 +29,13 @@ def announce(pipeline: Pipeline, event: News, message: str) -> None:
         body = {"pipeline": pipeline.name, "event": event, "message": message, "text": text}
         requests.post(address, json=body, timeout=10).raise_for_status()
     except KeyError:
-        logger.warning(
-            "No announcement was sent: set the variable %s to the webhook's address.", notify.webhook
-        )
+        log.warning("No announcement was sent: set the variable %s to the webhook's address.", notify.webhook)
     except (requests.RequestException, ForecastingError) as error:
         # The address is a secret, and the error's text holds it.
-        logger.warning("The webhook did not take the announcement (%s).", type(error).__name__)
+        log.warning("The webhook did not take the announcement (%s).", type(error).__name__)
 
 
 def announce_failure(pipeline: Pipeline, error: BaseException) -> None:
     """Announce what ended a run. Only our own messages are known to hold no secret."""
-    message = (
-        str(error) if isinstance(error, ForecastingError) else f"{type(error).__name__}. See the run's log."
-    )
+    message = str(error) if isinstance(error, ForecastingError) else f"{type(error).__name__}. See the run's log."
     announce(pipeline, "refusal" if isinstance(error, DataRefused) else "failure", message)

@@ -4,12 +4,11 @@ import logging
 import time
 from datetime import UTC, datetime
 
-import numpy as np
-
 from forecasting.data.panel import Panel
 from forecasting.data.panel_file import load_panel, save_panel
-from forecasting.errors import ForecastingError
-from forecasting.evaluation.plan import Plan, Recipe, make_plan
+from forecasting.evaluation.plan import BASELINE, Plan, Recipe, make_plan, same_model
+from forecasting.evaluation.sample import draw_sample
+from forecasting.models.contract import Candidate
 from forecasting.records import Record, Stored, digest
 from forecasting.services.archive import reading_folder, writing_folder
 from forecasting.services.registry import Registry
@@ -20,10 +19,8 @@ from forecasting.steps.standing import current_champion, read_standing
 from forecasting.steps.task import changed_keys, task_of
 from forecasting.steps.validate import load_shard
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
-SAMPLE_CELLS = 4_000_000
-_LEAST_SERIES = 50
 _BACKTEST_SHARE = 0.6
 """Of `time_limit`; the rest is for the final fit and the forecast."""
 
@@ -57,16 +54,7 @@ class Attempt(Record):
 
 
 def _draw_sample(run: Run, dataset: Dataset) -> Panel:
-    """Series spread evenly over the sorted ids, so that the sample does not depend on the shards."""
-    parts, first = [], 0
-    for shard in range(dataset.shards):
-        panel = load_shard(run, dataset, shard)
-        cells = panel.length * (1 + len(panel.future) + len(panel.past))
-        count = min(dataset.series, max(_LEAST_SERIES, SAMPLE_CELLS // cells))
-        chosen = np.arange(count) * dataset.series // count - first
-        parts.append(panel.select(chosen[(chosen >= 0) & (chosen < panel.series)]))
-        first += panel.series
-    return Panel.concat(parts)
+    return draw_sample((load_shard(run, dataset, shard) for shard in range(dataset.shards)), dataset.series)
 
 
 def load_sample(run: Run, contest: Contest) -> Panel:
@@ -95,7 +83,7 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
     contest = contest or Contest(
         id=name,
         dataset=dataset,
-        plan=make_plan(sample, run.pipeline, recipe),
+        plan=make_plan(sample, run.pipeline, recipe, dataset.series),
         frequency=sample.frequency,
         champion=recipe,
         against=against,
@@ -111,47 +99,37 @@ def read_attempt(run: Run, contest: Contest, name: str) -> Attempt | None:
     return read_record(run.store, contest.key(run, f"trials/{name}.json"), Attempt)
 
 
-def _out_of_time(run: Run, contest: Contest, name: str) -> bool:
+def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:
     """Seasonal naive and the champion's members always run: there is no fair decision without them."""
-    candidate = contest.plan.candidates[contest.candidates.index(name)]
-    needed = contest.champion.members if contest.champion else ()
-    if not run.pipeline.time_limit or candidate.family == "seasonal_naive":
-        return False
-    if any(
-        (member.family, member.parameters) == (candidate.family, candidate.parameters) for member in needed
-    ):
+    needed = (BASELINE, *(contest.champion.members if contest.champion else ()))
+    if not run.pipeline.time_limit or any(same_model(candidate, member) for member in needed):
         return False
     return datetime.now(UTC) - run.started > _BACKTEST_SHARE * run.pipeline.time_limit
 
 
 def backtest_candidate(run: Run, contest: Contest, name: str) -> Attempt:
     """Backtest one candidate and store its trial. If the model fails, that is recorded and the others go on."""
-    from forecasting.evaluation.backtest import backtest
+    from forecasting.evaluation.judge import try_backtest
     from forecasting.models.device import resolve_device
 
     trial_key = contest.key(run, f"trials/{name}.zip")
     if (done := read_attempt(run, contest, name)) and run.store.tag(trial_key):
         return done
 
-    if _out_of_time(run, contest, name):
+    candidate = contest.plan.candidates[contest.candidates.index(name)]
+    if _out_of_time(run, contest, candidate):
         attempt = Attempt(problem="Skipped: the time limit was near.")
+        log.warning("Leaving out %s: the time limit is near", name)
     else:
         device, panel = resolve_device(run.pipeline.device), load_sample(run, contest)
-        candidate = contest.plan.candidates[contest.candidates.index(name)]
         began = time.perf_counter()
-        try:
-            trial = backtest(candidate, panel, run.pipeline, contest.plan, device)
-        except Exception as error:
-            logger.debug("%s failed", name, exc_info=True)
-            kind = "" if isinstance(error, ForecastingError) else f"{type(error).__name__}: "
-            attempt = Attempt(device=device, problem=f"Failed: {kind}{error}")
+        trial = try_backtest(candidate, panel, run.pipeline, contest.plan, device)
+        if isinstance(trial, str):
+            attempt = Attempt(device=device, problem=trial)
         else:
             attempt = Attempt(seconds=time.perf_counter() - began, device=device)
+            log.info("Backtested %s in %.1f s on %s", name, attempt.seconds, device)
             with writing_folder(run.store, trial_key) as folder:
                 trial.save(folder)
     run.store.write(contest.key(run, f"trials/{name}.json"), encode(attempt))
-    if attempt.problem:
-        logger.warning("%s: %s", name, attempt.problem)
-    else:
-        logger.info("Backtested %s in %.1f s on %s", name, attempt.seconds, attempt.device)
     return attempt

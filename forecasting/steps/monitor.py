@@ -20,7 +20,7 @@ from forecasting.steps.predict import Serving
 from forecasting.steps.publish import joined
 from forecasting.steps.run import Run, stamp, unstamp
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _NEWEST = 16
 _EARLIER = 16
@@ -34,9 +34,7 @@ def _keep_for_scoring(run: Run, serving: Serving, origin: datetime) -> None:
 
 def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[datetime, pd.DataFrame]:
     """Watched rows by origin, oldest first."""
-    keys = {
-        unstamp(PurePosixPath(entry.key).stem): entry.key for entry in run.store.entries(run.key("watched"))
-    }
+    keys = {unstamp(PurePosixPath(entry.key).stem): entry.key for entry in run.store.entries(run.key("watched"))}
     origins = [moment for moment in keys if since <= moment < origin]
     older, newest = origins[:-_NEWEST], origins[-_NEWEST:]
     spread = np.unique(np.linspace(0, len(older) - 1, min(len(older), _EARLIER)).astype(int))
@@ -45,7 +43,7 @@ def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[date
         try:
             forecasts[moment] = read_table(run.store, keys[moment]).to_pandas()
         except Unavailable as error:
-            logger.warning("One earlier forecast is not scored: %s", error)
+            log.warning("One earlier forecast is not scored: %s", error)
     return forecasts
 
 
@@ -53,9 +51,7 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     """The live accuracy, or None in a backfill and while no truth has arrived."""
     if not run.live:
         return None
-    origin = (
-        manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
-    )
+    origin = manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
     _keep_for_scoring(run, serving, origin)
     actuals = joined(run, serving, "actuals")
     forecasts = _earlier_forecasts(run, actuals["time"].min(), origin)
@@ -77,11 +73,9 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     )
     run.store.write(run.key(f"accuracy/{stamp(run.as_of)}.json"), encode(accuracy))
     run.store.write(run.key("state/accuracy.json"), encode(accuracy))
-    Registry(run.pipeline.name).log_run(
-        "live accuracy", metrics=accuracy.overall.model_dump(), moment=run.as_of
-    )
+    Registry(run.pipeline.name).log_run("live accuracy", metrics=accuracy.overall.model_dump(), moment=run.as_of)
     if accuracy.calls_for_retrain:
         news = f"Live error has stayed at {ratio:.1f} times what the backtest promised. A retrain is due."
-        logger.warning("%s", news)
+        log.warning("%s", news)
         announce(run.pipeline, "decay", news)
     return accuracy

@@ -8,7 +8,7 @@ from forecasting.services.published import Manifest, read_latest
 from forecasting.services.store import Store, read_record
 from forecasting.steps.run import INDEX, working_key
 from forecasting.steps.standing import Event, Standing, read_standing
-from forecasting.steps.validate import Validation
+from forecasting.steps.verdict import Validation
 
 
 class Accuracy(Stored):

@@ -25,7 +25,7 @@ from forecasting.steps.validate import load_shard
 if TYPE_CHECKING:
     from forecasting.evaluation.fitted import FittedModel
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Serving(Record):
@@ -59,9 +59,7 @@ def _usable_version(run: Run, dataset: Dataset) -> Version | None:
         return None
     if champion.provenance.as_of > run.as_of:
         versions = (registry.version(number) for number in reversed(standing.lineage))
-        return next(
-            (v for v in versions if v and v.provenance.as_of <= run.as_of and not changed_keys(v, task)), None
-        )
+        return next((v for v in versions if v and v.provenance.as_of <= run.as_of and not changed_keys(v, task)), None)
     changed = changed_keys(champion, task)
     if changed and run.live and (standing.pinned or run.pipeline.approval):
         cure = "--release" if standing.pinned else "--approve"
@@ -75,16 +73,12 @@ def _usable_version(run: Run, dataset: Dataset) -> Version | None:
 def choose_model(run: Run, dataset: Dataset, track: Track = untracked) -> Serving:
     """The version that serves this run. Where there is none, one is trained first."""
     if version := _usable_version(run, dataset):
-        return Serving(
-            as_of=run.as_of, dataset=dataset, training=version.provenance.training, version=version
-        )
-    logger.info("No model fits this run yet, so one is trained first")
+        return Serving(as_of=run.as_of, dataset=dataset, training=version.provenance.training, version=version)
+    log.info("No model fits this run yet, so one is trained first")
     # A champion that has seen later data must stay out of the contest, and keep its place.
     champion = Registry(run.pipeline.name).champion()
     past = champion is not None and champion.provenance.as_of > run.as_of
-    training, version, event = retrain(
-        run.model_copy(update={"backfill": True}) if past else run, dataset, track
-    )
+    training, version, event = retrain(run.model_copy(update={"backfill": True}) if past else run, dataset, track)
     return Serving(as_of=run.as_of, dataset=dataset, training=training.id, version=version, event=event)
 
 
@@ -102,10 +96,7 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
     from forecasting.evaluation.live import watch
     from forecasting.models.device import resolve_device
 
-    keys = {
-        part: serving.key(run, f"{part}/{shard}.parquet")
-        for part in ("watched", "actuals", "rows", "summary")
-    }
+    keys = {part: serving.key(run, f"{part}/{shard}.parquet") for part in ("watched", "actuals", "rows", "summary")}
     if not serving.replayed and all(run.store.tag(key) for key in keys.values()):
         return
     model = _load(run, serving, resolve_device(run.pipeline.device))

@@ -17,7 +17,7 @@ from forecasting.steps.standing import Event, Outcome, Standing, commit, current
 from forecasting.steps.task import changed_keys, task_of
 from forecasting.steps.train import Training, model_key, proof
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-2
 """Of a series' largest forecast value: room for the arithmetic of another device."""
@@ -48,9 +48,7 @@ def _verify(run: Run, contest: Contest, registry: Registry, version: Version) ->
         )
 
 
-def _obstacle(
-    run: Run, contest: Contest, training: Training, standing: Standing, champion: Version | None
-) -> str:
+def _obstacle(run: Run, contest: Contest, training: Training, standing: Standing, champion: Version | None) -> str:
     """Why the training's version may not take the alias; empty if it may."""
     if standing.pinned and not run.release:
         return f"Version {standing.champion} is pinned by a rollback. Release it with `retrain --release`."
@@ -75,9 +73,7 @@ def awaits_approval(run: Run, contest: Contest, training: Training) -> bool:
     return champion is not None and not _obstacle(run, contest, training, standing, champion)
 
 
-def promote(
-    run: Run, contest: Contest, training: Training, version: Version, approved: bool = False
-) -> Event:
+def promote(run: Run, contest: Contest, training: Training, version: Version, approved: bool = False) -> Event:
     """Give `version` the alias unless something speaks against it, and record the decision either way."""
     registry = Registry(run.pipeline.name)
     _verify(run, contest, registry, version)
@@ -97,14 +93,12 @@ def promote(
         if champion and (changed := changed_keys(champion, version.provenance.task)):
             why = f"Version {champion.number} was trained for another {', '.join(changed)}. {reason}"
             return _event(registry, version, "promoted", why)
-        return _event(
-            registry, version, "refreshed" if training.recipe == contest.champion else "promoted", reason
-        )
+        return _event(registry, version, "refreshed" if training.recipe == contest.champion else "promoted", reason)
 
     event = commit(run.store, registry, decide)
     registry.describe(version.number, event.sentence)
     registry.log_run(training.id, note=event.sentence)
-    logger.info("%s", event.sentence)
+    log.info("%s", event.sentence)
     if event.outcome == "promoted":
         announce(run.pipeline, "promotion", event.sentence)
     return event
@@ -113,14 +107,10 @@ def promote(
 def _rollback_target(run: Run, standing: Standing, registry: Registry) -> int:
     champion, latest = current_champion(standing, registry), read_latest(run.store, run.pipeline.name)
     if champion and standing.pinned and latest and (latest.model.version or 0) > champion.number:
-        return (
-            champion.number
-        )  # The last rollback's forecast never went out: finish it, and go back no further.
+        return champion.number  # The last rollback's forecast never went out: finish it, and go back no further.
     earlier = [number for number in standing.lineage if champion and number < champion.number]
     if not earlier:
-        raise UsageError(
-            f"'{run.pipeline.name}' has no earlier champion. Name a version with --to, or retrain."
-        )
+        raise UsageError(f"'{run.pipeline.name}' has no earlier champion. Name a version with --to, or retrain.")
     return earlier[-1]
 
 
@@ -141,12 +131,10 @@ def roll_back(run: Run, to: int | None = None) -> Event:
         load_version(registry, version, "cpu")
         if standing.pinned and standing.champion == number:
             return next(event for event in reversed(standing.events) if event.crowned)
-        return _event(
-            registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`."
-        )
+        return _event(registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`.")
 
     event = commit(run.store, registry, decide)
     registry.describe(event.version, event.sentence)
-    logger.info("%s", event.sentence)
+    log.info("%s", event.sentence)
     announce(run.pipeline, "rollback", event.sentence)
     return event

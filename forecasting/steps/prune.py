@@ -11,7 +11,7 @@ from forecasting.steps.publish import Request
 from forecasting.steps.run import working_key
 from forecasting.steps.standing import read_standing
 from forecasting.steps.train import Training
-from forecasting.steps.validate import Validation
+from forecasting.steps.verdict import Validation
 
 _PRUNED = ("objects", "snapshots", "datasets", "work", "requests")
 _KEPT_CHAMPIONS = 2
@@ -50,16 +50,12 @@ def _needed(store: Store, name: str, kept: set[str]) -> set[str]:
     standing = read_standing(store, name)
     trainings = {event.version: event.training for event in standing.events}
     for number in standing.lineage[-_KEPT_CHAMPIONS:]:
-        if training := read_record(
-            store, working_key(name, f"trainings/{trainings[number]}/training.json"), Training
-        ):
+        if training := read_record(store, working_key(name, f"trainings/{trainings[number]}/training.json"), Training):
             snapshots.add(training.snapshot)
             datasets.add(training.dataset)
 
     # A rollback may reach a version whose snapshot an earlier pruning took.
-    stored = (
-        snapshot for snapshot in snapshots if store.tag(working_key(name, f"snapshots/{snapshot}.json"))
-    )
+    stored = (snapshot for snapshot in snapshots if store.tag(working_key(name, f"snapshots/{snapshot}.json")))
     needed.update(key for snapshot in stored for key in snapshot_keys(store, name, snapshot))
     return needed | {working_key(name, f"datasets/{dataset}") for dataset in datasets}
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forecasting.errors import DataRefused, ForecastingError
-from forecasting.evaluation.card import Card
+from forecasting.evaluation.card import Card, without_addresses
 from forecasting.records import Record, Stored
 from forecasting.services.archive import read_table
 from forecasting.services.published import (
@@ -30,7 +30,7 @@ from forecasting.steps.checked import checksum
 from forecasting.steps.predict import Serving
 from forecasting.steps.run import Run, stamp
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _ROW_GROUP = 50_000
 """Small enough for a reader to fetch one series quickly."""
@@ -115,7 +115,8 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
 
     card = read_record(store, serving.key(run, "card.json"), Card)
     assert card, "Every shard stores it before its rows."
-    store.write(run.key(f"requests/{run_id}.json"), encode(Request(run=run, serving=serving)))
+    request = Request(run=run.model_copy(update={"pipeline": without_addresses(run.pipeline)}), serving=serving)
+    store.write(run.key(f"requests/{run_id}.json"), encode(request))
     key, path = f"history/as_of={stamp(run.as_of)}/revision-{revision}.parquet", scratch / "forecast.parquet"
     sha256 = assemble(run, serving, revision, path)
     if not store.swap(published_key(name, key), path, None):
@@ -190,5 +191,5 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
     if not run.backfill:
         commit_latest(run.store, manifest, run.pipeline.csv)
     address = run.store.address(published_key(manifest.pipeline, manifest.files[0].key))
-    logger.info("Published %s rows to %s", f"{manifest.rows:,}", address)
+    log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
     return manifest

@@ -18,7 +18,7 @@ from forecasting.steps.train import Training, model_key
 if TYPE_CHECKING:
     from forecasting.evaluation.fitted import FittedModel
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def _log_runs(registry: Registry, run: Run, contest: Contest, training: Training) -> str:
@@ -42,9 +42,7 @@ def _log_runs(registry: Registry, run: Run, contest: Contest, training: Training
     for name in dict.fromkeys([*board.scores, *candidates]):
         attempt = board.attempts.get(name, Attempt(device=training.device))
         candidate = candidates.get(name)
-        settings = (
-            {"family": candidate.family, **candidate.parameters} if candidate else {"family": "ensemble"}
-        )
+        settings = {"family": candidate.family, **candidate.parameters} if candidate else {"family": "ensemble"}
         registry.log_run(
             name,
             parent=parent,
@@ -72,7 +70,7 @@ def register(run: Run, contest: Contest, training: Training) -> Version:
     with reading_folder(run.store, model_key(run, training.id)) as folder:
         save_pyfunc(folder / MODEL_FOLDER, run.pipeline, folder / "pyfunc")
         version = registry.register(mlflow_run, folder / "pyfunc", provenance)
-    logger.info("Registered version %d", version.number)
+    log.info("Registered version %d", version.number)
     return version
 
 

@@ -16,9 +16,7 @@ from forecasting.steps.validate import clean_shard
 
 def replay(manifest: Manifest, track: Track = untracked) -> None:
     """Raise unless the forecast comes out the same to the bit. The source is not read, and nothing is published."""
-    request = read_record(
-        open_store(), working_key(manifest.pipeline, f"requests/{manifest.run}.json"), Request
-    )
+    request = read_record(open_store(), working_key(manifest.pipeline, f"requests/{manifest.run}.json"), Request)
     if request is None:
         raise ForecastingError(
             f"The inputs of run {manifest.run} are not in this store. They were pruned, or FORECASTING_STORE is wrong."

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from forecasting.records import Record, Stored
-from forecasting.services.registry import Registry, Version
 from forecasting.services.store import Store, encode, read_record
 from forecasting.steps.run import working_key
+
+if TYPE_CHECKING:
+    from forecasting.services.registry import Registry, Version
 
 Outcome = Literal["promoted", "refreshed", "kept", "rolled_back"]
 
@@ -71,7 +73,7 @@ def forget_versions(store: Store, name: str) -> None:
     store.write(_key(name), encode(Standing(events=read_standing(store, name).events)))
 
 
-def commit(store: Store, registry: Registry, decide: Callable[[Standing], Event]) -> Event:
+def commit(store: Store, registry: "Registry", decide: Callable[[Standing], Event]) -> Event:
     """Record what `decide` makes of the standing, and move the alias to match.
 
     If the standing changes meanwhile, `decide` is asked again. It may return an event that is
@@ -85,15 +87,13 @@ def commit(store: Store, registry: Registry, decide: Callable[[Standing], Event]
             break
     applied = None
     # A racing change may have set its alias before we set ours, so look again after each write.
-    while (
-        event.crowned and (standing := read_standing(store, registry.name)) != applied and standing.champion
-    ):
+    while event.crowned and (standing := read_standing(store, registry.name)) != applied and standing.champion:
         registry.crown(standing.champion, standing.pinned)
         applied = standing
     return event
 
 
-def current_champion(standing: Standing, registry: Registry) -> Version | None:
+def current_champion(standing: Standing, registry: "Registry") -> "Version | None":
     """The version with the alias. A pin holds even if the alias was moved, or never reached it."""
     champion = registry.champion()
     if standing.pinned and standing.champion and (champion is None or champion.number != standing.champion):

@@ -26,13 +26,9 @@ def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> 
         moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
         moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(pipeline.timezone or "UTC")).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise UsageError(
-            f"Cannot read as-of '{given}'. Write it as 2026-09-01 or 2026-09-01T05:00Z."
-        ) from None
+        raise UsageError(f"Cannot read as-of '{given}'. Write it as 2026-09-01 or 2026-09-01T05:00Z.") from None
     if moment > now:
-        raise UsageError(
-            f"as-of {moment:%Y-%m-%d %H:%M:%S} UTC is in the future. Give an earlier one, or none."
-        )
+        raise UsageError(f"as-of {moment:%Y-%m-%d %H:%M:%S} UTC is in the future. Give an earlier one, or none.")
     return moment.replace(microsecond=0)
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from forecasting.data.panel import Panel
-from forecasting.errors import ForecastingError
 from forecasting.evaluation.plan import Recipe
 from forecasting.evaluation.promotion import Decision
 from forecasting.records import Record, Stored
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
     from forecasting.evaluation.fitted import FittedModel
     from forecasting.evaluation.judge import Judgement
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _PROOF_SERIES = 16
 
@@ -61,14 +60,14 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Judgement", Leade
 
     lost = Attempt(problem="Failed: its task did not finish.")
     attempts = {name: read_attempt(run, contest, name) or lost for name in contest.candidates}
-    trials = []
-    for name, attempt in attempts.items():
-        if not attempt.problem:
-            with reading_folder(run.store, contest.key(run, f"trials/{name}.zip")) as folder:
-                trials.append(Trial.load(folder))
-    if not trials:
-        raise ForecastingError(f"No candidate could be backtested. {next(iter(attempts.values())).problem}")
-    judgement = judge(trials, panel, run.pipeline, contest.plan, contest.champion)
+
+    def outcome(name: str) -> Trial | str:
+        if problem := attempts[name].problem:
+            return problem
+        with reading_folder(run.store, contest.key(run, f"trials/{name}.zip")) as folder:
+            return Trial.load(folder)
+
+    judgement = judge([outcome(name) for name in attempts], panel, run.pipeline, contest.plan, contest.champion)
     skipped = {name: Attempt(problem=f"Skipped: {reason}") for name, reason in contest.plan.skipped.items()}
     return judgement, Leaderboard(
         metric=run.pipeline.metric,
@@ -119,5 +118,5 @@ def train(run: Run, contest: Contest) -> Training:
         device=device,
     )
     run.store.write(key, encode(training))
-    logger.info("Fitted %s on all the data", training.recipe.name)
+    log.info("Fitted %s on all the data", training.recipe.name)
     return training

@@ -1,0 +1,82 @@
+"""Backtest, fit and predict on a DataFrame, with no services. The steps run the same code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from forecasting.data.frame import panel_from_frame
+from forecasting.data.panel import Panel
+from forecasting.evaluation.fitted import FittedModel
+from forecasting.evaluation.judge import Judgement, judge, try_backtest
+from forecasting.evaluation.plan import make_plan
+from forecasting.evaluation.sample import draw_sample
+from forecasting.models.device import resolve_device
+from forecasting.pipeline import Pipeline, parse_pipeline
+from forecasting.report.plot import Chart, plot
+
+Names = str | Sequence[str]
+
+
+def _table(scores: dict[str, dict[str, float | None]]) -> pd.DataFrame:
+    return pd.DataFrame.from_dict(scores, orient="index").rename_axis("model")
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """The winner of a backtest, fitted on all the data."""
+
+    fitted: FittedModel
+
+    def __repr__(self) -> str:
+        return f"<forecasting.Model: {self.name}, {self.fitted.card.pipeline.horizon} steps>"
+
+    @property
+    def name(self) -> str:
+        return self.fitted.card.name
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        """Each candidate's backtest scores, best first."""
+        return _table(self.fitted.card.backtest)
+
+    def predict(self, history: pd.DataFrame) -> pd.DataFrame:
+        """The forecast that follows `history`, with the published columns but `revision`."""
+        return self.fitted.predict(history)
+
+    def plot(self, history: pd.DataFrame, series: str | Sequence[str] | None = None) -> Chart:
+        """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
+        return plot(history, self.predict(history), self.fitted.card.pipeline, series)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model into a new folder."""
+        self.fitted.save(Path(folder))
+
+    @classmethod
+    def load(cls, folder: str | Path, device: str = "auto") -> Self:
+        return cls(FittedModel.load(Path(folder), resolve_device(device)))
+
+
+def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Judgement, Panel, Pipeline, str]:
+    pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
+    whole, device = panel_from_frame(data, pipeline), resolve_device(pipeline.device)
+    panel = draw_sample([whole], whole.series)
+    plan = make_plan(panel, pipeline, series=whole.series)
+    outcomes = [try_backtest(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
+    return judge(outcomes, panel, pipeline, plan), panel, pipeline, device
+
+
+def backtest(
+    data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any
+) -> pd.DataFrame:
+    """Each candidate's scores, best first. `keys` are any further keys of the pipeline file."""
+    return _table(_contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon})[0].scores)
+
+
+def fit(data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any) -> Model:
+    """Backtest the candidates and fit the best. `keys` are any further keys of the pipeline file."""
+    return Model(
+        FittedModel.fit(*_contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon}))
+    )

@@ -1,0 +1,46 @@
+"""Write a first pipeline file from a look at the data."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from forecasting.data.propose import propose
+from forecasting.data.split import RawFile
+from forecasting.errors import UsageError
+from forecasting.pipeline import parse_pipeline
+from forecasting.sections import Source
+from forecasting.services.sources import list_items
+
+
+def _default_path(data: str) -> Path:
+    """Named after the last part of the address that is not a pattern."""
+    parts = [part for part in PurePosixPath(data.partition("?")[0]).parts if not re.search(r"[*\[]", part)]
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", parts[-1].partition(".")[0] if parts else "").strip("_")
+    return Path(f"{stem or 'pipeline'}.yaml")
+
+
+def write_pipeline_file(data: str, path: Path | None = None) -> Path:
+    """Propose roles, frequency and horizon for `data`, a path or an address. An existing file is never replaced."""
+    path = path or _default_path(data)
+    if path.exists():
+        raise UsageError(f"{path} exists already. Name another file with --output.")
+    item = max(list_items(Source(uri=data), Path.cwd()), key=lambda item: item.name)
+    with TemporaryDirectory() as scratch:
+        item.fetch(Path(scratch, "data"))
+        keys = propose(RawFile(Path(scratch, "data"), item.name))
+
+    # Relative paths in a pipeline file start at its folder.
+    uri = data if "://" in data or data.startswith(("/", "~", "$")) else os.path.relpath(data, path.parent)
+    options = keys.pop("source", None)
+    keys = {"source": options | {"uri": uri} if isinstance(options, dict) else uri} | keys
+    parse_pipeline(keys | {"name": path.stem}, str(path))
+    text = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=False, width=1000)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file with --output.") from None
+    return path

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from forecasting.evaluation.promotion import decide, paired_gain
+
+HORIZON = 12
+
+
+def simulated_losses(rng, series, cutoffs, better, shock=0.05):
+    """Two recipes' losses. They share most of each error; the rest is each one's own, by series, by date and by cell.
+
+    Errors are drawn per date and averaged over each window, so overlapping windows share them.
+    """
+    dates = cutoffs[-1] + HORIZON
+    size = rng.lognormal(0, 0.6, (series, 1))
+    shared = size * rng.gamma(2, 0.5, (series, dates)) * rng.lognormal(0, 0.2, dates)
+
+    def own():
+        suited = rng.normal(0, 0.05, (series, 1))  # To some series more than to others, but no more on the whole.
+        factor = np.exp(suited - np.average(suited, weights=size)) * rng.lognormal(0, shock, dates)
+        errors = shared * factor * rng.lognormal(0, 0.25, (series, dates))
+        return np.stack([errors[:, cutoff : cutoff + HORIZON].mean(axis=1) for cutoff in cutoffs], axis=1)
+
+    return own(), own() * (1 - better)
+
+
+def switches(series, cutoffs, better, **noise):
+    count = 0
+    for seed in range(200):
+        champion, challenger = simulated_losses(np.random.default_rng(seed), series, cutoffs, better, **noise)
+        losses = dict(sorted({"old": champion, "new": challenger}.items(), key=lambda item: item[1].mean()))
+        count += decide(losses, "old", cutoffs, HORIZON, margin=0.01).winner == "new"
+    return count / 200
+
+
+APART, OVERLAPPING = (0, 12, 24, 36, 48), (0, 3, 6, 9)
+
+
+@pytest.mark.parametrize("cutoffs", [APART, OVERLAPPING])
+@pytest.mark.parametrize(("series", "shock"), [(1, 0.05), (5, 0.05), (200, 0.05), (200, 0.4)])
+def test_equally_good_recipes_rarely_switch(series, shock, cutoffs):
+    assert switches(series, cutoffs, better=0, shock=shock) <= 0.05
+
+
+def test_a_challenger_five_percent_better_over_200_series_wins():
+    assert switches(200, APART, better=0.05) >= 0.9
+
+
+def test_a_far_better_challenger_wins_on_one_series():
+    assert switches(1, APART, better=0.4) >= 0.9
+
+
+def test_a_sure_gain_within_the_margin_does_not_switch():
+    champion = np.random.default_rng(0).gamma(2, size=(50, 5))
+    decision = decide({"new": champion * 0.995, "old": champion}, "old", APART, HORIZON, margin=0.01)
+    assert decision.winner == "old"
+    assert decision.gain.at_least == pytest.approx(0.005)
+
+
+def test_one_series_in_one_window_is_no_evidence():
+    decision = decide({"new": np.array([[1.0]]), "old": np.array([[9.0]])}, "old", (0,), HORIZON, margin=0.01)
+    assert decision.winner == "old"
+    assert "too little data" in decision.reason
+
+
+def test_only_cells_that_both_score_are_compared():
+    champion, challenger = np.array([[2.0, 100.0], [2.0, 2.0]]), np.array([[1.0, np.nan], [1.0, 1.0]])
+    assert paired_gain(champion, challenger, (0, 12), HORIZON).share == 0.5
