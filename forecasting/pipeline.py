@@ -1,16 +1,29 @@
 """The pipeline file as a frozen type. Cheap to import: DAG files load it on every parse."""
 
+import json
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import yaml
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from forecasting.errors import UsageError, suggest
-from forecasting.sections import Backtest, Bounds, Columns, Mask, Notify, Schedule, Section, SourceOrUri
+from forecasting.plain_yaml import read_yaml
+from forecasting.sections import (
+    Backtest,
+    Bounds,
+    Column,
+    Columns,
+    Mask,
+    Notify,
+    Schedule,
+    Section,
+    SourceOrUri,
+    Texts,
+    listed,
+)
 
 Family = Literal[
     "seasonal_naive", "linear", "random_forest", "xgboost", "lstm", "gru",
@@ -21,12 +34,38 @@ Metric = Literal["sql", "wql", "mase", "mae", "rmse", "smape", "mape"]
 
 MAX_HORIZON = 10_000
 OUTPUT_COLUMNS = ("step", "mean", "model", "status", "origin", "revision", "as_of")
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+HOLIDAYS = "public_holidays"
+"""The name of the future covariate that `holidays` makes."""
+FREQUENCY = re.compile(r"([1-9]\d{0,5})?(B(?=[MQY]))?(ms|s|min|h|D|B|W|[MQY])((?<=[MQY])[SE])?(?:-([A-Z]{3}))?")
+"""A pandas alias: a count, B for months that avoid weekends, the unit, S or E for start or end, and an anchor."""
+WEEKDAYS = ("THU", "FRI", "SAT", "SUN", "MON", "TUE", "WED")
+"""From 1970-01-01 on."""
+MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+
+_OLDER_ALIASES = {
+    "H": "h", "T": "min", "S": "s", "d": "D", "w": "W", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS",
+    "hourly": "h", "daily": "D", "weekly": "W", "monthly": "MS", "quarterly": "QS", "yearly": "YS",
+}  # fmt: skip
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_HOLDING_TEXT = (
+    "id", "time", "target", "static", "future", "past", "available_at", "missing_values", "holidays",
+    "column", "equals", "sheet", "records",
+)  # fmt: skip
+
+
+_PATTERNS = {
+    "name": "a pipeline is named after its file, with letters, digits, _ and - only. Rename the file.",
+    "webhook": "give the name of the environment variable that holds the address, not the address.",
+}
 
 
 def _duration(value: object) -> object:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|m|h|d|w)", str(value).lower())
-    return float(match[1]) * _SECONDS[match[2]] if match else value
+    units = "s|sec|second|m|min|minute|h|hour|d|day|w|week"
+    if match := re.fullmatch(rf"(\d+(?:\.\d+)?) ?({units})s?(?<!\dms)", str(value).lower()):
+        return float(match[1]) * _SECONDS[match[2][0]]
+    if isinstance(value, str) and not value.startswith("P"):
+        raise ValueError(f"'{value}' is not a length of time. Write it as 90s, 30min, 6h, 2d or 1w.")
+    return value
 
 
 def _models(value: object) -> object:
@@ -41,10 +80,10 @@ def _models(value: object) -> object:
     return value
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration, json_schema_input_type=str | float)]
+Duration = Annotated[timedelta, Field(gt=timedelta()), BeforeValidator(_duration, json_schema_input_type=str | float)]
 Models = Annotated[
     dict[str, dict[str, Any]],
-    BeforeValidator(_models, json_schema_input_type=list[str | dict[str, Any]] | dict[str, Any]),
+    BeforeValidator(_models, json_schema_input_type=Family | list[Family | dict[str, Any]] | dict[str, Any]),
 ]
 
 
@@ -61,8 +100,10 @@ class Pipeline(Section):
     """The columns that name a series; none for a single series."""
     time: Annotated[Columns, Field(min_length=1)]
     """The time column, or the columns that hold its parts: year, then month and day, or week."""
-    target: str
+    target: Column
+    """The column to forecast. With `aggregate: count` it may be left out, or name a new column."""
     horizon: Annotated[int, Field(ge=1, le=MAX_HORIZON, strict=True)]
+    """How many periods to forecast."""
 
     frequency: str | None = None
     """A pandas alias; inferred when the data leaves no doubt."""
@@ -77,16 +118,19 @@ class Pipeline(Section):
     """A country code, with a subdivision if wanted: FR, or US-NY."""
 
     layout: Literal["long", "dates_in_columns", "series_in_columns"] | None = None
+    """A row for each value, a column for each date, or a column for each series. Told from the header by default."""
     join: tuple[SourceOrUri, ...] = ()
     """Further sources of covariates, joined on the columns that they share with the first."""
     label: Literal["start", "end"] | None = None
     """Whether a date starts or ends its period."""
-    available_at: str | None = None
+    available_at: Column | None = None
     """The column that says when a row became known."""
-    missing_values: Columns = ()
+    missing_values: Texts = ()
+    """Numbers or words that stand for no value."""
     aggregate: Literal["sum", "mean", "last", "max", "min", "count"] | None = None
     """How to combine several rows in one period."""
     fill: Literal["missing", "zero", "forward", "interpolate"] | None = None
+    """What a gap in the target becomes: by default zero where rows are summed or counted, else missing."""
     bounds: Bounds = Bounds()
     mask: Mask | None = None
     outliers: bool = False
@@ -121,10 +165,57 @@ class Pipeline(Section):
     csv: bool = False
     """Publish a CSV copy beside the newest Parquet file."""
 
-    @field_validator("join", "season", mode="before")
+    @model_validator(mode="before")
+    @classmethod
+    def _counts_need_no_target(cls, keys: Any) -> Any:
+        return {"target": "count"} | keys if isinstance(keys, dict) and keys.get("aggregate") == "count" else keys
+
+    @field_validator("join", mode="before", json_schema_input_type=SourceOrUri | list[SourceOrUri])
     @classmethod
     def _one_or_several(cls, value: object) -> object:
-        return value if value is None or isinstance(value, list | tuple) else (value,)
+        return listed(value)
+
+    @field_validator("season", mode="before", json_schema_input_type=int | list[int] | None)
+    @classmethod
+    def _seasons(cls, value: object) -> object:
+        return None if value is None else listed(value) or None
+
+    @field_validator("mask", mode="before", json_schema_input_type=str | Mask | None)
+    @classmethod
+    def _column_alone(cls, value: object) -> object:
+        return {"column": value} if isinstance(value, str) else value
+
+    @field_validator("frequency")
+    @classmethod
+    def _current_alias(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        count, name, anchor = re.findall(r"(?s)^(\d*) ?([^-]*)(.*)", given)[0]
+        alias = count + _OLDER_ALIASES.get(name, name) + anchor.upper()
+        match = FREQUENCY.fullmatch(alias)
+        if not match or match[5] not in (None, *{"W": WEEKDAYS, "Q": MONTHS, "Y": MONTHS}.get(match[3], ())):
+            raise ValueError(
+                f"unknown frequency '{given}'. Use a pandas alias such as 15min, h, D, B, W-MON, MS, ME, QS or YS."
+            )
+        return alias
+
+    @field_validator("holidays")
+    @classmethod
+    def _known_place(cls, place: str | None) -> str | None:
+        if place is None:
+            return None
+        import holidays
+
+        country, _, subdivision = place.partition("-")
+        country = country.upper()
+        try:
+            known = holidays.country_holidays(country if re.fullmatch("[A-Z]{2,3}", country) else "?").subdivisions
+        except NotImplementedError:
+            raise ValueError(f"unknown country '{country}'. Use an ISO code such as FR, GB or US-NY.") from None
+        parts = {part.upper(): f"{country}-{part}" for part in known} | {"": country}
+        if subdivision.upper() not in parts:
+            raise ValueError(f"unknown subdivision '{place}'. {suggest(place, parts.values())}")
+        return parts[subdivision.upper()]
 
     @field_validator("quantiles")
     @classmethod
@@ -155,6 +246,33 @@ class Pipeline(Section):
         for column in (*self.id, self.time_column):
             if column in (*OUTPUT_COLUMNS, *self.quantile_columns):
                 raise ValueError(f"the column '{column}' clashes with an output column. Rename it in the data.")
+        return self
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        """An id may be static too, and a part of the time may be a covariate."""
+        roles = {
+            "id": self.id,
+            "time": (self.time_column,),
+            "target": (self.target,),
+            "static": [column for column in self.static if column not in self.id],
+            "future": self.future,
+            "past": self.past,
+            "available_at": filter(None, [self.available_at]),
+            "holidays": [HOLIDAYS] if self.holidays else [],
+        }
+        seen: dict[str, str] = {}
+        for role, columns in roles.items():
+            for column in columns:
+                if other := seen.get(column.strip().casefold()):
+                    raise ValueError(f"the column '{column}' is under '{other}' and again under '{role}'. Keep one.")
+                seen[column.strip().casefold()] = role
+        if len(self.time) > 5:
+            raise ValueError("'time' has at most five parts: year, month, day, hour and minute")
+        if self.layout == "series_in_columns" and not self.id:
+            raise ValueError("with series in columns, give 'id' a name for the column that their names go into")
+        if self.layout == "dates_in_columns" and len(self.time) > 1:
+            raise ValueError("with dates in columns, give 'time' one name, for the column that they go into")
         return self
 
     @property
@@ -193,6 +311,13 @@ def parse_pipeline(keys: dict[str, Any], where: str) -> Pipeline:
         for fault in error.errors():
             key = ".".join(map(str, fault["loc"]))
             text = fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "model_type":
+                text = "give keys and values, as in {key: value}"
+            elif fault["type"] == "literal_error" and isinstance(fault["input"], str):
+                choices = re.findall("'(.*?)'", fault["ctx"]["expected"])
+                text = f"unknown value '{fault['input']}'. {suggest(fault['input'], choices)}"
+            elif fault["type"] == "string_pattern_mismatch":
+                text = _PATTERNS[str(fault["loc"][-1])]
             faults.append(f"add the key '{key}'" if fault["type"] == "missing" else f"{key}: {text}".lstrip(": "))
         raise UsageError(f"{where}: {'; '.join(faults)}") from None
 
@@ -200,14 +325,27 @@ def parse_pipeline(keys: dict[str, Any], where: str) -> Pipeline:
 def load_pipeline(path: Path) -> Pipeline:
     """Read one pipeline file."""
     try:
-        keys = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+        keys = read_yaml(path.read_bytes(), _HOLDING_TEXT)
     except OSError as error:
         raise UsageError(f"Cannot read the pipeline file {path}: {error.strerror}. Check the path.") from None
-    except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(keys, dict):
         raise UsageError(f"{path} must hold keys: source, time, target and horizon at least.")
+    if given := keys.keys() & {"name", "folder"}:
+        raise UsageError(f"{path}: unknown key '{min(given)}'. The file's own name and place give it: remove the key.")
     return parse_pipeline(keys | {"name": path.stem, "folder": str(path.resolve().parent)}, str(path))
+
+
+def file_schema() -> str:
+    """The JSON Schema of a pipeline file, for editors."""
+    schema = Pipeline.model_json_schema()
+    for key in ("name", "folder"):
+        del schema["properties"][key]
+    schema["required"] = [key for key in schema["required"] if key not in ("name", "target")]
+    counts = {"properties": {"aggregate": {"const": "count"}}, "required": ["aggregate"]}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "if": counts, "else": {"required": ["target"]}}
+    return json.dumps(head | schema, indent=1) + "\n"
 
 
 def pipeline_files(folder: Path) -> list[Path]:

@@ -1,26 +1,60 @@
 """The nested mappings of a pipeline file."""
 
+import codecs
+import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from forecasting.errors import suggest
 from forecasting.records import Record
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> Sequence[object]:
     if value is None:
         return ()
     return value if isinstance(value, list | tuple) else (value,)
 
 
-Columns = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+def _cron(text: str) -> str:
+    from croniter import croniter
+
+    try:
+        croniter(text).get_next()
+    except (ValueError, LookupError):
+        raise ValueError(f"'{text}' is not a cron schedule that ever fires. Write it as \"0 5 * * *\".") from None
+    return text
+
+
+Column = Annotated[str, Field(min_length=1)]
+Columns = Annotated[
+    tuple[Column, ...], BeforeValidator(listed, json_schema_input_type=str | int | list[str | int] | None)
+]
+Texts = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=str | float | list[str | float])]
+Cron = Annotated[str, AfterValidator(_cron)]
+
+_SECRET_NAME = (
+    r"(?i)(?:.*[^a-z])?(?:(?:api|access|auth|app|client|service)?(?:key|token|secret)"
+    r"|pass(?:word|wd)?|pwd|sig(?:nature)?|auth(?:orization)?|cookie|appid)"
+)
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+def _is_written_out(value: str) -> bool:
+    return bool(value) and not re.search(r"\$\{\w+\}", value)
 
 
 class Section(Record):
     """A mapping that refuses unknown keys, and offers the nearest valid one."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -44,9 +78,10 @@ class Source(Section):
     """HTTP headers. Values may hold ${VARIABLE}."""
     accumulate: bool = False
     """Keep every answer of a polled address, and read them all."""
-    poll: str | None = None
+    poll: Cron | None = None
     """A cron schedule on which to poll between runs. Implies `accumulate`."""
     format: Literal["csv", "parquet", "json", "jsonl", "excel"] | None = None
+    """Told from the bytes by default, as are the options below."""
     records: str | None = None
     """The dotted path to the list of rows in a JSON document."""
     sheet: str | None = None
@@ -55,6 +90,51 @@ class Source(Section):
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
     """A strftime pattern, such as %d/%m/%Y."""
+
+    @field_validator("uri")
+    @classmethod
+    def _no_secret_in_address(cls, uri: str | None) -> str | None:
+        scheme, _, rest = (uri or "").partition("://")
+        passwords = re.findall(r"^[^/?:@]*:(?!\d+[/?])(.*)@", rest) if scheme != "s3" else []
+        parameters = re.findall(r"[?&;]([^=&;?]+)=([^&;]*)", rest)
+        secrets = (value for name, value in parameters if re.fullmatch(_SECRET_NAME, name))
+        if any(map(_is_written_out, (*passwords, *secrets))):
+            raise ValueError("a password or key is written in the address. Put ${VARIABLE} in its place.")
+        return uri
+
+    @field_validator("headers")
+    @classmethod
+    def _no_secret_in_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if re.fullmatch(_SECRET_NAME, name) and _is_written_out(value):
+                raise ValueError(f"a secret is written in the header '{name}'. Put ${{VARIABLE}} in its place.")
+        return headers
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        separator = separator and _SEPARATORS.get(separator, separator)
+        if separator is not None and (len(separator.encode()) != 1 or separator in "\"'\r\n"):
+            raise ValueError('give one character, such as ";", or one of: tab, comma, semicolon, pipe, space.')
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"unknown encoding '{encoding}'. Use a name such as utf-8 or cp1250.") from None
+        return encoding and codecs.lookup(encoding).name
+
+    @field_validator("date_format")
+    @classmethod
+    def _known_directives(cls, pattern: str | None) -> str | None:
+        directives = re.findall("%(.?)", pattern or "")
+        known = set(directives) <= set("YyGmbBdjUWVaAuwHIMSfpz") and len(set(directives)) == len(directives)
+        if pattern is not None and not (known and set(directives) & set("YyG")):
+            raise ValueError(f'\'{pattern}\' is not a pattern for dates. Write it as "%d/%m/%Y" or "%m/%d/%y %H:%M".')
+        return pattern
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
@@ -74,8 +154,8 @@ SourceOrUri = Annotated[
 class Schedule(Section):
     """Cron schedules, in the pipeline's time zone."""
 
-    forecast: str | None = None
-    retrain: str | None = None
+    forecast: Cron | None = None
+    retrain: Cron | None = None
 
 
 class Bounds(Section):
@@ -84,14 +164,31 @@ class Bounds(Section):
     min: float | None = None
     max: float | None = None
 
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("'min' must be below 'max'")
+        return self
+
 
 class Mask(Section):
     """Observations not to believe: those whose `column` is true, or meets the one condition given."""
 
-    column: str
+    column: Column
     above: float | None = None
     below: float | None = None
-    equals: str | None = None
+    equals: Annotated[
+        str | None,
+        BeforeValidator(
+            lambda value: value if value is None else str(value), json_schema_input_type=str | float | bool | None
+        ),
+    ] = None
+
+    @model_validator(mode="after")
+    def _one_condition(self) -> Self:
+        if [self.above, self.below, self.equals].count(None) < 2:
+            raise ValueError("give only one of 'above', 'below' and 'equals'")
+        return self
 
 
 class Backtest(Section):

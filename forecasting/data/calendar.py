@@ -6,16 +6,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from forecasting.pipeline import MONTHS, WEEKDAYS
 from forecasting.records import Record
 
 SECOND = 10**6
 MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
 NEVER = np.iinfo(np.int64).min
 """Stands for a missing time, as it does in numpy and pandas."""
-WEEKDAYS = ("THU", "FRI", "SAT", "SUN", "MON", "TUE", "WED")
-"""From 1970-01-01 on."""
-MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-
 Unit = Literal["clock", "day", "business_day", "month"]
 _SPANS = {"clock": 1, "day": DAY, "business_day": DAY, "month": 2_629_746 * SECOND}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -62,6 +59,8 @@ class Calendar(Record):
     on_weekdays: bool = False
     """Monthly labels avoid weekends."""
     time_of_day: int = 0
+    shifts: bool = False
+    """The weekday has changed in the data, and may change again."""
 
     @property
     def span(self) -> int:
@@ -77,8 +76,10 @@ class Calendar(Record):
             business, side = "B" * self.on_weekdays, "E" if self.day == 31 else "S"
             anchor = MONTHS[self.phase % 12]
             sizes = {f"{business}Y{side}-{anchor}": 12, f"{business}Q{side}-{anchor}": 3, f"{business}M{side}": 1}
+        elif self.unit == "business_day":
+            sizes = {"B": 1}
         else:
-            sizes = {f"W-{WEEKDAYS[self.phase % 7]}": 7, "D": 1} if self.unit == "day" else {"B": 1}
+            sizes = {"D": 1} if self.shifts else {f"W-{WEEKDAYS[self.phase % 7]}": 7, "D": 1}
         name, size = next((name, size) for name, size in sizes.items() if self.step % size == 0)
         return name if self.step == size else f"{self.step // size}{name}"
 
@@ -115,10 +116,8 @@ class Calendar(Record):
         first = periods * self.step + self.phase
         if self.ends:
             first = first - self.step + (not self._label_follows)
-        if self.unit == "business_day":
-            over = self._wall(first + self.step - 1) + DAY
-        else:
-            over = self._wall(first + self.step)
+        # A Friday is over on Saturday, not when the next business day starts.
+        over = self._wall(first + self.step - 1) + DAY if self.unit == "business_day" else self._wall(first + self.step)
         return to_utc(self._wall(first), self._clock_zone), to_utc(over, self._clock_zone)
 
     @property

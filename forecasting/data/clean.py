@@ -10,12 +10,12 @@ from forecasting.data.cells import ADDITIVE, Conflict, combine, combine_versions
 from forecasting.data.grid import Grid
 from forecasting.data.ledger import Ledger, count_set_aside
 from forecasting.data.panel import TARGET, Panel, earlier_of
-from forecasting.data.public_holidays import HOLIDAYS, holidays_in
+from forecasting.data.public_holidays import holidays_in
 from forecasting.data.series import describe
 from forecasting.data.shards import ID, KEY, STATIC, Rows, columns_of, read_shard
 from forecasting.data.spool import COVARIATE
 from forecasting.errors import DataRefused
-from forecasting.pipeline import Pipeline
+from forecasting.pipeline import HOLIDAYS, Pipeline
 
 
 @dataclass(frozen=True)

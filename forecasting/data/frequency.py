@@ -1,6 +1,5 @@
 """The calendar that a set of times follows. Times are distinct and sorted."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,16 +8,14 @@ from forecasting.data.calendar import (
     DAY,
     HOUR,
     MINUTE,
-    MONTHS,
     SECOND,
-    WEEKDAYS,
     Calendar,
     Unit,
     to_index,
     to_wall,
 )
 from forecasting.errors import DataRefused
-from forecasting.pipeline import Pipeline
+from forecasting.pipeline import FREQUENCY, MONTHS, WEEKDAYS, Pipeline
 
 _STEPS: dict[str, tuple[Unit, int]] = {
     "ms": ("clock", 1000), "s": ("clock", SECOND), "min": ("clock", MINUTE), "h": ("clock", HOUR),
@@ -122,14 +119,17 @@ def _anchored(pipeline: Pipeline, unit: Unit, step: int, times: np.ndarray) -> C
         phases = calendar.units(times) % step
         phase, settled = _commonest(phases)
         # Shifting weeks go on from the latest; a single late report does not move them.
-        if unit == "day" and (settled < _MOST or (len(times) > 3 and (phases[-3:] == phases[-1]).all())):
-            phase = int(phases[-1])
-        found = {"phase": phase, "time_of_day": time_of_day if share >= 0.5 else 0}
+        shifts = unit == "day" and (settled < _MOST or (phases[-3:] != phase).all())
+        found = {
+            "phase": int(phases[-1]) if shifts else phase,
+            "shifts": bool(shifts),
+            "time_of_day": time_of_day if share >= 0.5 else 0,
+        }
         if unit == "month":
             found |= _day_of_month(wall)
             ends = found["day"] == 31
         elif unit == "day" and step % 7 == 0:
-            ends = settled >= _MOST and WEEKDAYS[phase % 7] not in ("SUN", "MON")
+            ends = not shifts and WEEKDAYS[phase % 7] not in ("SUN", "MON")
     ends = ends if pipeline.label is None else pipeline.label == "end"
     return calendar.model_copy(update=found | {"ends": bool(ends)})
 
@@ -146,7 +146,7 @@ def _day_of_month(wall: np.ndarray) -> dict[str, int]:
 
 
 def _declared(pipeline: Pipeline, alias: str, times: np.ndarray) -> Calendar:
-    count, business, name, side, anchor = re.findall(r"(\d*)(B(?=[MQY]))?([A-Z]|[a-z]+)([SE]?)-?(\w*)", alias)[0]
+    count, business, name, side, anchor = FREQUENCY.findall(alias)[0]
     unit, size = _STEPS[name]
     step = size * int(count or 1)
     if unit == "clock" and step % DAY == 0:

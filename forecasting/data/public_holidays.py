@@ -5,9 +5,6 @@ import numpy as np
 from forecasting.data.calendar import DAY, to_wall
 from forecasting.data.grid import Grid
 
-HOLIDAYS = "public_holidays"
-"""The covariate's name."""
-
 
 def holidays_in(place: str, grid: Grid, periods: int) -> np.ndarray:
     """How many public holidays each of the grid's first `periods` touches, by the local date."""

@@ -171,8 +171,8 @@ def _window(pipeline: Pipeline, times: np.ndarray, series: SeriesList, as_of: in
     if length > MAX_PERIODS or cells > max(MAX_CELLS, MAX_CELLS_PER_ROW * series.rows.sum()):
         start, end = to_index(times[[0, -1]], pipeline.timezone)
         raise DataRefused(
-            f"The grid would have {length:,} periods of {calendar.alias} from {start} to {end} for {len(series.rows):,} "
-            f"series. The limits are {MAX_PERIODS:,} periods, and {MAX_CELLS:,} cells or {MAX_CELLS_PER_ROW} for each "
-            "row. Check the earliest dates, or set a longer 'frequency'."
+            f"The grid would have {length:,} periods of {calendar.alias} from {start} to {end}, for "
+            f"{len(series.rows):,} series. The limits are {MAX_PERIODS:,} periods, and {MAX_CELLS:,} cells or "
+            f"{MAX_CELLS_PER_ROW} for each row. Check the earliest dates, or set a longer 'frequency'."
         )
     return Window(calendar, snap, first, length, (int(low), int(high)), as_of)

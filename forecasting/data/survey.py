@@ -59,7 +59,7 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: Window, categoric
     releases = released[:length][-28:]
     waits = (releases - ends)[releases != NEVER]
     usual, now = max(int(np.median(waits)), 0) if len(waits) else 0, window.as_of - int(ends[-1])
-    days = 28 if window.calendar.span < DAY else 365 if pipeline.fills_zero or window.calendar.span > 7 * DAY else 182
+    days = 28 if window.calendar.span < DAY else 365
     grid = Grid(
         calendar=window.calendar,
         first=window.first,

@@ -1,0 +1,49 @@
+"""YAML without its surprises: `NO` and `010` can stay text, `1e-3` is a number, and no key hides another."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import yaml
+
+_TAG = "tag:yaml.org,2002:"
+_MAX_NODES = 100_000
+
+
+def read_yaml(text: bytes, holding_text: Collection[str]) -> Any:
+    """Plain values. Those of the keys `holding_text` are text as written, except among a model's parameters.
+
+    Raises a ValueError that gives the line, and nothing of what stands there.
+    """
+    loader = yaml.CSafeLoader(text)
+    try:
+        root = loader.get_single_node()
+        _retag(root, holding_text)
+        return root and loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"{error.problem} on line {line}. Put quotes around values with * % : or #.") from None
+    except yaml.YAMLError:
+        raise ValueError("it is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _retag(root: yaml.Node | None, holding_text: Collection[str]) -> None:
+    pending = [(root, "", False)]
+    for node, parent, is_text in pending:
+        if len(pending) > _MAX_NODES:
+            raise ValueError(f"it expands to more than {_MAX_NODES:,} values")
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                name = str(key.value)
+                if name in seen:
+                    raise ValueError(f"the key '{name}' comes again on line {key.start_mark.line + 1}. Keep one.")
+                seen.add(name)
+                named = name in holding_text and parent not in ("models", "expectations")
+                pending.append((value, parent or name, named and value.tag != _TAG + "null"))
+        elif isinstance(node, yaml.SequenceNode):
+            pending += ((item, parent, is_text) for item in node.value)
+        elif node is not None and (is_text or node.tag == _TAG + "timestamp"):
+            node.tag = _TAG + "str"
+        elif isinstance(node, yaml.ScalarNode) and not node.style and re.fullmatch(r"-?[\d.]+e[+-]?\d+", node.value):
+            node.tag = _TAG + "float"
