@@ -51,9 +51,7 @@ class Calibration(Record):
         groups = np.unique((3 * (evidence.step / horizon) ** 0.5).astype(int), return_inverse=True)[1]
         stretched = cls(
             steps=tuple(np.bincount(groups, evidence.step) / np.bincount(groups)),
-            stretches=tuple(
-                tuple(trust * _stretch(evidence, quantiles, level, groups)) for level in _ANCHORS
-            ),
+            stretches=tuple(tuple(trust * _stretch(evidence, quantiles, level, groups)) for level in _ANCHORS),
         )
         quantiles = np.maximum(stretched._stretched(quantiles, evidence.step), evidence.floor[:, None])
         # Large series count for more, as in a total, but no few of them decide.
@@ -72,16 +70,12 @@ class Calibration(Record):
     def _stretched(self, quantiles: np.ndarray, steps: np.ndarray) -> np.ndarray:
         by_level = np.empty((len(self.steps), len(LEVELS)))
         by_level[:, :MEDIAN] = [
-            np.interp(LEVELS[:MEDIAN], _ANCHORS[:2], column[:2])
-            for column in zip(*self.stretches, strict=True)
+            np.interp(LEVELS[:MEDIAN], _ANCHORS[:2], column[:2]) for column in zip(*self.stretches, strict=True)
         ]
         by_level[:, MEDIAN:] = [
-            np.interp(LEVELS[MEDIAN:], _ANCHORS[2:], column[2:])
-            for column in zip(*self.stretches, strict=True)
+            np.interp(LEVELS[MEDIAN:], _ANCHORS[2:], column[2:]) for column in zip(*self.stretches, strict=True)
         ]
-        factors = np.exp(
-            [np.interp(np.arange(steps.max() + 1), self.steps, column) for column in by_level.T]
-        ).T
+        factors = np.exp([np.interp(np.arange(steps.max() + 1), self.steps, column) for column in by_level.T]).T
         median = quantiles[..., MEDIAN, None]
         stretched = median + (quantiles - median) * factors[steps]
         for level in (1, 0):

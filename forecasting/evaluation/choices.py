@@ -4,6 +4,7 @@ import numpy as np
 
 from forecasting.data.panel import Panel
 from forecasting.evaluation.metrics import mean_of
+from forecasting.evaluation.presets import PRESETS
 from forecasting.evaluation.seasons import calendar_periods, find_seasons
 from forecasting.models.contract import Problem
 from forecasting.pipeline import Pipeline
@@ -40,6 +41,12 @@ def choose_cutoffs(panel: Panel, pipeline: Pipeline) -> tuple[int, ...]:
     return tuple(panel.length - reach - int(periods) for periods in back[::-1])
 
 
+def choose_effort(panel: Panel, pipeline: Pipeline) -> float:
+    """More data supports a longer training, up to a bound."""
+    observations = (~np.isnan(panel.target)).sum()
+    return round(PRESETS[pipeline.preset].effort * float(np.clip((observations / 100_000) ** 0.5, 1, 2.5)), 2)
+
+
 def _log_offset(target: np.ndarray, season: int) -> float | None:
     """An offset if the changes are likelier on a log scale, as they are for spiky or multiplying series."""
     target = target[:: -(-len(target) // 500), -1000:].clip(min=0)
@@ -48,12 +55,10 @@ def _log_offset(target: np.ndarray, season: int) -> float | None:
         return None
     offset = float(np.quantile(positive, 0.01))
     logs = np.log(target + offset)
-    plain, logged = (
-        mean_of(np.abs(values[:, season:] - values[:, :-season]), 1) for values in (target, logs)
-    )
+    plain, logged = (mean_of(np.abs(values[:, season:] - values[:, :-season]), 1) for values in (target, logs))
     varied = plain > 0
     gains = np.log(plain[varied] / logged[varied]) - mean_of(logs[varied, season:], 1)
-    return offset if gains.size and gains.mean() > 0.03 else None
+    return offset if gains.size and gains.mean() > 0.3 else None
 
 
 def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
@@ -70,9 +75,7 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         reach=pipeline.reach,
         season=season,
         long_seasons=long_seasons,
-        calendar=tuple(
-            cycle for cycle, count in periods.items() if length >= count * _CYCLES_TO_LEARN[cycle]
-        ),
+        calendar=tuple(cycle for cycle, count in periods.items() if length >= count * _CYCLES_TO_LEARN[cycle]),
         context=max(2, pipeline.context or min(context, max(length, 2 * season))),
         log_offset=_log_offset(history.target, season) if nonnegative else None,
         nonnegative=nonnegative,

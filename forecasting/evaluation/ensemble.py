@@ -32,9 +32,7 @@ def choose_weights(evidence: Evidence, families: Sequence[str], metric: str, hor
         quantiles = np.maximum(evidence.quantiles[..., columns], evidence.floor[:, None, None])
         errors = (evidence.truth[:, None, None] - quantiles) * evidence.weight[:, None, None]
         errors = errors.swapaxes(0, 1).reshape(len(families), -1)
-        errors = (errors / (np.abs(errors).mean(1).min() + 1e-9 * np.abs(errors).mean() + 1e-300)).astype(
-            np.float32
-        )
+        errors = (errors / (np.abs(errors).mean(1).min() + 1e-9 * np.abs(errors).mean() + 1e-300)).astype(np.float32)
         levels = np.tile(np.array(LEVELS, np.float32)[columns], len(evidence.truth))
         trust = evidence.trust(horizon)
         pull, logits = _PULL * (1 - trust) / trust, np.zeros(len(prior))

@@ -46,19 +46,15 @@ class Forecaster:
         """From the panel's origin. A series' forecast does not depend on the other series in the panel."""
         problem = self.models[0].problem
         known = visible(panel, panel.length, problem)
-        count = min(panel.series, -(-panel.series * problem.reach * len(LEVELS) // _CELLS))
+        count = max(1, min(panel.series, -(-panel.series * problem.reach * len(LEVELS) // _CELLS)))
         parts = [self._predict(known.select(rows)) for rows in np.array_split(np.arange(panel.series), count)]
-        return Forecast(
-            *map(np.concatenate, zip(*((p.mean, p.quantiles, p.failed) for p in parts), strict=True))
-        )
+        return Forecast(*map(np.concatenate, zip(*((p.mean, p.quantiles, p.failed) for p in parts), strict=True)))
 
     def _predict(self, known: Panel) -> Forecast:
         output = self.blend.output
         members, failures = zip(*(model.predict(known, self.device) for model in self.models), strict=True)
         quantiles = blend(members, list(self.blend.weights.values()))[:, output.gap :]
-        return self.blend.calibration.apply(
-            quantiles, np.any(failures, axis=0), output.floors(known), output
-        )[0]
+        return self.blend.calibration.apply(quantiles, np.any(failures, axis=0), output.floors(known), output)[0]
 
     def save(self, folder: Path) -> None:
         for position, model in enumerate(self.models):
@@ -68,14 +64,10 @@ class Forecaster:
     @classmethod
     def load(cls, folder: Path, device: str) -> Self:
         stored = Blend.model_validate_json((folder / "forecaster.json").read_bytes())
-        return cls(
-            stored, tuple(Model.load(folder / f"member{n}") for n in range(len(stored.weights))), device
-        )
+        return cls(stored, tuple(Model.load(folder / f"member{n}") for n in range(len(stored.weights))), device)
 
 
-def fit(
-    entry: Entry, trials: Sequence[Trial], panel: Panel, pipeline: Pipeline, plan: Plan, device: str
-) -> Forecaster:
+def fit(entry: Entry, trials: Sequence[Trial], panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Forecaster:
     """Fit the members that have weight on the whole history, each going on from its trial."""
     known = visible(panel, panel.length, plan.problem)
     starts = {trial.candidate.name: trial.model for trial in trials}

@@ -36,9 +36,7 @@ class Entry:
     calibration: Calibration
 
 
-def _entry(
-    name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pipeline: Pipeline, plan: Plan
-) -> Entry:
+def _entry(name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pipeline: Pipeline, plan: Plan) -> Entry:
     def learn(evidence: Evidence) -> tuple[list[float], Calibration]:
         families = [member.candidate.family for member in members]
         weights = choose_weights(evidence, families, pipeline.metric, pipeline.horizon).tolist()
@@ -69,9 +67,7 @@ def _entry(
         by_series=pd.DataFrame(errors.by_series()),
         losses=errors.losses(pipeline.metric),
         forecasts=forecasts,
-        weights={
-            member.candidate.name: weight for member, weight in zip(members, weights, strict=True) if weight
-        },
+        weights={member.candidate.name: weight for member, weight in zip(members, weights, strict=True) if weight},
         calibration=calibration,
     )
 
@@ -88,9 +84,7 @@ def _recipes(
     if pipeline.ensemble and len(ours) > 1:
         recipes["ensemble"] = Recipe(name="ensemble", members=tuple(trial.candidate for trial in ours)), ours
     if champion and all(recipe != champion for recipe, _ in recipes.values()):
-        found = [
-            [trial for trial in trials if same_model(trial.candidate, member)] for member in champion.members
-        ]
+        found = [[trial for trial in trials if same_model(trial.candidate, member)] for member in champion.members]
         if all(found):
             members = list({matches[0].candidate.name: matches[0] for matches in found}.values())
             name = members[0].candidate.name if len(members) == 1 else champion.name

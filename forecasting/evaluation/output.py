@@ -20,9 +20,7 @@ class Output(Record):
     @classmethod
     def of(cls, pipeline: Pipeline, problem: Problem) -> Self:
         low, high = pipeline.bounds.min, pipeline.bounds.max
-        return cls(
-            gap=pipeline.gap, levels=pipeline.quantiles, low=low, high=high, nonnegative=problem.nonnegative
-        )
+        return cls(gap=pipeline.gap, levels=pipeline.quantiles, low=low, high=high, nonnegative=problem.nonnegative)
 
     def floors(self, history: Panel) -> np.ndarray:
         """(series,): the declared bound, else zero for data that is not negative, or a series' own low below it."""

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from forecasting.data.panel import Panel
-from forecasting.evaluation.choices import choose_cutoffs, choose_problem, usual_length
+from forecasting.evaluation.choices import choose_cutoffs, choose_effort, choose_problem, usual_length
 from forecasting.evaluation.presets import PRESETS
 from forecasting.models.contract import Candidate, Problem
 from forecasting.models.families import FAMILIES, check, missing_extra
@@ -45,9 +45,7 @@ def same_model(one: Candidate, other: Candidate) -> bool:
 
 def _wanted(pipeline: Pipeline) -> list[Candidate]:
     candidates = [BASELINE]
-    for name, keys in (
-        PRESETS[pipeline.preset].models if pipeline.models is None else pipeline.models
-    ).items():
+    for name, keys in (PRESETS[pipeline.preset].models if pipeline.models is None else pipeline.models).items():
         parameters = {key: value for key, value in keys.items() if key != "family"}
         candidate = Candidate(name=name, family=keys.get("family", name), parameters=parameters)
         if pipeline.models is not None:
@@ -60,28 +58,18 @@ def _wanted(pipeline: Pipeline) -> list[Candidate]:
 def _seconds(candidate: Candidate, problem: Problem, fits: int, forecasts: int) -> float:
     """A rough cost on two cores, from counts alone, so that the same data gives the same plan."""
     family = FAMILIES[candidate.family]
-    return fits * family.fit_seconds * problem.effort + forecasts * family.series_seconds * max(
-        1, problem.reach / 48
-    )
-
-
-def _effort(panel: Panel, pipeline: Pipeline) -> float:
-    """More data supports a longer training, up to a bound."""
-    observations = (~np.isnan(panel.target)).sum()
-    return round(PRESETS[pipeline.preset].effort * float(np.clip((observations / 100_000) ** 0.5, 1, 2.5)), 2)
+    return fits * family.fit_seconds * problem.effort + forecasts * family.series_seconds * max(1, problem.reach / 48)
 
 
 def _cheap_first(candidates: list[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda candidate: list(FAMILIES).index(candidate.family))
 
 
-def make_plan(
-    panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, series: int | None = None
-) -> Plan:
+def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, series: int | None = None) -> Plan:
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
     wanted, cutoffs = _wanted(pipeline), choose_cutoffs(panel, pipeline)
     history = panel.known_at(cutoffs[0])
-    problem = choose_problem(history, pipeline, _effort(history, pipeline))
+    problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
     fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)
     forecasts = panel.series * len(cutoffs) + (series or panel.series)

@@ -38,9 +38,7 @@ def _profile(values: Tensor, season: int, ratio: Tensor) -> Tensor:
     total = weights.sum(1)
     profile = ((cycles * weights).nansum(1) / total).nan_to_num()
     share = (weights.square().sum(1) / total.square()).nanmean(1, keepdim=True)
-    noise = ((cycles - profile[:, None]).square() * weights).nansum((1, 2))[:, None] / total.sum(
-        1, keepdim=True
-    )
+    noise = ((cycles - profile[:, None]).square() * weights).nansum((1, 2))[:, None] / total.sum(1, keepdim=True)
     profile = profile - profile.mean(1, keepdim=True)
     doubt = noise * share / (1 - share) / profile.square().mean(1, keepdim=True)
     return profile * torch.where(share < 0.99, 1 - doubt, 0).clamp(0, 1).nan_to_num()

@@ -56,9 +56,7 @@ def _extrapolate(parameters: ArimaParameters, values: Tensor, reach: int) -> tup
     gram, moments = normal_equations(inputs)
     total = series.square().sum(1)
     best, chosen = torch.full_like(total, torch.inf), torch.zeros_like(moments)
-    orders = (
-        range(top + 1) if given is None else [given] for given, top in ((parameters.p, 3), (parameters.q, 2))
-    )
+    orders = (range(top + 1) if given is None else [given] for given, top in ((parameters.p, 3), (parameters.q, 2)))
     for p, q in product(*orders):
         coefficients = _solve(gram, moments, torch.cat([position < p, position < q]))
         squares = (total - (coefficients * moments).sum(1)).clamp(min=1e-12)
@@ -89,7 +87,5 @@ def _extrapolate(parameters: ArimaParameters, values: Tensor, reach: int) -> tup
     return mean, variance * torch.where(differenced, echoes.cumsum(1), echoes).square().cumsum(1)
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: ArimaParameters, device: str
-) -> np.ndarray:
+def predict(state: State, panel: Panel, problem: Problem, parameters: ArimaParameters, device: str) -> np.ndarray:
     return predict_adjusted(panel, problem, device, partial(_extrapolate, parameters))

@@ -24,9 +24,7 @@ def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int]
     return torch.as_tensor(predicted, device=features.device)
 
 
-def _boost(
-    rows: Rows, later: Rows | None, rounds: int, leaf: float, parameters: BoostingParameters
-) -> xgboost.Booster:
+def _boost(rows: Rows, later: Rows | None, rounds: int, leaf: float, parameters: BoostingParameters) -> xgboost.Booster:
     """Up to `rounds` trees: as many as lower the error on the `later` rows, if those are given."""
     device, matrix = rows.features.device, binned(rows.features)
     booster = new_booster(
@@ -56,9 +54,7 @@ def _boost(
     return booster[: best[1]]
 
 
-def fit(
-    panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None
-) -> State:
+def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
     count = (parameters.rows or int(70_000 * problem.effort)) // min(STEPS, problem.reach)
     rounds = parameters.rounds or int(120 * problem.effort**0.3)
@@ -75,8 +71,6 @@ def fit(
     return learned | fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: BoostingParameters, device: str
-) -> np.ndarray:
+def predict(state: State, panel: Panel, problem: Problem, parameters: BoostingParameters, device: str) -> np.ndarray:
     correct = partial(_correct, load_booster(state["booster"], device))
     return predict_corrected(state, panel, problem, parameters, device, correct)

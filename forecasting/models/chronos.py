@@ -42,9 +42,7 @@ def _with_covariates(panel: Panel, target: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: ChronosParameters, device: str
-) -> np.ndarray:
+def predict(state: State, panel: Panel, problem: Problem, parameters: ChronosParameters, device: str) -> np.ndarray:
     pretrained = _pretrained(parameters.model, device)
     target = panel.target[:, -parameters.context :].astype(np.float32)
     size = batch_size(32 * (target.shape[1] + problem.reach), device)

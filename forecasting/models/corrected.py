@@ -22,9 +22,7 @@ def fit_spread(sampler: Sampler, ridge: Tensor, correct: Correction, seed: int) 
     count = int(20_000 * problem.effort**0.5) // min(STEPS, problem.reach)
     features, residual, weight = Rows.of(sampler.draw(count, STEPS), ridge)
     correction = correct(features)
-    rows = Rows(
-        torch.cat([features, (features[:, 0] + correction)[:, None]], 1), residual - correction, weight
-    )
+    rows = Rows(torch.cat([features, (features[:, 0] + correction)[:, None]], 1), residual - correction, weight)
     leaves = fit_leaves(rows, trees=8, depth=7, leaf=60, seed=seed, centred=True)
     return sampler.encoding.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
 

@@ -13,9 +13,7 @@ from forecasting.models.trees import STEPS, Leaves, Rows, fit_leaves, table
 from forecasting.models.windows import Sampler, predict_windows
 
 
-def fit(
-    panel: Panel, problem: Problem, parameters: ForestParameters, device: str, start: State | None
-) -> State:
+def fit(panel: Panel, problem: Problem, parameters: ForestParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
     budget = parameters.rows or int(50_000 * problem.effort)
     examples = sampler.draw(budget // min(STEPS, problem.reach), STEPS)
@@ -26,9 +24,7 @@ def fit(
     return sampler.encoding.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: ForestParameters, device: str
-) -> np.ndarray:
+def predict(state: State, panel: Panel, problem: Problem, parameters: ForestParameters, device: str) -> np.ndarray:
     ridge, leaves = torch.tensor(state["ridge"], device=device), Leaves(state, device)
 
     def quantiles_of(windows: Windows) -> Tensor:

@@ -23,9 +23,7 @@ class Running:
         offset = rows * (self.length + 1)
         first = offset + start.clamp(0, self.length)
         last = torch.maximum(offset + end.clamp(0, self.length), first)
-        return (self.sums.take(last) - self.sums.take(first)) / (
-            self.counts.take(last) - self.counts.take(first)
-        )
+        return (self.sums.take(last) - self.sums.take(first)) / (self.counts.take(last) - self.counts.take(first))
 
 
 class History:

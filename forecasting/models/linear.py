@@ -19,9 +19,7 @@ def _width_inputs(windows: Windows) -> Tensor:
     return torch.cat([traits, windows.known[..., :2], torch.ones_like(traits[..., :1])], 2).double()
 
 
-def fit(
-    panel: Panel, problem: Problem, parameters: TableParameters, device: str, start: State | None
-) -> State:
+def fit(panel: Panel, problem: Problem, parameters: TableParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
     examples = sampler.draw((parameters.rows or 30_000) // min(_STEPS, problem.reach), _STEPS)
     coefficients = fit_ridge(examples, sampler.observations, covariates=True)
@@ -37,12 +35,8 @@ def fit(
     return sampler.encoding.to_state() | learned
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: TableParameters, device: str
-) -> np.ndarray:
-    coefficients, width, shape = (
-        torch.tensor(state[key], device=device) for key in ("coefficients", "width", "shape")
-    )
+def predict(state: State, panel: Panel, problem: Problem, parameters: TableParameters, device: str) -> np.ndarray:
+    coefficients, width, shape = (torch.tensor(state[key], device=device) for key in ("coefficients", "width", "shape"))
 
     def quantiles_of(windows: Windows) -> Tensor:
         centre = apply_ridge(coefficients, windows, covariates=True)

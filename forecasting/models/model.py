@@ -52,9 +52,7 @@ class Model:
     state: State
 
     @classmethod
-    def fit(
-        cls, candidate: Candidate, panel: Panel, problem: Problem, device: str, start: Self | None = None
-    ) -> Self:
+    def fit(cls, candidate: Candidate, panel: Panel, problem: Problem, device: str, start: Self | None = None) -> Self:
         """Learn from all of `panel`, going on from `start` where the family can."""
         state: State = {}
         if fit := getattr(_family(candidate), "fit", None):
@@ -71,14 +69,10 @@ class Model:
         if not new.all():
             seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
             parameters = parameters_of(self.candidate)
-            quantiles[~new] = _family(self.candidate).predict(
-                self.state, seen, self.problem, parameters, device
-            )
+            quantiles[~new] = _family(self.candidate).predict(self.state, seen, self.problem, parameters, device)
         failed = ~np.isfinite(quantiles).all(axis=(1, 2))
         if failed.any():
-            fallback = seasonal_naive.predict(
-                {}, panel.select(np.flatnonzero(failed)), self.problem, None, device
-            )
+            fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)
             quantiles[failed] = np.nan_to_num(fallback)
         quantiles.sort(axis=-1)
         return quantiles, failed

@@ -32,9 +32,7 @@ class Network(nn.Module):
         super().__init__()
         span, hidden = like.context.shape[1], parameters.hidden
         self.patch = problem.season * -(-span // (_TOKENS * problem.season))
-        self.labels = nn.ModuleList(
-            nn.Embedding(len(known) + 1, _EMBEDDING) for known in encoding.categories.values()
-        )
+        self.labels = nn.ModuleList(nn.Embedding(len(known) + 1, _EMBEDDING) for known in encoding.categories.values())
         for weights in self.labels.parameters():
             nn.init.zeros_(weights)
         recent, guides = like.recent.shape[1], like.guides.shape[2]
@@ -65,9 +63,7 @@ class Network(nn.Module):
         patches = context.to(dtype).unflatten(1, (-1, self.patch)).transpose(0, 1)
         tokens = self.read(torch.cat([_squash(patches.nan_to_num()), patches.isnan().to(dtype)], 2))
         initial = summary.tanh().expand(self.recurrent.num_layers, -1, -1).contiguous()
-        outputs, _ = self.recurrent(
-            tokens, (initial, initial) if isinstance(self.recurrent, nn.LSTM) else initial
-        )
+        outputs, _ = self.recurrent(tokens, (initial, initial) if isinstance(self.recurrent, nn.LSTM) else initial)
 
         shared = self.shared(torch.cat([outputs[-1], relu(summary)], 1))
         hidden = relu(self.step(_squash(torch.cat([guides, windows.known.to(dtype)], 2))) + shared[:, None])

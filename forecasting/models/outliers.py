@@ -51,6 +51,4 @@ def _cleaned(values: Tensor, season: int) -> Tensor:
 def without_outliers(panel: Panel, problem: Problem) -> Panel:
     """Window and threshold are those with the least backtest error on the untouched history; it may be none."""
     batches = torch.tensor(panel.target).split(batch_size(8 * panel.length, "cpu"))
-    return replace(
-        panel, target=np.concatenate([_cleaned(batch, problem.season).numpy() for batch in batches])
-    )
+    return replace(panel, target=np.concatenate([_cleaned(batch, problem.season).numpy() for batch in batches]))

@@ -27,19 +27,15 @@ def _one_series(rows: pd.DataFrame, reach: int, parameters: ProphetParameters) -
     return path[-reach:, None] + np.nanquantile(rows["y"] - path, LEVELS)
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: ProphetParameters, device: str
-) -> np.ndarray:
+def predict(state: State, panel: Panel, problem: Problem, parameters: ProphetParameters, device: str) -> np.ndarray:
     # The hour that a clock change repeats stays in order as a moment after its first passing.
-    times = np.maximum.accumulate(panel.times.tz_localize(None).to_numpy()) + np.arange(
-        len(panel.times)
-    ).astype("m8[us]")
+    times = np.maximum.accumulate(panel.times.tz_localize(None).to_numpy()) + np.arange(len(panel.times)).astype(
+        "m8[us]"
+    )
     regressors = [values for name, values in panel.future.items() if name not in panel.categorical]
 
     def rows(series: int) -> pd.DataFrame:
-        known = pd.DataFrame(
-            {f"x{n}": values[series] for n, values in enumerate(regressors)}, range(len(times))
-        )
+        known = pd.DataFrame({f"x{n}": values[series] for n, values in enumerate(regressors)}, range(len(times)))
         return known.ffill().bfill().fillna(0).assign(ds=times, y=pd.Series(panel.target[series]))
 
     # Stan runs in a process of its own, so threads use all cores.

@@ -50,9 +50,7 @@ def _train(
     batches = torch.tensor(order[: updates * batch], device=device).view(updates, batch)
     best = torch.inf, average, updates
     for done, positions in enumerate(batches, 1):
-        gradient = parameters_to_vector(
-            torch.autograd.grad(_loss(network, examples.take(positions), levels), weights)
-        )
+        gradient = parameters_to_vector(torch.autograd.grad(_loss(network, examples.take(positions), levels), weights))
         gradient /= gradient.norm().clamp(min=1)
         momentum.lerp_(gradient, 0.1)
         variance.lerp_(gradient.square(), 0.02)
@@ -103,9 +101,7 @@ def predict(
     def quantiles_of(windows: Windows) -> Tensor:
         if not networks:
             # In float64 the result depends neither on the batch nor on the device's kernels.
-            networks.append(
-                Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double()
-            )
+            networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())
             _assign(networks[0], torch.tensor(state["weights"], device=device))
         return networks[0](windows)
 

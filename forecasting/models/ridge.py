@@ -28,16 +28,10 @@ def _bases(windows: Windows) -> Tensor:
 def fit_ridge(examples: Examples, observations: int, covariates: bool = False) -> Tensor:
     """Coefficients (inputs, 3), shrunk toward level plus seasonal profile as far as observations are few."""
     stride = -(-examples.target.numel() // _MAX_ROWS)
-    windows, target, weight = examples.take(
-        torch.arange(0, len(examples.target), stride).to(examples.target.device)
-    )
-    design = (
-        (_inputs(windows, covariates)[..., None] * _bases(windows)[..., None, :]).flatten(2).flatten(0, 1)
-    )
+    windows, target, weight = examples.take(torch.arange(0, len(examples.target), stride).to(examples.target.device))
+    design = (_inputs(windows, covariates)[..., None] * _bases(windows)[..., None, :]).flatten(2).flatten(0, 1)
     target, weight = (target - windows.guides[..., 0]).flatten(), weight.flatten() / target.numel()
-    penalty = (
-        torch.eye(design.shape[1], device=design.device).double() * _PENALTY / min(observations, len(target))
-    )
+    penalty = torch.eye(design.shape[1], device=design.device).double() * _PENALTY / min(observations, len(target))
     errors = target
     for _ in range(5):
         floor = 0.2 * (weight * errors.abs()).sum() + 1e-3

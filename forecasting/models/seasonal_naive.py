@@ -19,15 +19,18 @@ def _deviation(target: np.ndarray, lag: int) -> np.ndarray:
     return np.sqrt(np.nansum(changes**2, axis=1) / np.maximum((~np.isnan(changes)).sum(axis=1), 1))
 
 
+def repeat_season(target: np.ndarray, season: int, reach: int) -> np.ndarray:
+    """(series, reach): the point forecast. A phase never seen gets the last value; a series never seen, NaN."""
+    padded = np.pad(target, ((0, 0), (-target.shape[1] % season, 0)), constant_values=np.nan)
+    cycle = _last_seen(padded.reshape(len(target), padded.shape[1] // season, season))
+    return np.where(np.isnan(cycle), _last_seen(target)[:, None], cycle)[:, np.arange(reach) % season]
+
+
 def predict(state: State, panel: Panel, problem: Problem, parameters: object, device: str) -> np.ndarray:
     season, target = problem.season, panel.target
-    padded = np.pad(target, ((0, 0), (-panel.length % season, 0)), constant_values=np.nan)
-    cycle = _last_seen(padded.reshape(panel.series, -1, season))
-    cycle = np.where(np.isnan(cycle), _last_seen(target)[:, None], cycle)
     deviation = _deviation(target, season)
     if (unknown := deviation == 0).any():
         short = unknown & ((~np.isnan(target)).sum(axis=1) <= season)
         deviation[short] = _deviation(target[short], 1)
-    steps = np.arange(problem.reach)
-    width = deviation[:, None] * np.sqrt(steps // season + 1)
-    return cycle[:, steps % season, None] + width[..., None] * normal_scores(LEVELS)
+    width = deviation[:, None] * np.sqrt(np.arange(problem.reach) // season + 1)
+    return repeat_season(target, season, problem.reach)[..., None] + width[..., None] * normal_scores(LEVELS)

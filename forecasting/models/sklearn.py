@@ -23,9 +23,7 @@ def _correct(regressor: Any, features: Tensor) -> Tensor:
     return torch.tensor(predicted, device=features.device).float().flatten()
 
 
-def fit(
-    panel: Panel, problem: Problem, parameters: SklearnParameters, device: str, start: State | None
-) -> State:
+def fit(panel: Panel, problem: Problem, parameters: SklearnParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
     budget = parameters.rows or min(10_000, 2 * sampler.observations)
     examples = sampler.draw(-(-budget // min(STEPS, problem.reach)), STEPS)
@@ -39,9 +37,7 @@ def fit(
     return spread | {"regressor": pack(skops.io.dumps(regressor))}
 
 
-def predict(
-    state: State, panel: Panel, problem: Problem, parameters: SklearnParameters, device: str
-) -> np.ndarray:
+def predict(state: State, panel: Panel, problem: Problem, parameters: SklearnParameters, device: str) -> np.ndarray:
     stored = state["regressor"].tobytes()
     # Beyond what skops trusts, only scikit-learn's own types are let in.
     trusted = [name for name in skops.io.get_untrusted_types(data=stored) if name.startswith("sklearn.")]

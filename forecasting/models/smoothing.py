@@ -24,9 +24,7 @@ def line(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     weights = weights / weights.sum(1, keepdim=True)
     middle, mean = (weights * periods).sum(1, keepdim=True), (weights * values).nansum(1, keepdim=True)
     offsets = periods - middle
-    slope = (weights * offsets * values).nansum(1, keepdim=True) / (
-        (weights * offsets**2).sum(1, keepdim=True) + 1e-9
-    )
+    slope = (weights * offsets * values).nansum(1, keepdim=True) / ((weights * offsets**2).sum(1, keepdim=True) + 1e-9)
     return mean - slope * middle, slope
 
 
@@ -42,10 +40,7 @@ def smooth(values: Tensor, alpha: Tensor, beta: Tensor, damping: Tensor) -> Smoo
     start = values.gather(1, first) * alpha + flat * (1 - alpha)
     level = torch.where(damping > 0, intercept + slope * (first - 1), start)
     trend, squares = slope * trended, torch.zeros_like(level)
-    columns = (
-        part.T[..., None].contiguous()
-        for part in (values.nan_to_num(), present.double(), (seen > 0).double())
-    )
+    columns = (part.T[..., None].contiguous() for part in (values.nan_to_num(), present.double(), (seen > 0).double()))
     for value, observed, begun in zip(*columns, strict=True):
         move = trend * damping
         level.addcmul_(move, begun)
@@ -54,7 +49,5 @@ def smooth(values: Tensor, alpha: Tensor, beta: Tensor, damping: Tensor) -> Smoo
         trend.lerp_(move, begun).addcmul_(error, beta)
         squares.addcmul_(error, error)
     count, unknowns = seen[:, -1:], 2 + 3 * trended
-    criterion = count * (squares / count + 1e-12).log() + 2 * unknowns * count / (count - unknowns - 1).clamp(
-        min=0.5
-    )
+    criterion = count * (squares / count + 1e-12).log() + 2 * unknowns * count / (count - unknowns - 1).clamp(min=0.5)
     return Smoothed(level, trend, squares / (count - unknowns / 2).clamp(min=1), (-criterion / 2).softmax(1))

@@ -62,9 +62,7 @@ class Sampler:
         self.firsts = first + np.clip((self.ends - first) // 4, 1, max(problem.season, 4) * 2)
         self.importance = self.history.importance()
         if not (self.ends > self.firsts).any():
-            raise DataRefused(
-                "No series has two observations to learn from. Use seasonal_naive until one has."
-            )
+            raise DataRefused("No series has two observations to learn from. Use seasonal_naive until one has.")
 
     def draw(self, count: int, steps: int) -> Examples:
         """Up to `count` windows of `steps` steps each."""
@@ -96,10 +94,7 @@ class Sampler:
             torch.tensor(part, device=history.device) for part in (rows, origins, offsets, ends[rows], share)
         )
         size = _batch(history, steps)
-        parts = (
-            describe(history, *part)
-            for part in zip(*(x.split(size) for x in (row, origin, step)), strict=True)
-        )
+        parts = (describe(history, *part) for part in zip(*(x.split(size) for x in (row, origin, step)), strict=True))
         windows = Windows(*map(torch.cat, zip(*parts, strict=True)))
         truth = history.at(row[:, None], origin[:, None] + step, end[:, None])
         target = (truth - windows.level[:, None]) / windows.scale[:, None]

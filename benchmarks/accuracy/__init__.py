@@ -1,0 +1,1 @@
+"""Our presets and families beside the peers, on a folder of sets."""
