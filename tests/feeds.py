@@ -25,9 +25,7 @@ def sales(days=120, shops=10):
 def make_run(folder, day=120, keys=None, **flags):
     """A run on the morning after `day` days of sales."""
     defaults = {"source": "sales.csv", "id": "shop", "time": "date", "target": "units", "horizon": 7}
-    pipeline = parse_pipeline(
-        defaults | {"name": "sales", "folder": str(folder)} | (keys or {}), "sales.yaml"
-    )
+    pipeline = parse_pipeline(defaults | {"name": "sales", "folder": str(folder)} | (keys or {}), "sales.yaml")
     as_of = START + timedelta(days=day, hours=5)
     return Run(**{"pipeline": pipeline, "as_of": as_of, "started": as_of} | flags)
 

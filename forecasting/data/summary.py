@@ -19,8 +19,8 @@ KEY_SEPARATOR = "\x1f"
 class Summary(NamedTuple):
     series: pd.DataFrame
     """By series: `series`, its ids as one text; `observations`; `missing` periods between its first and last;
-    `active` unless retired or without history; `level`, the geometric mean of its sizes; `silent`, if absent
-    or zero for far longer than ever before; its last `jump`, as a factor, and the position `jumped_at`."""
+    `active` unless retired or without history; `level`, the geometric mean of its sizes; `silent` and `zeroed`, if
+    absent or zero for twice as long as ever before; its last `jump`, as a factor, and the position `jumped_at`."""
     periods: pd.DataFrame
     """By period, counts of series: `reporting` a value other than zero; `compared` with their past; `jumped`;
     `lasting`. `deviation` sums the logarithm of each reporting series' size over its level."""
@@ -82,11 +82,10 @@ def summarise(panel: Panel) -> Summary:
     jumped = (jumps.step > np.log(RISE)) | (jumps.step < -np.log(FALL))
     last_jump = panel.length - 1 - jumped[:, ::-1].argmax(axis=1)
 
-    absent, longest_gap = _quiet_runs(observed)
-    quiet, longest_lull = _quiet_runs(reporting)
-    # Two periods of zeros may be a holiday.
-    silent = (absent > 2 * longest_gap) | (quiet > np.maximum(2 * longest_lull, 2))
-    span = (panel.length - absent - observed.argmax(axis=1)) * (observations > 0)
+    masked = False if panel.masked is None else ~np.isnan(panel.masked)
+    absent, longest_gap = _quiet_runs(observed | masked)
+    quiet, longest_lull = _quiet_runs(reporting | masked)
+    span = (panel.length - observed[:, ::-1].argmax(axis=1) - observed.argmax(axis=1)) * (observations > 0)
 
     series = {
         "series": _keys(panel.ids),
@@ -94,7 +93,9 @@ def summarise(panel: Panel) -> Summary:
         "missing": span - observations,
         "active": ~np.isin(panel.status(), ("retired", "new")),
         "level": np.where(reports >= ENOUGH, np.exp(level), np.nan),
-        "silent": silent & (reports >= ENOUGH),
+        "silent": (absent > 2 * longest_gap) & (observations >= ENOUGH),
+        # Two periods of zeros may be a holiday.
+        "zeroed": (quiet - absent > np.maximum(2 * longest_lull, 2)) & (reports >= ENOUGH),
         "jump": np.exp(jumps.step[np.arange(panel.series), last_jump].clip(-80, 80), dtype=np.float64),
         "jumped_at": np.where(jumped.any(axis=1), last_jump, -1),
     }
@@ -113,6 +114,4 @@ def summarise(panel: Panel) -> Summary:
 def combine(summaries: list[Summary]) -> Summary:
     """The summary of all shards."""
     first, *others = (summary.periods for summary in summaries)
-    return Summary(
-        pd.concat([summary.series for summary in summaries], ignore_index=True), sum(others, first)
-    )
+    return Summary(pd.concat([summary.series for summary in summaries], ignore_index=True), sum(others, first))

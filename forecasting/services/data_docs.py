@@ -11,9 +11,7 @@ from forecasting.services.quality import Outcome
 SHOWN_ROWS = 50
 
 
-def render_data_docs(
-    name: str, validation: Record, outcomes: Sequence[Outcome], set_aside: pd.DataFrame
-) -> bytes:
+def render_data_docs(name: str, validation: Record, outcomes: Sequence[Outcome], set_aside: pd.DataFrame) -> bytes:
     """Every rule with its outcome, the repairs, and the first rows set aside."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("forecasting.services"),

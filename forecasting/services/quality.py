@@ -56,16 +56,12 @@ class Outcome:
         rule = self.rule
         columns = [value for name, value in rule.arguments.items() if name.startswith("column")]
         where = f" on {', '.join(map(repr, columns))}" if columns else ""
-        rows = "; ".join(
-            ", ".join(f"{name}={value}" for name, value in row.items()) for row in self.samples[:3]
-        )
+        rows = "; ".join(", ".join(f"{name}={value}" for name, value in row.items()) for row in self.samples[:3])
         sentences = [f"{rule.name}: {rule.fault} ({rule.expectation}{where}: {self.found})."]
         return " ".join(filter(None, [*sentences, rows and f"For example: {rows}.", rule.cure]))
 
 
-def between(
-    column: str, low: float | None, high: float | None, allowed: int = 0, among: int = 1
-) -> dict[str, Any]:
+def between(column: str, low: float | None, high: float | None, allowed: int = 0, among: int = 1) -> dict[str, Any]:
     """The arguments of a range that `allowed` values `among` so many may leave."""
     mostly = {"mostly": max(0.0, 1 - (allowed + 0.5) / among)} if allowed and among else {}
     return {"column": column, "min_value": low, "max_value": high} | mostly
@@ -101,9 +97,7 @@ def expectation_class(name: str) -> Any:
     _context()
     from great_expectations.expectations import registry
 
-    known = [
-        name for name in registry.list_registered_expectation_implementations() if name.startswith("expect_")
-    ]
+    known = [name for name in registry.list_registered_expectation_implementations() if name.startswith("expect_")]
     if name not in known:
         raise UsageError(f"expectations: unknown expectation '{name}'. {suggest(name, known)}")
     return registry.get_expectation_impl(name)
@@ -130,19 +124,21 @@ def _outcome(suite: Suite, rule: Rule, result: Any) -> Outcome:
         if isinstance(info, dict) and (cause := info.get("exception_message")):
             return Outcome(suite.title, rule, False, f"cannot be judged: {_text(cause)}")
     facts = result.result
-    if "unexpected_count" in facts:
+    if {"unexpected_count", "element_count"} <= facts.keys():
         found = f"{facts['unexpected_count']:,} of {facts['element_count']:,} {suite.unit}"
+    elif facts.get("observed_value") is not None:
+        found = f"found {_text(facts['observed_value'])}"
+    elif facts.get("partial_unexpected_list") or facts.get("partial_missing_list"):
+        found = f"differs in {_text(facts.get('partial_unexpected_list') or facts['partial_missing_list'])}"
     else:
-        found = f"found {_text(facts['observed_value'])}" if "observed_value" in facts else "judged"
+        found = "as expected" if result.success else "not as expected"
     if result.success:
         return Outcome(suite.title, rule, True, found)
     rows = rule.samples
     if rows is None:
         rows = suite.table.loc[facts.get("partial_unexpected_index_list") or []]
     samples = rows.head(SAMPLE_ROWS).to_dict("records")
-    return Outcome(
-        suite.title, rule, False, found, [{str(k): _text(v) for k, v in row.items()} for row in samples]
-    )
+    return Outcome(suite.title, rule, False, found, [{str(k): _text(v) for k, v in row.items()} for row in samples])
 
 
 def judge(suites: Sequence[Suite]) -> list[Outcome]:
@@ -156,9 +152,7 @@ def judge(suites: Sequence[Suite]) -> list[Outcome]:
     for suite in suites:
         configurations = [_configuration(rule, position) for position, rule in enumerate(suite.rules)]
         # A validator of its own spares the data source, which would first hash the whole table.
-        validator = Validator(
-            PandasExecutionEngine(), data_context=context, batches=[Batch(data=suite.table)]
-        )
+        validator = Validator(PandasExecutionEngine(), data_context=context, batches=[Batch(data=suite.table)])
         detail = {"result_format": "SUMMARY", "partial_unexpected_count": SAMPLE_ROWS}
         with warnings.catch_warnings(action="ignore"):
             results = validator.graph_validate(configurations, {"result_format": detail})
@@ -183,17 +177,9 @@ def forecast_faults(summary: pd.DataFrame) -> list[str]:
         "failed": (max(few(total, 0.2), int(total > 1)), "the model failed for too many series"),
     }
     table = summary[["series", *limits]].astype(dict.fromkeys(limits, "int64")).reset_index(drop=True)
-    rules = [
-        Rule(
-            "series", "expect_table_row_count_to_be_between", {"min_value": 1}, "there is nothing to publish"
-        )
-    ]
+    rules = [Rule("series", "expect_table_row_count_to_be_between", {"min_value": 1}, "there is nothing to publish")]
     for column, (allowed, fault) in limits.items():
         arguments = between(column, 0, 0, allowed, total)
         at_fault = table.loc[table[column] != 0, ["series", column]]
         rules.append(Rule(column, "expect_column_values_to_be_between", arguments, fault, samples=at_fault))
-    return [
-        outcome.message
-        for outcome in judge([Suite("Forecast", table, rules, "series")])
-        if not outcome.passed
-    ]
+    return [outcome.message for outcome in judge([Suite("Forecast", table, rules, "series")]) if not outcome.passed]

@@ -15,6 +15,7 @@ from forecasting.services.store import encode
 from forecasting.steps.run import Run
 
 _PATH = "state/baseline.parquet"
+_COLUMNS = ["series", "active", "level", "silent", "zeroed"]
 
 
 class Profile(Stored):
@@ -29,6 +30,8 @@ class Profile(Stored):
     rows: int
     set_aside: int
     observations: int
+    held_back: float
+    """The rows after the origin, from periods that too few series have reported, in periods' worth."""
     missing_share: float
     """Of the periods between each series' first and last observation."""
     blank_share: float
@@ -40,7 +43,7 @@ class Profile(Stored):
 class Baseline(NamedTuple):
     profile: Profile
     series: pd.DataFrame
-    """The columns `series`, `active`, `level` and `silent` of the summary."""
+    """Of the summary, at least the columns that are stored."""
 
 
 def meaning(pipeline: Pipeline) -> str:
@@ -67,9 +70,7 @@ def read_baseline(run: Run) -> Baseline | None:
 
 def write_baseline(run: Run, baseline: Baseline) -> None:
     """Replace the baseline, unless a run with a later `as_of` has written it."""
-    table = pa.Table.from_pandas(
-        baseline.series[["series", "active", "level", "silent"]], preserve_index=False
-    )
+    table = pa.Table.from_pandas(baseline.series[_COLUMNS], preserve_index=False)
     content = io.BytesIO()
     table = table.replace_schema_metadata({"profile": encode(baseline.profile)})
     pq.write_table(table, content, compression="zstd", write_page_checksum=True)

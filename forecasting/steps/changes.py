@@ -11,6 +11,8 @@ from forecasting.steps.baseline import Baseline, Profile
 
 VANISHED_SHARE = 0.2
 SILENT_SHARE = 1 / 3
+ZEROED_SHARE = 0.75
+"""Higher, since a shop that closes for a while truly sells nothing."""
 JUMPED_SHARE = 0.1
 RESCALED = 5
 """The factor by which a series' whole history may not change in level."""
@@ -50,9 +52,7 @@ def scale_by_period(summary: Summary) -> pd.DataFrame:
 
 def near_jumps(scale: pd.DataFrame) -> tuple[str, ...]:
     """The periods at half of a limit or more: once accepted, a little more data must not tip them over it."""
-    near = (scale["series_jumped"] > 0.5) | ~scale["overall_factor"].between(
-        2 / OVERALL_FALL, OVERALL_RISE / 2
-    )
+    near = (scale["series_jumped"] > 0.5) | ~scale["overall_factor"].between(2 / OVERALL_FALL, OVERALL_RISE / 2)
     return tuple(map(str, scale["period"][near]))
 
 
@@ -69,9 +69,7 @@ def jump_suite(summary: Summary, scale: pd.DataFrame, known: tuple[str, ...], si
     many, overall = f"{prefix}series_jumped", f"{prefix}overall_factor"
 
     jumpers = summary.series[summary.series["jumped_at"].isin(newest.index[newest[many] > 1])]
-    samples = named(jumpers).assign(
-        period=scale["period"].array.take(jumpers["jumped_at"]), factor=jumpers["jump"]
-    )
+    samples = named(jumpers).assign(period=scale["period"].array.take(jumpers["jumped_at"]), factor=jumpers["jump"])
     rules = [
         _change(
             "jump in scale",
@@ -93,34 +91,32 @@ def series_suite(summary: Summary, baseline: Baseline) -> Suite:
     then = baseline.series[baseline.series["active"]].reset_index(drop=True)
     now = then[["series"]].merge(summary.series, how="left", on="series")
     vanished = ~(now["observations"] > 0) & (then["level"].notna() | now["observations"].isna())
-    table = named(then[["series"]]).assign(
-        vanished=vanished.astype(int),
-        silent=(now["silent"].eq(True) & ~then["silent"] & ~vanished).astype(int),
-        scale_factor=now["level"] / then["level"],
-    )
-    total, compared = len(table), int(table["scale_factor"].count())
-    rules = [
-        _change(
-            "vanished series",
-            arguments=between("vanished", 0, 0, max(few(total, VANISHED_SHARE), int(total == 3)), total),
-            fault="too many series of the last accepted data are gone",
-            samples=table.loc[table["vanished"] == 1, ["series"]],
-        ),
-        _change(
-            "silent series",
-            arguments=between("silent", 0, 0, max(int(SILENT_SHARE * total), int(total > 1)), total),
-            fault="too many series have stopped reporting, or report only zeros",
-            samples=table.loc[table["silent"] == 1, ["series"]],
-        ),
+    factor = now["level"] / then["level"]
+    faults = {
+        "vanished": (vanished, VANISHED_SHARE, "are gone"),
+        "silent": (now["silent"].eq(True) & ~then["silent"], SILENT_SHARE, "have stopped reporting"),
+        "zeroed": (now["zeroed"].eq(True) & ~then["zeroed"], ZEROED_SHARE, "now report only zeros"),
+    }
+    table, total, rules = named(then[["series"]]).assign(scale_factor=factor), len(then), []
+    for column, (at_fault, share, fault) in faults.items():
+        table[column] = at_fault.astype(int)
+        rules.append(
+            _change(
+                f"{column} series",
+                arguments=between(column, 0, 0, max(int(share * total), int(total > 2)), total),
+                fault=f"too many series of the last accepted data {fault}",
+                samples=table.loc[at_fault, ["series"]],
+            )
+        )
+    compared = int(factor.count())
+    rules.append(
         _change(
             "changed scale",
             arguments=between("scale_factor", 1 / RESCALED, RESCALED, few(compared, JUMPED_SHARE), compared),
             fault="a good share of the series are on another scale than in the last accepted data",
-            samples=table.loc[
-                np.abs(np.log(table["scale_factor"])) > np.log(RESCALED), ["series", "scale_factor"]
-            ],
-        ),
-    ]
+            samples=table.loc[(factor > RESCALED) | (factor < 1 / RESCALED), ["series", "scale_factor"]],
+        )
+    )
     return Suite("Series of the last accepted data", table, rules, "series")
 
 
@@ -131,6 +127,7 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
         "frequency": now.frequency,
         "observations_ratio": now.observations / max(then.observations, 1),
         "days_advanced": (now.observed_until - then.observed_until) / pd.Timedelta(days=1),
+        "held_back_rise": now.held_back - then.held_back,
         "missing_share_rise": now.missing_share - then.missing_share,
         # In a long history, one wholly bad delivery is a tiny share of all rows.
         "new_rows_set_aside": newly_set_aside / max(new_rows, newly_set_aside, 20) if new_rows > 0 else 0.0,
@@ -153,6 +150,11 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
             "newest period",
             arguments=between("days_advanced", 0, None),
             fault="the data ends earlier than the last accepted data did",
+        ),
+        at_most(
+            "series behind",
+            arguments=between("held_back_rise", None, 0.9),
+            fault="many series have stopped reporting, while the others have gone on for several periods",
         ),
         at_most(
             "more missing values",

@@ -1,8 +1,7 @@
 """Pull the sources into a snapshot, and split its rows into shards of series."""
 
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +10,7 @@ from forecasting.data.grid import Grid
 from forecasting.data.split import RawFile, split
 from forecasting.errors import ForecastingError
 from forecasting.records import Stored, digest
-from forecasting.services.store import encode, read_record
+from forecasting.services.store import encode
 from forecasting.steps import snapshots
 from forecasting.steps.checked import restore_checked, save_checked
 from forecasting.steps.run import Run
@@ -19,8 +18,6 @@ from forecasting.steps.snapshots import Snapshot, pulled_keys, snapshot_keys
 from forecasting.steps.verdict import refusal_recorded
 
 __all__ = ["Dataset", "ingest", "poll", "pull", "pulled_keys", "restore_part", "scratch", "snapshot_keys"]
-
-log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 100_000
 """The raw rows that the gate's own rules see. What decides at this size is counted exactly, on all rows."""
@@ -89,13 +86,11 @@ def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
     )
     parts.sample.to_parquet(folder / "sample.parquet", index=False)
     parts.set_aside.to_parquet(folder / "unread.parquet", index=False)
+    (folder / "dataset.json").write_bytes(encode(dataset))
     stored = {f"rows-{shard}": path for shard, path in enumerate(parts.shards)}
-    for name, path in (
-        stored | {name: folder / name for name in ("sample.parquet", "unread.parquet")}
-    ).items():
+    stored |= {name: folder / name for name in ("sample.parquet", "unread.parquet", "dataset.json")}
+    for name, path in stored.items():  # The record comes last, and vouches for the rest.
         save_checked(run.store, run.key(dataset.path(name)), path)
-    run.store.write(run.key(dataset.path("dataset.json")), encode(dataset))
-    log.info("Read %s rows of %s series", f"{dataset.rows:,}", f"{dataset.series:,}")
     return dataset
 
 
@@ -107,9 +102,8 @@ def ingest(run: Run, snapshot: str | None = None) -> Dataset:
         else:
             pulled = snapshots.read_snapshot(run.store, run.pipeline.name, snapshot)
         key = digest(pulled.id, run.pipeline.model_dump(exclude={"folder", "models", "preset"}), run.as_of)
-        with suppress(ForecastingError):  # A damaged record is derived again like an absent one.
-            if done := read_record(run.store, run.key(f"datasets/{key}/dataset.json"), Dataset):
-                return done
+        if restore_checked(run.store, run.key(f"datasets/{key}/dataset.json"), folder / "dataset.json"):
+            return Dataset.model_validate_json((folder / "dataset.json").read_bytes())
         return _derive(run, pulled, key, folder)
 
 
@@ -125,7 +119,5 @@ def restore_part(run: Run, dataset: Dataset, name: str, folder: Path) -> Path:
                 other,
             )
         if not restore_checked(run.store, key, path):
-            raise ForecastingError(
-                f"{run.store.address(key)} does not read back as it was written. Check the store."
-            )
+            raise ForecastingError(f"{run.store.address(key)} does not read back as it was written. Check the store.")
     return path

@@ -1,6 +1,6 @@
 """The gate's rules about the data by itself, derived from the pipeline file."""
 
-import sys
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from forecasting.data.calendar import to_datetime
 from forecasting.data.grid import Grid
+from forecasting.data.ledger import SET_ASIDE
 from forecasting.data.summary import Summary
 from forecasting.errors import UsageError
 from forecasting.pipeline import Pipeline
@@ -23,43 +24,56 @@ BLANK_SHARE = 0.4
 MISSING_SHARE = 0.95
 ACCEPTED_MARGIN = 0.05
 
+_READING = {
+    "schema": (("malformed_row",), "do not fit the columns", "Quote values that hold the separator."),
+    "keys": (("missing_id", "impossible_time", "stray_time"), "have no id or no possible time", "Mend the data."),
+    "finite values": (("unreadable_value", "not_finite"), "have no finite number", "List such in 'missing_values'."),
+    "bounds": (("out_of_bounds",), "lie outside the bounds", "Mend the data, or change 'bounds'."),
+}
+"""For each rule: the reasons for setting a row aside that it counts, what is wrong, and the cure."""
+_NEEDS_ALL_ROWS = ("column_sum", "unique", "_contain_set", "_equal_set", "_min_", "_max_")
+
 _at_most = partial(Rule, expectation="expect_column_max_to_be_between")
 
 
-def _allowed(rows: int) -> int:
-    return max(int(BAD_SHARE * rows), BAD_ROWS)
+def reading_suite(rows: int, repairs: Mapping[str, int], set_aside: pd.DataFrame) -> Suite:
+    """Exact counts of the rows that were set aside, by cause."""
+    kinds = dict(_READING)
+    if sum(any(map(repairs.get, reasons)) for reasons, _, _ in kinds.values()) > 1:
+        kinds["bad rows"] = (SET_ASIDE, "are set aside in all", "Mend the data.")
+    counts, rules = {}, []
+    for name, (reasons, fault, cure) in kinds.items():
+        counts[column := f"set_aside_for_{name.replace(' ', '_')}"] = sum(repairs.get(key, 0) for key in reasons)
+        rules.append(
+            _at_most(
+                name,
+                arguments=between(column, None, max(int(BAD_SHARE * rows), BAD_ROWS)),
+                fault=f"{counts[column]:,} of {rows:,} rows {fault}, which is more than {BAD_SHARE:.0%}",
+                cure=cure,
+                samples=set_aside[set_aside["reason"].isin(reasons)],
+            )
+        )
+    return Suite("Rows set aside", pd.DataFrame([counts]), rules)
 
 
-def raw_suite(pipeline: Pipeline, sample: pd.DataFrame) -> Suite:
-    """Schema, keys and finite values, on the raw rows."""
-    roles = (
-        *pipeline.id,
-        *pipeline.time,
-        pipeline.target,
-        *pipeline.static,
-        *pipeline.future,
-        *pipeline.past,
-    )
-    rows = len(sample)
+def raw_suite(pipeline: Pipeline, now: Profile, then: Profile | None, sample: pd.DataFrame) -> Suite:
+    """Empty values among the raw rows. A share of them that was accepted once stays so."""
+    limit = max(BLANK_SHARE, then.blank_share + ACCEPTED_MARGIN if then else 0)
+    excused = sample[pipeline.target].isna().mean() - now.blank_share if len(sample) else 0
     rules = [
         Rule(
-            "schema",
-            "expect_table_columns_to_match_set",
-            {"column_set": list(dict.fromkeys(roles)), "exact_match": False},
-            "a column that the pipeline file names is absent",
+            "missing values",
+            "expect_column_values_to_not_be_null",
+            {"column": pipeline.target, "mostly": max(1 - limit - excused, 0)},
+            f"'{pipeline.target}' is empty in too many rows",
+            ACCEPT,
+            acceptable=True,
         )
     ]
-    for column in pipeline.id:
-        arguments = {"column": column, "mostly": max(0.0, 1 - (_allowed(rows) + 0.5) / rows)}
-        rules.append(
-            Rule("keys", "expect_column_values_to_not_be_null", arguments, "too many rows have no id")
-        )
-    if pipeline.target in sample and pd.api.types.is_float_dtype(sample[pipeline.target]):
-        # Under one bound alone, infinity passes.
-        finite = between(pipeline.target, -sys.float_info.max, sys.float_info.max, _allowed(rows), rows)
-        rules.append(
-            Rule("finite values", "expect_column_values_to_be_between", finite, "too many are infinite")
-        )
+    for column in filter(sample.__contains__, (*pipeline.static, *pipeline.past, *pipeline.future)):
+        arguments = between(column, 0, None) | {"strict_min": True, "severity": "warning"}
+        expectation = "expect_column_proportion_of_non_null_values_to_be_between"
+        rules.append(Rule("covariates", expectation, arguments, f"'{column}' is empty, so nothing is learned from it"))
     return Suite("Raw rows", sample, rules)
 
 
@@ -70,22 +84,17 @@ def _own_rules(pipeline: Pipeline) -> list[Rule]:
         if not isinstance(arguments, dict):
             raise UsageError(f"expectations: give the arguments as a mapping: `{name}: {{column: NAME}}`.")
         cure = "Mend the data, or change 'expectations'."
-        rules.append(
-            Rule("expectations", name, arguments, "one of the pipeline's own expectations fails", cure)
-        )
+        rules.append(Rule("expectations", name, arguments, "one of the pipeline's own expectations fails", cure))
     return rules
 
 
 def own_suites(pipeline: Pipeline, sample: pd.DataFrame, rows: int) -> list[Suite]:
     """The pipeline's own expectations. Where `sample` is not all `rows`, it must be able to answer them."""
     rules, title = _own_rules(pipeline), "The pipeline's expectations"
-    if len(sample) >= rows:
+    if rows <= EXPECTATION_ROWS:
         return [Suite(title, sample, rules)]
     for rule in rules:
-        if any(
-            word in rule.expectation
-            for word in ("column_sum", "unique", "_contain_set", "_equal_set", "_min_", "_max_")
-        ):
+        if any(word in rule.expectation for word in _NEEDS_ALL_ROWS):
             raise UsageError(
                 f"expectations: {rule.expectation} needs all rows, and past {EXPECTATION_ROWS:,} only a sample is "
                 "judged. Remove it, or use an expectation on each value."
@@ -101,44 +110,16 @@ def own_suites(pipeline: Pipeline, sample: pd.DataFrame, rows: int) -> list[Suit
     ]
 
 
-def panel_suite(
-    pipeline: Pipeline, now: Profile, then: Profile | None, summary: Summary, set_aside: pd.DataFrame
-) -> Suite:
-    """Exact totals of the cleaned panel. A share of missing values that was accepted once stays so."""
-    target, series = f"'{pipeline.target}'", summary.series
-    figures = {
-        "observations": now.observations,
-        "active_series": int(series["active"].sum()),
-        "rows_set_aside": now.set_aside,
-        "blank_share": now.blank_share,
-        "missing_share": now.missing_share,
-    }
-    gappiest = named(series.nlargest(5, "missing"))[["series", "observations", "missing"]]
+def panel_suite(pipeline: Pipeline, now: Profile, then: Profile | None, summary: Summary) -> Suite:
+    """Exact totals of the cleaned panel."""
     rules = [
         Rule(
             "row count",
             "expect_column_min_to_be_between",
             between("observations", 1, None),
-            f"{target} has no value at all",
-            "Check the column, 'missing_values' and 'mask'.",
-        ),
-        _at_most(
-            "bad rows",
-            arguments=between("rows_set_aside", None, _allowed(now.rows)),
-            fault=f"{now.set_aside:,} of {now.rows:,} rows are set aside, which is more than {BAD_SHARE:.0%}",
-            cure="Mend the data, or declare such values in 'missing_values'.",
-            samples=set_aside,
-        ),
-        _at_most(
-            "missing values",
-            arguments=between(
-                "blank_share", None, max(BLANK_SHARE, then.blank_share + ACCEPTED_MARGIN if then else 0)
-            ),
-            fault=f"{target} is empty in {now.blank_share:.0%} of the rows",
-            cure=ACCEPT,
-            acceptable=True,
-            samples=gappiest,
-        ),
+            f"'{pipeline.target}' has no value left",
+            "Check 'bounds' and 'mask'.",
+        )
     ]
     if pipeline.fill is None:
         limit = max(MISSING_SHARE, then.missing_share + ACCEPTED_MARGIN if then else 0)
@@ -146,13 +127,13 @@ def panel_suite(
             _at_most(
                 "missing periods",
                 arguments=between("missing_share", None, limit),
-                fault=f"{now.missing_share:.0%} of the periods have no value of {target}",
+                fault=f"{now.missing_share:.0%} of the periods have no value of '{pipeline.target}'",
                 cure="Check 'frequency', or say in 'fill' what a period without a row means.",
                 acceptable=True,
-                samples=gappiest,
+                samples=named(summary.series.nlargest(5, "missing"))[["series", "observations", "missing"]],
             )
         )
-    return Suite("Cleaned panel", pd.DataFrame([figures]), rules)
+    return Suite("Cleaned panel", pd.DataFrame([now.model_dump(include={"observations", "missing_share"})]), rules)
 
 
 def _max_delay(pipeline: Pipeline, grid: Grid) -> timedelta:

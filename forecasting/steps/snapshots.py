@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from forecasting.data.files import RawFile, open_table, unpacked
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.records import Record, Stored, digest
 from forecasting.sections import Source
@@ -44,8 +45,15 @@ class Snapshot(Stored):
 class Pulled(Stored):
     """What a source held at the last pull."""
 
-    hashes: dict[str, str]
+    hashes: dict[str, str] = {}
     """The hash of each version of an item."""
+
+
+class Answer(Stored):
+    """The last answer of a polled source."""
+
+    columns: tuple[str, ...]
+    """Those of the pipeline's that it held."""
 
 
 def _each(function: Callable[[T], U], values: Sequence[T]) -> list[U]:
@@ -75,7 +83,7 @@ def _fetch(item: Item, folder: Path) -> Path:
 
 def _pull_source(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[File]:
     """Store what `source` holds now. `sizes` are those of the objects already stored, by hash."""
-    index_key, index = run.key(f"pulled/{_feed(source)}.json"), Pulled(hashes={})
+    index_key, index = run.key(f"pulled/{_feed(source)}.json"), Pulled()
     with suppress(ForecastingError):  # Without the index, everything is fetched and it is written anew.
         index = read_record(run.store, index_key, Pulled) or index
 
@@ -99,37 +107,51 @@ def _pull_source(run: Run, source: Source, sizes: dict[str, int], folder: Path) 
     return [File(name=item.name, sha256=sha256) for item, sha256 in kept]
 
 
-def _poll(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[str]:
+def _has_rows(run: Run, source: Source, file: File, folder: Path) -> bool:
+    """Refuses an answer that is unreadable or lacks a column that the last one had: kept, it would stop every run."""
+    key, wanted = run.key(f"state/answer-{_feed(source)}.json"), run.pipeline.columns
+    raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
+    tables = [table for member in raw if (table := open_table(member, source, wanted)).columns]
+    last = read_record(run.store, key, Answer)
+    for table in tables:
+        for column in set(last.columns if last else ()) & set(wanted):
+            table.position(column)
+        if not (answer := Answer(columns=tuple(filter(table.has, wanted)))).columns:
+            raise DataRefused(f"{file.name} has none of the pipeline's columns. Check the address and 'records'.")
+        if answer != last:
+            run.store.write(key, encode(answer))
+    return bool(tables)
+
+
+def _poll(run: Run, source: Source, folder: Path) -> list[str]:
     """Keep the present answer. A poll's key says when and what, so one listing reads them all."""
     keys = []
-    for file in _pull_source(run, source, sizes, folder):
-        suffix = "".join(Path(file.name).suffixes[-2:])
-        keys.append(run.key(f"polls/{_feed(source)}/{stamp(run.started)}_{file.sha256}_{suffix}"))
-        run.store.write(keys[-1], encode(Stored()))
+    for file in _pull_source(run, source, {}, folder):
+        if _has_rows(run, source, file, folder):
+            keys.append(run.key(f"polls/{_feed(source)}/{stamp(run.started)}_{file.sha256}"))
+            run.store.write(keys[-1], encode(Stored()))
     return keys
 
 
 def _poll_parts(key: str) -> list[str]:
-    """The time, the hash and the suffix."""
-    return key.rpartition("/")[2].split("_", 2)
+    """The time and the hash."""
+    return key.rpartition("/")[2].split("_")
 
 
-def _accumulated(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[File]:
+def _accumulated(run: Run, source: Source, folder: Path) -> list[File]:
     """The answers up to `as_of`, oldest first. A run for the present also has its own, made moments later."""
-    own = [] if run.as_of_given or run.backfill else _poll(run, source, sizes, folder)
+    own = [] if run.as_of_given or run.backfill else _poll(run, source, folder)
     keys = [entry.key for entry in run.store.entries(run.key(f"polls/{_feed(source)}"))]
     seen = [_poll_parts(key) for key in keys if key in own or _poll_parts(key)[0] <= stamp(run.as_of)]
     if not seen:
-        raise DataRefused(
-            f"{describe(source)} had not been polled by {stamp(run.as_of)}. Choose a later as-of time."
-        )
-    return [File(name=f"poll of {moment}{suffix}", sha256=sha256) for moment, sha256, suffix in seen]
+        raise DataRefused(f"{describe(source)} had not been polled by {stamp(run.as_of)}. Choose a later as-of time.")
+    return [File(name=f"the poll of {moment}", sha256=sha256) for moment, sha256 in seen]
 
 
 def poll_sources(run: Run, folder: Path) -> None:
     """Poll each accumulated source once."""
     for source in filter(_accumulates, _sources(run)):
-        _poll(run, source, {}, folder)
+        _poll(run, source, folder)
         log.info("Polled %s", describe(source))
 
 
@@ -139,7 +161,8 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
     sources = []
     for source in _sources(run):
         distinct: dict[str, File] = {}
-        for file in (_accumulated if _accumulates(source) else _pull_source)(run, source, sizes, folder):
+        files = _accumulated(run, source, folder) if _accumulates(source) else _pull_source(run, source, sizes, folder)
+        for file in files:
             distinct.setdefault(file.sha256, file)
         sources.append(tuple(distinct.values()))
         log.info("Pulled %s: %d distinct files", describe(source), len(distinct))
@@ -155,9 +178,7 @@ def read_snapshot(store: Store, name: str, snapshot_id: str) -> Snapshot:
     key = working_key(name, f"snapshots/{snapshot_id}.json")
     snapshot = read_record(store, key, Snapshot)
     if snapshot is None or snapshot.id != snapshot_id:
-        raise ForecastingError(
-            f"The snapshot {store.address(key)} is missing or corrupt. Restore it from a backup."
-        )
+        raise ForecastingError(f"The snapshot {store.address(key)} is missing or corrupt. Restore it from a backup.")
     return snapshot
 
 
@@ -165,30 +186,21 @@ def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:
     """Put the snapshot's files in `folder`, under their hashes. Damaged ones are pulled again."""
 
     def intact(sha256: str) -> bool:
-        return (
-            run.store.download(run.key(f"objects/{sha256}"), folder / sha256)
-            and checksum(folder / sha256) == sha256
-        )
+        return run.store.download(run.key(f"objects/{sha256}"), folder / sha256) and checksum(folder / sha256) == sha256
 
     wanted = [sha256 for sha256 in snapshot.hashes if not (folder / sha256).exists()]
     lost = {sha256 for sha256, good in zip(wanted, _each(intact, wanted), strict=True) if not good}
     for source, files in zip(_sources(run), snapshot.sources, strict=True):
         if not (names := {file.name for file in files if file.sha256 in lost}):
             continue
-        log.warning(
-            "%d stored files of %s are damaged or missing; pulling them again", len(names), describe(source)
-        )
+        log.warning("%d stored files of %s are damaged or missing; pulling them again", len(names), describe(source))
         with suppress(DataRefused):
             for item in list_items(source, Path(run.pipeline.folder)):
-                if (item.name in names or _accumulates(source)) and (
-                    path := _fetch(item, folder)
-                ).name in lost:
+                if (item.name in names or _accumulates(source)) and (path := _fetch(item, folder)).name in lost:
                     run.store.write(run.key(f"objects/{path.name}"), path)
                     lost.remove(path.name)
         for file in (file for file in files if file.sha256 in lost):
-            address, polls = (
-                run.store.address(run.key(path)) for path in (f"objects/{file.sha256}", "polls")
-            )
+            address, polls = (run.store.address(run.key(path)) for path in (f"objects/{file.sha256}", "polls"))
             other_cure = f", or delete the keys with that hash under {polls}" if _accumulates(source) else ""
             raise ForecastingError(
                 f"{address} ({file.name}) is corrupt or missing, and the source no longer has those bytes. "
@@ -209,5 +221,5 @@ def pulled_keys(store: Store, name: str) -> list[str]:
     indexes = [entry.key for entry in store.entries(working_key(name, "pulled"))]
     hashes = {_poll_parts(key)[1] for key in polls}
     for key in indexes:
-        hashes.update((read_record(store, key, Pulled) or Pulled(hashes={})).hashes.values())
+        hashes.update((read_record(store, key, Pulled) or Pulled()).hashes.values())
     return [*polls, *indexes, *(working_key(name, f"objects/{sha256}") for sha256 in sorted(hashes))]

@@ -85,25 +85,20 @@ def _findings(run: Run, dataset: Dataset, folder: Path) -> Findings:
             ZipFile(_cleaned(run, dataset, shard, f"findings-{shard}.zip", own)) as archive,
         ):
             series, periods, rows = (
-                pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet")))
-                for name in (*Summary._fields, "set_aside")
+                pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in (*Summary._fields, "set_aside")
             )
             repairs.update(json.loads(archive.read("repairs.json")))
         summaries.append(Summary(series, periods))
         if len(rows):
-            set_aside = pd.concat([set_aside, rows] if len(set_aside) else [rows], ignore_index=True).head(
-                KEPT_ROWS
-            )
+            set_aside = pd.concat([set_aside, rows] if len(set_aside) else [rows], ignore_index=True).head(KEPT_ROWS)
     return Findings(combine(summaries), +repairs, set_aside)
 
 
-def _profile(
-    run: Run, dataset: Dataset, findings: Findings, sample: pd.DataFrame, scale: pd.DataFrame
-) -> Profile:
+def _profile(run: Run, dataset: Dataset, findings: Findings, sample: pd.DataFrame, scale: pd.DataFrame) -> Profile:
     observations, missing = (int(findings.summary.series[name].sum()) for name in ("observations", "missing"))
     missing_share = missing / max(observations + missing, 1)
-    # Rows of the future, and those before a series starts, are empty too, but are not missing periods.
-    blank_share = sample[run.pipeline.target].isna().mean() if run.pipeline.target in sample else 0.0
+    # An empty row is no missing period if it comes before its series starts, or shares its period with others.
+    blank_share = sample[run.pipeline.target].isna().mean() if len(sample) else 0.0
     return Profile(
         dataset=dataset.key,
         as_of=run.as_of,
@@ -113,6 +108,7 @@ def _profile(
         rows=dataset.rows,
         set_aside=count_set_aside(findings.repairs),
         observations=observations,
+        held_back=findings.repairs["after_origin"] * len(scale) / dataset.rows,
         missing_share=missing_share,
         blank_share=min(blank_share, missing_share),
         jumps=changes.near_jumps(scale),
@@ -132,9 +128,10 @@ def _suites(
     # What was accepted later is no yardstick for an earlier time, but it need not be accepted twice.
     accepted = stored.profile if stored else None
     suites = [
-        rules.raw_suite(pipeline, sample),
+        rules.reading_suite(dataset.rows, findings.repairs, findings.set_aside),
+        rules.raw_suite(pipeline, now, accepted, sample),
         *rules.own_suites(pipeline, sample, dataset.rows),
-        rules.panel_suite(pipeline, now, accepted, summary, findings.set_aside),
+        rules.panel_suite(pipeline, now, accepted, summary),
         rules.freshness_suite(pipeline, dataset.grid, run.as_of),
     ]
     since = None
@@ -159,9 +156,7 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
         sample = pd.read_parquet(restore_part(run, dataset, "sample.parquet", folder))
     scale = changes.scale_by_period(findings.summary)
     now = _profile(run, dataset, findings, sample, scale)
-    outcomes = judge(
-        [suite for suite in _suites(run, dataset, now, stored, findings, sample, scale) if suite.rules]
-    )
+    outcomes = judge([suite for suite in _suites(run, dataset, now, stored, findings, sample, scale) if suite.rules])
 
     failed = [outcome for outcome in outcomes if not outcome.passed]
     warned = [outcome for outcome in failed if outcome.rule.arguments.get("severity") in ("warning", "info")]
@@ -180,17 +175,13 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
         set_aside=now.set_aside,
     )
     if len(findings.set_aside):
-        run.store.write(
-            run.key(dataset.path("set_aside.parquet")), findings.set_aside.to_parquet(index=False)
-        )
+        run.store.write(run.key(dataset.path("set_aside.parquet")), findings.set_aside.to_parquet(index=False))
     page = render_data_docs(run.pipeline.name, validation, outcomes, findings.set_aside)
     run.store.write(run.key(dataset.path("data_docs.html")), page)
     run.store.write(run.key(dataset.path("validation.json")), encode(validation))
     if validation.passed and run.live:
         write_baseline(run, Baseline(now, findings.summary.series))
-    log.info(
-        "Judged %d rules: %d failed; %d rows set aside", len(outcomes), len(failures), validation.set_aside
-    )
+    log.info("Judged %d rules: %d failed; %d rows set aside", len(outcomes), len(failures), validation.set_aside)
     return validation
 
 

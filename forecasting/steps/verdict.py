@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from pydantic import Field
-
 from forecasting.errors import DataRefused
 from forecasting.records import Stored
 from forecasting.services.store import encode
@@ -21,7 +19,7 @@ class Validation(Stored):
     failures: tuple[str, ...] = ()
     accepted: tuple[str, ...] = ()
     """The failures that a person accepted."""
-    repairs: dict[str, int] = Field(default_factory=dict)
+    repairs: dict[str, int] = {}
     set_aside: int = 0
 
 

@@ -72,9 +72,7 @@ def test_a_malformed_connection_is_not_quoted(monkeypatch, held):
 
 def test_in_airflow_a_connection_comes_from_its_secrets_backend(tmp_path):
     held = tmp_path / "connections.json"
-    held.write_text(
-        json.dumps({"shop": {"conn_type": "postgres", "host": "db", "login": "me", "password": "pw"}})
-    )
+    held.write_text(json.dumps({"shop": {"conn_type": "postgres", "host": "db", "login": "me", "password": "pw"}}))
     settings = {
         "AIRFLOW_HOME": str(tmp_path),
         "AIRFLOW__SECRETS__BACKEND": "airflow.secrets.local_filesystem.LocalFilesystemBackend",
@@ -84,7 +82,5 @@ def test_in_airflow_a_connection_comes_from_its_secrets_backend(tmp_path):
         "import airflow.sdk; from forecasting.services.credentials import connection_url as url;"
         "assert url('shop') == 'postgres://me:pw@db/'; url('other')"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", task], env=os.environ | settings, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", task], env=os.environ | settings, capture_output=True, text=True)
     assert "UsageError: There is no connection 'other'" in done.stderr + done.stdout

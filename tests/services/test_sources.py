@@ -65,9 +65,7 @@ def test_a_pattern_finds_the_same_files_on_a_disk_and_on_s3(tmp_path, s3):
         client.put_object(Bucket=s3, Key=name, Body=name.encode())
     for start in ("", f"{tmp_path}/", f"s3://{s3}/"):
         for pattern, names in PATTERNS.items():
-            assert [item.name for item in list_items(Source(uri=start + pattern), tmp_path)] == names, (
-                start + pattern
-            )
+            assert [item.name for item in list_items(Source(uri=start + pattern), tmp_path)] == names, start + pattern
         for absent in ("raw/z.csv", "raw/*.json", "ra", "elsewhere/*.csv"):
             with pytest.raises(DataRefused, match="No file found"):
                 list_items(Source(uri=start + absent), tmp_path)
@@ -90,9 +88,7 @@ def test_s3_takes_its_keys_and_endpoint_from_a_connection(s3, fetch, monkeypatch
     client.put_object(Bucket=s3, Key="a.csv", Body=b"rows")
     keys = client._request_signer._credentials
     held = {"conn_type": "aws", "login": keys.access_key, "password": keys.secret_key}
-    monkeypatch.setenv(
-        "AIRFLOW_CONN_LAKE", json.dumps(held | {"extra": {"endpoint_url": client.meta.endpoint_url}})
-    )
+    monkeypatch.setenv("AIRFLOW_CONN_LAKE", json.dumps(held | {"extra": {"endpoint_url": client.meta.endpoint_url}}))
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert fetch(uri=f"s3://{s3}/a.csv", connection="lake").read_bytes() == b"rows"
@@ -122,7 +118,6 @@ def test_a_passing_http_fault_is_retried_and_a_lasting_one_is_unavailable(fetch,
         ((500, {}, b""), Unavailable),
         ((302, {"Location": f"/again?token={SECRET}"}, b""), Unavailable),
         ((302, {"Location": f"ftp://127.0.0.1/{SECRET}"}, b""), UsageError),
-        (b"\n<!DOCTYPE html><title>Log in</title>", DataRefused),
     ],
 )
 @pytest.mark.parametrize("uri", ["${WHOLE}", "${SERVER}/${TOKEN}/rows.csv", "{url}/rows.csv?token=" + SECRET])
@@ -174,11 +169,6 @@ def test_an_http_connection_gives_the_address_login_and_headers(fetch, monkeypat
     assert headers["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
 
 
-def test_a_name_takes_only_the_suffix_of_a_secret_address(tmp_path, monkeypatch):
-    monkeypatch.setenv("FEED", f"http://127.0.0.1/{SECRET}.csv.gz?x=1")
-    assert list_items(Source(uri="${FEED}"), tmp_path)[0].name == "${FEED}.csv.gz"
-
-
 def test_an_endless_answer_is_refused(fetch, monkeypatch):
     monkeypatch.setattr(web, "MAX_BYTES", 10)
     with serving(b"x" * 11) as server, pytest.raises(DataRefused, match="more than"):
@@ -225,9 +215,7 @@ def test_postgres_streams_through_a_cursor_and_cannot_be_written(postgres, fetch
         (("://", " "), "select 1", UsageError, "not a database URL"),
     ],
 )
-def test_a_postgres_failure_is_clear_and_shows_no_password(
-    postgres, fetch, monkeypatch, change, query, kind, words
-):
+def test_a_postgres_failure_is_clear_and_shows_no_password(postgres, fetch, monkeypatch, change, query, kind, words):
     monkeypatch.setenv("DATABASE", postgres.replace(*change).replace("port=1", f"port={free_ports(1)[0]}"))
     with pytest.raises(ForecastingError, match=words) as failure:
         fetch(uri="${DATABASE}", query=query)

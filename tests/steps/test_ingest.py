@@ -68,9 +68,7 @@ def test_a_file_delivered_twice_counts_once(tmp_path):
     for name in ("monday.csv", "monday (1).csv"):
         (tmp_path / name).write_bytes(CSV)
     (tmp_path / "tuesday.csv").touch()
-    assert (
-        target(make_run(tmp_path, 40, {"source": "*.csv", "aggregate": "sum"})).sum() == ROWS["units"].sum()
-    )
+    assert target(make_run(tmp_path, 40, {"source": "*.csv", "aggregate": "sum"})).sum() == ROWS["units"].sum()
 
 
 @pytest.mark.parametrize("content", [None, b"", b"date,shop,units\n"])
@@ -78,7 +76,7 @@ def test_a_missing_or_empty_source_is_refused_and_recorded(tmp_path, content):
     if content is not None:
         (tmp_path / "sales.csv").write_bytes(content)
     run = make_run(tmp_path)
-    with pytest.raises(DataRefused, match=r"sales\.csv"):
+    with pytest.raises(DataRefused, match=r"sales\.csv|no rows"):
         pass_gate(run)
     assert json.loads(run.store.read(run.key("state/validation.json")))["passed"] is False
 
@@ -131,9 +129,7 @@ def test_polls_accumulate_and_an_earlier_run_does_not_see_later_ones(tmp_path):
     }
 
 
-@pytest.mark.parametrize(
-    "broken", [b'{"data": {"shops": [{"da', b'{"error": "quota"}', b"<html>down</html>", b""]
-)
+@pytest.mark.parametrize("broken", [b'{"data": {"shops": [{"da', b'{"error": "quota"}', b"<html>down</html>", b""])
 def test_a_broken_poll_is_refused_and_spoils_no_later_run(tmp_path, broken):
     with serving(answer(3), broken, answer(6)) as server:
         keys = {"source": {"uri": server.url, "records": "data.shops", "accumulate": True}}
@@ -147,8 +143,8 @@ def test_no_secret_reaches_the_store_or_the_log(tmp_path, monkeypatch, caplog):
     caplog.set_level("DEBUG")
     monkeypatch.setenv("TOKEN", "hunter2")
     with serving(CSV) as server:
-        uri = server.url.replace("//", "//me:hunter2@") + "/${TOKEN}/sales.csv?key=hunter2"
-        run = make_run(tmp_path, 40, {"source": {"uri": uri, "headers": {"X-Key": "hunter2"}}})
+        uri = server.url.replace("//", "//me:${TOKEN}@") + "/${TOKEN}/sales.csv?key=${TOKEN}&sesame=hunter2"
+        run = make_run(tmp_path, 40, {"source": {"uri": uri, "headers": {"X-Key": "${TOKEN}"}}})
         assert pass_gate(run).passed
     assert "hunter2" not in caplog.text
     assert not [path for path in stored(run) if b"hunter2" in path.read_bytes() + bytes(path)]

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from forecasting.data.split import split
 
+from forecasting.data.split import split
 from forecasting.errors import DataRefused, ForecastingError, UsageError
-from forecasting.steps import ingest
+from forecasting.steps import ingest, rules
 from forecasting.steps.baseline import read_baseline
-from tests.feeds import deliver, make_run, sales
+from tests.feeds import deliver, make_run, pass_gate, sales
 
 SCHEDULED = {"schedule": {"forecast": "0 5 * * *"}}
 
@@ -43,9 +43,10 @@ def last(tmp_path, name):
 CHANGES = {
     "half of the series gone": (lambda rows: rows[number(rows) < 5], "vanished series.*shop5"),
     "ids spelt anew": (lambda rows: rows.assign(shop=rows["shop"].str.upper()), "vanished series"),
-    "half stop reporting": (lambda rows: rows[(number(rows) < 5) | (age(rows) > 3)], "silent series.*shop5"),
-    "only zeros lately": (lambda rows: scaled(rows, 0, age(rows) < 4), "silent series"),
-    "all larger": (lambda rows: scaled(rows, 1000), "changed scale.*scale_factor=100"),
+    "half stop reporting": (lambda rows: rows[(number(rows) < 5) | (age(rows) > 3)], "series behind"),
+    "half lose their last weeks": (lambda rows: rows[(number(rows) < 5) | (age(rows) > 13)], "silent series.*shop5"),
+    "only zeros lately": (lambda rows: scaled(rows, 0, age(rows) < 4), "zeroed series"),
+    "all larger": (lambda rows: scaled(rows, 1000), "changed scale.*scale_factor=99"),
     "all smaller": (lambda rows: scaled(rows, 0.1), "changed scale"),
     "some series larger": (lambda rows: scaled(rows, 100, number(rows) < 3), "changed scale.*shop0"),
     "newest day larger": (lambda rows: scaled(rows, 10, age(rows) == 0), "jump in scale.*period=2026-05-04"),
@@ -87,9 +88,7 @@ def test_an_accepted_new_scale_goes_on_and_a_second_jump_is_caught(tmp_path):
         deliver(tmp_path, scaled(rows(131), 100, age(rows(131)) == 0), 131)
 
 
-@pytest.mark.parametrize(
-    ("shops", "days", "factor"), [(1, 1, 1000), (10, 1, 0.001), (10, 20, 1000), (3, 5, 100)]
-)
+@pytest.mark.parametrize(("shops", "days", "factor"), [(1, 1, 1000), (10, 1, 0.001), (10, 20, 1000), (3, 5, 100)])
 def test_a_lasting_jump_beyond_doubt_is_refused_on_the_first_run(tmp_path, shops, days, factor):
     rows = sales(shops=shops)
     with pytest.raises(DataRefused, match="jump in scale"):
@@ -99,12 +98,12 @@ def test_a_lasting_jump_beyond_doubt_is_refused_on_the_first_run(tmp_path, shops
 ORDINARY = {
     "a promotion": lambda rows: scaled(rows, 3, age(rows) == 0),
     "a holiday": lambda rows: scaled(rows, 0, age(rows) < 2),
+    "half are closed for a while": lambda rows: scaled(rows, 0, (age(rows) < 4) & (number(rows) < 5)),
     "one series spikes": lambda rows: scaled(rows, 1000, (age(rows) == 0) & (number(rows) == 3)),
     "one series is late": lambda rows: rows[(number(rows) > 0) | (age(rows) > 3)],
+    "half are a day late": lambda rows: rows[(number(rows) < 5) | (age(rows) > 0)],
     "one series is gone": lambda rows: rows[number(rows) > 0],
-    "new series": lambda rows: pd.concat(
-        [rows, rows[age(rows) < 2].assign(shop=lambda new: new["shop"] + "b")]
-    ),
+    "new series": lambda rows: pd.concat([rows, rows[age(rows) < 2].assign(shop=lambda new: new["shop"] + "b")]),
     "a rolling window": lambda rows: rows[age(rows) < 120],
     "every row twice": lambda rows: pd.concat([rows, rows]),
 }
@@ -120,9 +119,7 @@ def test_a_changed_pipeline_file_starts_a_new_baseline_only_if_the_series_mean_s
     deliver(tmp_path, sales())
     with pytest.raises(DataRefused, match="changed scale"):
         deliver(tmp_path, scaled(sales(), 1000), keys={"horizon": 14, "preset": "fast"})
-    assert deliver(
-        tmp_path, sales().assign(cents=lambda rows: rows["units"] * 100), keys={"target": "cents"}
-    ).passed
+    assert deliver(tmp_path, sales().assign(cents=lambda rows: rows["units"] * 100), keys={"target": "cents"}).passed
     assert deliver(tmp_path, sales(), keys={"id": [], "aggregate": "sum"}).passed
 
 
@@ -161,21 +158,31 @@ def test_old_data_is_stale_and_with_a_schedule_refused(tmp_path):
 
 
 def test_a_weekend_is_no_delay_for_business_days(tmp_path):
-    until_friday = sales(121)[lambda rows: rows["date"].dt.dayofweek < 5]
+    until_friday = sales(121)[lambda rows: rows["date"].dt.day_of_week < 5]
     assert [deliver(tmp_path, until_friday, day).stale for day in (123, 124, 125)] == [False, False, True]
 
 
-@pytest.mark.parametrize("value", ["oops", np.inf, -5])
+def test_infinite_values_are_counted_and_many_stop_the_run(tmp_path):
+    rows = sales()
+    assert deliver(tmp_path, replaced(rows, np.inf, rows.index == 7)).repairs == {"not_finite": 1}
+    with pytest.raises(DataRefused, match="finite values"):
+        deliver(tmp_path, replaced(rows, -np.inf, rows.index % 7 == 0))
+
+
+def test_bad_rows_of_several_kinds_add_up(tmp_path):
+    rows = replaced(sales(), "oops", np.arange(1200) % 27 == 0)
+    with pytest.raises(DataRefused, match="bad rows: 90 of 1,200"):
+        deliver(tmp_path, rows.assign(shop=rows["shop"].mask(rows.index % 27 == 1)))
+
+
+@pytest.mark.parametrize("value", ["oops", -5])
 def test_a_few_bad_rows_are_set_aside_and_many_stop_the_run(tmp_path, value):
     rows, keys = sales(), {"bounds": {"min": 0}}
     validation = deliver(tmp_path, replaced(rows, value, rows.index.isin([3, 500, 777])), keys=keys)
     assert validation.set_aside == 3
-    assert sorted(pd.read_parquet(io.BytesIO(last(tmp_path, "set_aside.parquet")))["shop"]) == [
-        "shop0",
-        "shop3",
-        "shop7",
-    ]
-    with pytest.raises(DataRefused, match="units"):
+    kept = pd.read_parquet(io.BytesIO(last(tmp_path, "set_aside.parquet")))
+    assert sorted(re.findall(r"shop\d", " ".join(kept["row"]))) == ["shop0", "shop3", "shop7"]
+    with pytest.raises(DataRefused, match=r"(finite values|bounds): 172 of 1,200 rows.*For example.*shop"):
         deliver(tmp_path, replaced(rows, value, rows.index % 7 == 0), keys=keys, accept=True)
 
 
@@ -186,10 +193,29 @@ def test_a_target_without_values_is_refused(tmp_path):
 
 def test_many_missing_values_are_refused_until_accepted(tmp_path):
     rows = replaced(sales(), np.nan, np.random.default_rng(1).random(1200) < 0.6)
-    with pytest.raises(DataRefused, match="missing values: 'units' is empty in"):
+    with pytest.raises(DataRefused, match="missing values: 'units' is empty in too many"):
         deliver(tmp_path, rows)
     deliver(tmp_path, rows, accept=True)
     assert deliver(tmp_path, rows, 121).passed
+
+
+def test_a_frequency_far_too_fine_is_refused_unless_gaps_are_declared(tmp_path):
+    with pytest.raises(DataRefused, match=r"missing periods.*'frequency'"):
+        deliver(tmp_path, sales(), keys={"frequency": "30min"})
+    assert deliver(tmp_path, sales(), keys={"frequency": "30min", "fill": "forward"}).passed
+
+
+def test_an_empty_covariate_is_a_warning(tmp_path, caplog):
+    assert deliver(tmp_path, sales().assign(heat=np.nan, rain=1), keys={"past": ["heat", "rain"]}).passed
+    assert re.findall(r"'(\w+)' is empty", caplog.text) == ["heat"]
+
+
+@pytest.mark.parametrize("name", ["bike_stations", "favorita", "orange_juice", "car_parts", "stallion", "wiki_pages"])
+def test_real_data_raises_no_alarm_as_it_grows(shared_data, name):
+    keys = {"source": f"{name}.parquet", "id": "unique_id", "time": "ds", "target": "y"}
+    times = pd.read_parquet(shared_data / "suite" / keys["source"], columns=["ds"])["ds"]
+    for as_of in times.quantile([0.3, 0.58, 1], interpolation="lower").dt.tz_localize("UTC"):
+        assert pass_gate(make_run(shared_data / "suite", keys=keys, as_of=as_of.to_pydatetime())).passed
 
 
 def expecting(name, **arguments):
@@ -202,9 +228,7 @@ def test_an_own_expectation_sees_every_row_and_names_its_failures(tmp_path, monk
     keys = expecting("expect_column_values_to_be_in_set", column="note", value_set=["fine"])
     assert deliver(tmp_path, rows, keys=keys).passed
     rows.loc[777, "note"] = "<script>alert(1)</script>"
-    with pytest.raises(
-        DataRefused, match=r"expect_column_values_to_be_in_set on 'note': 1 of 1,200 rows.*shop=shop7"
-    ):
+    with pytest.raises(DataRefused, match=r"expect_column_values_to_be_in_set on 'note': 1 of 1,200 rows.*shop=shop7"):
         deliver(tmp_path, rows, keys=keys, accept=True)
     page = last(tmp_path, "data_docs.html").decode()
     assert "&lt;script&gt;alert" in page
@@ -218,7 +242,8 @@ def test_an_own_expectation_may_be_a_warning(tmp_path, caplog):
 
 
 def test_past_the_limit_own_expectations_see_a_sample_or_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(ingest, "EXPECTATION_ROWS", 100)
+    for module in (ingest, rules):
+        monkeypatch.setattr(module, "EXPECTATION_ROWS", 100)
     assert deliver(tmp_path, sales(), keys=expecting("expect_table_row_count_to_equal", value=1200)).passed
     with pytest.raises(DataRefused):
         deliver(
@@ -227,9 +252,7 @@ def test_past_the_limit_own_expectations_see_a_sample_or_are_refused(tmp_path, m
             keys=expecting("expect_column_values_to_be_between", column="units", max_value=500),
         )
     with pytest.raises(UsageError, match="needs all rows"):
-        deliver(
-            tmp_path, sales(), keys=expecting("expect_column_sum_to_be_between", column="units", min_value=1)
-        )
+        deliver(tmp_path, sales(), keys=expecting("expect_column_sum_to_be_between", column="units", min_value=1))
 
 
 @pytest.mark.parametrize(
@@ -252,9 +275,7 @@ def test_a_wrong_expectation_is_explained(tmp_path, keys, kind, words):
 
 def test_the_verdict_does_not_depend_on_the_shards(tmp_path, monkeypatch):
     rows = sales(121)
-    rows = replaced(
-        scaled(rows, 1000, (age(rows) == 0) & (number(rows) % 3 == 0)), np.inf, rows.index % 400 == 7
-    )
+    rows = replaced(scaled(rows, 1000, (age(rows) == 0) & (number(rows) % 3 == 0)), np.inf, rows.index % 400 == 7)
     deliver(tmp_path, sales())
     whole = deliver(tmp_path, rows, 121, accept=True, dry=True)
     monkeypatch.setattr(ingest, "split", partial(split, shard_cells=300))

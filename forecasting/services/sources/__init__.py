@@ -38,12 +38,8 @@ def list_items(source: Source, folder: Path) -> list[Item]:
 
         items = local_items(uri.removeprefix("file://"), folder, shown)
     else:
-        raise UsageError(
-            f"{shown} is not a path, s3:// or http(s):// address. For a database, add a 'query'."
-        )
+        raise UsageError(f"{shown} is not a path, s3:// or http(s):// address. For a database, add a 'query'.")
     if not items:
         start = f" (a relative path starts at {folder})" if scheme is None else ""
-        raise DataRefused(
-            f"No file found at {shown}{start}. Check the source, and that the data has arrived."
-        )
+        raise DataRefused(f"No file found at {shown}{start}. Check the source, and that the data has arrived.")
     return items

@@ -9,7 +9,7 @@ class Item(NamedTuple):
     """One file that a source holds."""
 
     name: str
-    """For messages and for telling the format. Never holds a secret."""
+    """For messages. Never holds a secret."""
     fetch: Callable[[Path], object]
     """Writes the bytes to the path given."""
     version: str | None = None

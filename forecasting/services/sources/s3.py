@@ -71,8 +71,6 @@ def s3_items(uri: str, connection: Connection | None, shown: str) -> list[Item]:
         pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         return [
             item(name, found["Key"], found["ETag"], found["Size"])
-            for found in sorted(
-                (found for page in pages for found in page.get("Contents", ())), key=lambda f: f["Key"]
-            )
+            for found in sorted((found for page in pages for found in page.get("Contents", ())), key=lambda f: f["Key"])
             if found["Size"] and matches((name := found["Key"].removeprefix(root)).split("/"), pattern)
         ]

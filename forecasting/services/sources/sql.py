@@ -18,18 +18,14 @@ from forecasting.services.sources.item import Item
 CHUNK_ROWS = 50_000
 # SQLSTATE classes: connection, rollback, resources, locks, operator intervention.
 _PASSING = ("08", "40", "53", "55", "57")
-_REJECTED = re.compile(
-    r"authentication|password|access denied|login failed|does not exist|unknown database", re.I
-)
+_REJECTED = re.compile(r"authentication|password|access denied|login failed|does not exist|unknown database", re.I)
 
 
 def _engine(address: str, folder: Path, shown: str) -> sa.Engine:
     try:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
-        raise UsageError(
-            f"{shown} is not a database URL, such as postgresql://user:password@host/name."
-        ) from None
+        raise UsageError(f"{shown} is not a database URL, such as postgresql://user:password@host/name.") from None
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg2")
     if url.drivername.startswith("postgresql+psycopg") and "connect_timeout" not in url.query:
@@ -44,9 +40,7 @@ def _engine(address: str, folder: Path, shown: str) -> sa.Engine:
         package = "'forecasting[postgres]'" if error.name == "psycopg2" else error.name
         raise ForecastingError(f"{shown} needs a driver. Run: pip install {package}") from None
     except (sa.exc.ArgumentError, ValueError):
-        raise UsageError(
-            f"SQLAlchemy does not know the kind of database at {shown}. Check the URL."
-        ) from None
+        raise UsageError(f"SQLAlchemy does not know the kind of database at {shown}. Check the URL.") from None
 
 
 @contextmanager
@@ -56,9 +50,7 @@ def _connect(engine: sa.Engine, shown: str) -> Iterator[sa.Connection]:
     except sa.exc.DBAPIError as error:
         # The driver quotes the host, where a mistyped URL has part of its password.
         if _REJECTED.search(str(error.orig)):
-            raise ForecastingError(
-                f"{shown} rejects the login. Check the user, password and database."
-            ) from None
+            raise ForecastingError(f"{shown} rejects the login. Check the user, password and database.") from None
         raise Unavailable(f"Cannot reach the database at {shown}. Check its host and port.") from None
     try:
         with connection:
@@ -87,9 +79,7 @@ def _column(values: Sequence[Any]) -> pa.Array:
 def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
     """A column's type over all chunks: the first may hold only nulls, or only whole numbers."""
     try:
-        return pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive").field(
-            0
-        )
+        return pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive").field(0)
     except pa.ArrowException:
         return fields[0].with_type(pa.string())
 
@@ -110,9 +100,7 @@ def _export(query: str, engine: sa.Engine, shown: str, path: Path) -> None:
                 pq.write_table(table, chunk := Path(scratch) / str(len(chunks)))
                 chunks[chunk] = table.schema
         if not chunks:
-            raise DataRefused(
-                f"The query at {shown} returns no rows. Check it, and that the data has arrived."
-            )
+            raise DataRefused(f"The query at {shown} returns no rows. Check it, and that the data has arrived.")
         schema = pa.schema([_common_field(fields) for fields in zip(*chunks.values(), strict=True)])
         with pq.ParquetWriter(path, schema) as writer:
             for chunk in chunks:
@@ -121,4 +109,4 @@ def _export(query: str, engine: sa.Engine, shown: str, path: Path) -> None:
 
 def query_item(query: str, address: str, folder: Path, shown: str) -> Item:
     """The result of `query`, run in a transaction that is never committed."""
-    return Item("query.parquet", partial(_export, query, _engine(address, folder, shown), shown))
+    return Item(f"the query at {shown}", partial(_export, query, _engine(address, folder, shown), shown))

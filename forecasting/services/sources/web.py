@@ -1,7 +1,6 @@
 """One HTTP address. No text from `requests` is passed on, since it quotes the URL and the headers."""
 
 import logging
-import re
 import time
 from functools import partial
 from pathlib import Path
@@ -24,9 +23,6 @@ PAUSES = (1, 2, 4)
 LONGEST_PAUSE = 30
 MAX_BYTES = 20 << 30
 
-_SUFFIX = re.compile(
-    r"(\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx?|xlsb|ods))?(\.(gz|zip))?$", re.IGNORECASE
-)
 _NOT_HEADERS = (
     "timeout",
     "proxy",
@@ -67,27 +63,17 @@ def _save(answer: requests.Response, shown: str, path: Path) -> None:
     if status >= 500 or status in (408, 425, 429):
         raise _Passing(f"it answers {status}", answer.headers.get("Retry-After", ""))
     if status in (401, 403, 407):
-        raise ForecastingError(
-            f"{shown} answers {status}. Check the credentials in 'headers' or the connection."
-        )
+        raise ForecastingError(f"{shown} answers {status}. Check the credentials in 'headers' or the connection.")
     if status >= 300:
         raise DataRefused(f"{shown} answers {status}. Check the address.")
     with path.open("wb") as file:
         for chunk in answer.iter_content(1 << 20):
-            if not file.tell() and re.match(rb"\s*<(!doctype html|html)", chunk, re.IGNORECASE):
-                raise DataRefused(
-                    f"{shown} answers with a web page, not data. Check the address and the login."
-                )
             file.write(chunk)
             if file.tell() > MAX_BYTES:
-                raise DataRefused(
-                    f"{shown} sends more than {MAX_BYTES >> 30} GiB. Deliver it as files on S3."
-                )
+                raise DataRefused(f"{shown} sends more than {MAX_BYTES >> 30} GiB. Deliver it as files on S3.")
 
 
-def _attempt(
-    url: str, headers: dict[str, str], login: tuple[str, str] | None, shown: str, path: Path
-) -> None:
+def _attempt(url: str, headers: dict[str, str], login: tuple[str, str] | None, shown: str, path: Path) -> None:
     try:
         with (
             _Session(headers) as session,
@@ -95,16 +81,12 @@ def _attempt(
         ):
             _save(answer, shown, path)
     except ValueError as error:
-        raise UsageError(
-            f"The address or a header of {shown} is malformed ({type(error).__name__})."
-        ) from None
+        raise UsageError(f"The address or a header of {shown} is malformed ({type(error).__name__}).") from None
     except requests.RequestException as error:
         raise _Passing(type(error).__name__) from None
 
 
-def _download(
-    url: str, headers: dict[str, str], login: tuple[str, str] | None, shown: str, path: Path
-) -> None:
+def _download(url: str, headers: dict[str, str], login: tuple[str, str] | None, shown: str, path: Path) -> None:
     for pause in (*PAUSES, None):
         try:
             return _attempt(url, headers, login, shown, path)
@@ -130,13 +112,9 @@ def web_item(uri: str, connection: Connection | None, headers: dict[str, str], s
             extra = connection.extra.items()
             headers = {name: str(value) for name, value in extra if name not in _NOT_HEADERS} | headers
     try:
-        parts = urlsplit(url)
+        scheme = urlsplit(url).scheme
     except ValueError:
         raise UsageError(f"The address of {shown} is malformed.") from None
-    if parts.scheme not in ("http", "https"):
-        raise UsageError(
-            f"{shown} is not an HTTP connection. Add a 'query' for a database, or an s3:// 'uri'."
-        )
-    # A path may hold a token too, so only a known suffix is taken from it.
-    suffix = next(_SUFFIX.finditer(parts.path))[0]
-    return Item(shown.removesuffix(suffix) + suffix, partial(_download, url, headers, login, shown))
+    if scheme not in ("http", "https"):
+        raise UsageError(f"{shown} is not an HTTP connection. Add a 'query' for a database, or an s3:// 'uri'.")
+    return Item(shown, partial(_download, url, headers, login, shown))
