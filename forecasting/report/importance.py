@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["history", "calendar", "future", "past", "static"]
 
-_SECONDS = 0.2
+_SECONDS = 0.35
 """Of prediction, by the families' rough costs: a count, so that the same data gives the same report."""
 _CELLS = 1_000_000
 _LONGEST = 10_000
@@ -71,14 +71,14 @@ def _history_variants(known: Panel, season: int, rng: np.random.Generator) -> It
 
     if cycles.shape[1] > 2:
         latest = np.hstack([by_phase[:, :-1], _shuffled(by_phase, rng)[:, -1:]])
-        yield f"the latest {width} values", moved(latest)
+        yield f"latest {width} values", moved(latest)
         yield (
-            "the course of the earlier history",
+            "earlier history",
             moved(np.hstack([_shuffled(by_phase[:, :-1], rng), by_phase[:, -1:]])),
         )
     if season > 1:
         yield (
-            f"the pattern within each {season} periods",
+            f"season of {season} periods",
             _shuffled(_cycles(known.target, season).reshape(-1, season), rng),
         )
 
@@ -128,7 +128,7 @@ def _losses(
     panels |= {(name, kind): panel for name, kind, panel in variants}
     keys, forecasts = [*panels], [forecaster.predict(Panel.concat([*panels.values()]))]
     if problem.calendar:
-        keys.append(("the calendar", "calendar"))
+        keys.append(("calendar", "calendar"))
         forecasts.append(forecaster.predict(replace(known, times=known.times + _OUT_OF_PHASE)))
     means, quantiles = (
         np.split(np.concatenate([getattr(forecast, part)[:, : truth.shape[1]] for forecast in forecasts]), len(keys))

@@ -13,7 +13,6 @@ def environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("forecasting.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     filters = (words.against, words.ago, words.counted, words.duration, words.figure, words.moment, words.number)

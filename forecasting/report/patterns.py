@@ -119,7 +119,7 @@ def _cycles(periods: np.ndarray, power: np.ndarray, length: int, series: int) ->
         reach = max(4 * lobe, peak // 4)
         floor = np.median(power[max(0, peak - reach) : peak + reach + 1])
         share = (power[own] - floor).clip(min=0).sum() / power.sum()
-        if left[peak] == power[own].max() > floor * (2 + 14 / series**0.5) and share >= _LEAST_SHARE:
+        if left[peak] == power[own].max() > floor * (1.3 + 4 / series**0.5 + 10 / series) and share >= _LEAST_SHARE:
             cycles.append(Cycle(periods=periods[peak], share=share))
         left[own] = 0
     return tuple(sorted(cycles, key=lambda cycle: -cycle.share)[:_MAIN_PERIODS])

@@ -20,6 +20,13 @@ def shown_periods(reach: int) -> int:
     return max(5 * reach, 120)
 
 
+def band_levels(levels: Sequence[float]) -> list[tuple[float, float]]:
+    """The interval whose coverage is reported, and a narrower one if the levels have it."""
+    low, high = interval(levels)
+    inner = [pair for pair in ((0.25, 0.75), (0.3, 0.7)) if low < pair[0] < pair[1] < high and {*pair} <= {*levels}]
+    return [(low, high), *inner[:1]] if low < high else []
+
+
 def clock(times: pd.DatetimeIndex) -> np.ndarray:
     """Seconds on the local clock."""
     return times.tz_localize(None).as_unit("s").to_numpy().astype(np.int64)
@@ -65,15 +72,13 @@ class Fan(Record):
     def of(cls, times: pd.DatetimeIndex, mean: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]) -> Self:
         """`mean` is (steps,), and `quantiles` (steps, levels)."""
         centre = quantiles[:, levels.index(0.5)] if 0.5 in levels else mean
-        kept, pairs = _outline(centre), [interval(levels)]
-        pairs += [pair for pair in ((0.25, 0.75), (0.3, 0.7)) if set(pair) <= set(levels) - set(pairs[0])][:1]
+        kept = _outline(centre)
         bands = (
             Band(
                 share=high - low,
                 low=quantiles[kept, levels.index(low)].tolist(),
                 high=quantiles[kept, levels.index(high)].tolist(),
             )
-            for low, high in pairs
-            if low < high
+            for low, high in band_levels(levels)
         )
         return cls(times=clock(times[kept]).tolist(), centre=centre[kept].tolist(), bands=tuple(bands))

@@ -23,7 +23,7 @@ def figure(value: float | None, form: str) -> str:
     """`value` in a format, with a real minus sign and no negative zero."""
     if value is None or not math.isfinite(value):
         return DASH
-    return format(value, f"+z{form[1:]}" if form[0] == "+" else f"z{form}").translate(_MINUS)
+    return format(float(value), f"+z{form[1:]}" if form[0] == "+" else f"z{form}").translate(_MINUS)
 
 
 def number(value: float | None) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from forecasting.steps.backtest import Contest
     from forecasting.steps.train import Training
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def report_key(name: str, training: str) -> str:
@@ -71,7 +71,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
     from forecasting.services.registry import Registry
 
     if (findings := _findings(run, training.id)) is None:
-        logger.warning("Version %d gets no report: its findings are no longer in the store", version.number)
+        log.warning("Version %d gets no report: its findings are no longer in the store", version.number)
         return
     before = None
     if champion := _champion_before(run, event):
@@ -94,7 +94,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
     key = report_key(run.pipeline.name, training.id)
     run.store.write(key, page.encode())
     Registry(run.pipeline.name).attach(version.mlflow_run, "report.html", page)
-    logger.info("Wrote the report to %s", run.store.address(key))
+    log.info("Wrote the report to %s", run.store.address(key))
 
 
 def read_report(store: Store, name: str, version: int | None = None) -> bytes:
