@@ -61,7 +61,7 @@ class Model:
 
 def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Judgement, Panel, Pipeline, str]:
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
-    whole, device = panel_from_frame(data, pipeline), resolve_device(pipeline.device)
+    whole, device = panel_from_frame(data, pipeline, require_future=False), resolve_device(pipeline.device)
     panel = draw_sample([whole], whole.series)
     plan = make_plan(panel, pipeline, series=whole.series)
     outcomes = [try_backtest(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]

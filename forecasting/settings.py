@@ -24,6 +24,11 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
 
 
+def mlflow_url() -> str:
+    """The address of MLflow's UI for a browser; empty if it has none."""
+    return os.environ.get("FORECASTING_MLFLOW_URL", "").rstrip("/")
+
+
 def silence_telemetry() -> None:
     """Keep our libraries from phoning home. Takes effect when called before they are imported."""
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")

@@ -115,3 +115,11 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "rollback" in result.stdout
     assert not {"numpy", "pydantic", "rich"} & {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
+def test_each_retrain_has_a_report(shop):
+    assert "no report yet" in shop.attempt("report").err
+    mlflow_run = shop.do("retrain")["version"]["mlflow_run"]
+    assert shop.attempt("report", "-o", shop.folder / "report.html").status == 0
+    assert "theta" in (shop.folder / "report.html").read_text()
+    assert "report.html" in [artifact.path for artifact in shop.mlflow.list_artifacts(mlflow_run)]

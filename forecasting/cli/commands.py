@@ -124,10 +124,11 @@ def check(options: Namespace) -> None:
 def show(options: Namespace) -> None:
     import pyarrow as pa
 
-    from forecasting.services.spreadsheet import write_csv
+    from forecasting.services.spreadsheet import csv_chunks
 
     store, name = open_store(), load_pipeline(options.file).name
-    write_csv(pa.BufferReader(read_checked(store, name, require_latest(store, name).files[0])), sys.stdout.buffer)
+    content = read_checked(store, name, require_latest(store, name).files[0])
+    sys.stdout.buffer.writelines(csv_chunks(pa.BufferReader(content)))
     sys.stdout.buffer.flush()
 
 

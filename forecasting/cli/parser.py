@@ -80,13 +80,13 @@ def build_parser() -> argparse.ArgumentParser:
     status = command("status", "show how each pipeline stands", file=False)
     status.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store")
 
-    report = command("report", "open the report on the champion", json=False)
+    report = command("report", "open the report on the newest retrain", json=False)
     report.add_argument("-o", "--output", type=Path, metavar="HTML", help="write it here, and open nothing")
     report.add_argument("--version", type=_positive, help="the report on this version instead")
 
     replay = command("replay", "make a published forecast again, and compare it to the bit", file=False)
     replay.add_argument("file", type=Path, metavar="FILE", help="the pipeline file, or a manifest")
-    replay.add_argument("run", nargs="?", metavar="RUN", help="the run's name in its manifest; default: the newest")
+    replay.add_argument("--run", metavar="RUN", help="the run's name in its manifest; default: the newest")
 
     prune = command("prune", "list old snapshots and intermediate files, and with --yes remove them", file=False)
     prune.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store")

@@ -11,6 +11,7 @@ from forecasting.evaluation.card import Card
 from forecasting.evaluation.metrics import interval, scales
 from forecasting.evaluation.rows import series_names
 from forecasting.models.contract import Forecast
+from forecasting.models.seasonal_naive import repeat_season
 from forecasting.records import Record
 
 WATCHED_ROWS = 50_000
@@ -38,17 +39,6 @@ class LiveScores(Record):
     """How far the forecast of a period moved from one run to the next, over the series' scale."""
 
 
-def _seasonal_naive(target: np.ndarray, season: int, reach: int) -> np.ndarray:
-    """(series, reach): the newest value of each step's phase, else the newest of all."""
-    newest = pd.DataFrame(target).ffill(axis=1).to_numpy()[:, -1:]
-    seasons = -(-target.shape[1] // season)
-    padded = np.pad(target, ((0, 0), (seasons * season - target.shape[1], 0)), constant_values=np.nan)
-    phases = np.full((len(target), season), np.nan)
-    for values in padded.reshape(len(target), seasons, season).swapaxes(0, 1)[-8:]:
-        phases = np.where(np.isfinite(values), values, phases)
-    return np.where(np.isfinite(phases), phases, newest)[:, np.arange(reach) % season]
-
-
 def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """For a sample of series that stays the same from run to run: their forecast rows, and their recent truths."""
     pipeline, names = card.pipeline, series_names(panel.ids)
@@ -66,7 +56,7 @@ def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tupl
             "mean": forecast.mean[rows].ravel(),
             "low": quantiles[..., low].ravel(),
             "high": quantiles[..., high].ravel(),
-            "naive": _seasonal_naive(panel.target, card.season, pipeline.reach)[:, pipeline.gap :].ravel(),
+            "naive": repeat_season(panel.target, card.season, pipeline.reach)[:, pipeline.gap :].ravel(),
             "promise": np.tile(np.array(card.promise, dtype=float), len(rows)),
             "scale": np.repeat(scales(panel, card.season), pipeline.horizon),
         }
@@ -82,8 +72,12 @@ def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tupl
     return watched, actuals.dropna()
 
 
-def match(watched: pd.DataFrame, actuals: pd.DataFrame) -> pd.DataFrame:
+def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd.DataFrame:
     """The rows of several forecasts, oldest first, for which the truth has arrived."""
+    # Weeks that shift at new year move the grid by a day or two from one run to another.
+    times = pd.DatetimeIndex(actuals["time"].unique()).sort_values()
+    nearest = times.get_indexer(watched["time"], method="nearest", tolerance=0.45 * period)
+    watched = watched[nearest >= 0].assign(time=times[nearest[nearest >= 0]])
     watched = watched.assign(moved=watched.groupby(["series", "time"])["point"].diff().abs())
     rows = watched[watched["scale"] > 0].merge(actuals, on=["series", "time"])
     return rows.assign(error=(rows["point"] - rows["truth"]).abs() / rows["scale"])

@@ -1,5 +1,7 @@
 """A fitted model in MLflow's pyfunc format. Stored models name this module, so it keeps its name."""
 
+import os
+import platform
 import warnings
 from importlib.metadata import version
 from pathlib import Path
@@ -34,6 +36,9 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
         **dict.fromkeys(("model", "status"), "string"),
         "origin": "datetime",
     }
+    requirements = [f"{name}=={version(name)}" for name in _REQUIREMENTS]
+    # MLflow would copy the lock file of whichever project the command is run in.
+    os.environ["MLFLOW_LOG_UV_FILES"] = "false"
     # An input example would copy users' data into the registry.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
@@ -41,7 +46,7 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
         loader_module=__name__,
         data_path=str(fitted),
         signature=ModelSignature(Schema([*inputs]), Schema([ColSpec(kind, name) for name, kind in outputs.items()])),
-        pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+        conda_env={"dependencies": [f"python={platform.python_version()}", "pip", {"pip": requirements}]},
     )
 
 

@@ -1,6 +1,7 @@
 """Forecasts as CSV, which people open in spreadsheets."""
 
-from typing import IO
+import io
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,10 +24,11 @@ def _cell(column: pa.Array) -> pa.Array:
     return _as_text(column) if pa.types.is_string(column.type) else column
 
 
-def write_csv(parquet: pa.NativeFile | str, destination: IO[bytes]) -> None:
+def csv_chunks(parquet: pa.NativeFile | str) -> Iterator[bytes]:
     """Convert a published Parquet file, a batch at a time."""
-    file = pq.ParquetFile(parquet)
+    file = pq.ParquetFile(parquet, pre_buffer=False)
     names = _as_text(pa.array(file.schema_arrow.names)).to_pylist()
     for number, batch in enumerate(file.iter_batches()):
         cells = pa.record_batch([_cell(column) for column in batch.columns], names)
-        pyarrow.csv.write_csv(cells, destination, pyarrow.csv.WriteOptions(include_header=number == 0))
+        pyarrow.csv.write_csv(cells, chunk := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=number == 0))
+        yield chunk.getvalue()

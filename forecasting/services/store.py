@@ -1,5 +1,6 @@
 """The store: keys to bytes, written whole or not at all, in a folder or on S3."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -71,6 +72,13 @@ def read_record(store: Store, key: str, kind: type[R]) -> R | None:
         raise ForecastingError(
             f"{store.address(key)} is corrupt, or a later release wrote it. Restore or delete it, or upgrade."
         ) from None
+
+
+def recall(store: Store, key: str, kind: type[R]) -> R | None:
+    """A record of work that can be done again, so that a damaged one counts as absent."""
+    with suppress(ValidationError):
+        return kind.model_validate_json(store.read(key) or b"")
+    return None
 
 
 def encode(record: Record) -> bytes:

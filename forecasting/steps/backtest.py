@@ -12,7 +12,7 @@ from forecasting.models.contract import Candidate
 from forecasting.records import Record, Stored, digest
 from forecasting.services.archive import reading_folder, writing_folder
 from forecasting.services.registry import Registry
-from forecasting.services.store import encode, read_record
+from forecasting.services.store import encode, recall
 from forecasting.steps.ingest import Dataset
 from forecasting.steps.run import Run, stamp
 from forecasting.steps.standing import current_champion, read_standing
@@ -69,7 +69,7 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
     """Fix the sample, the cutoffs and the candidates. Only a live run has the champion's recipe among them."""
     name = f"{stamp(run.as_of)}-{digest(dataset.key, run.pipeline.models, run.pipeline.preset, run.live)}"
     key = run.key(f"work/{name}/contest.json")
-    contest = read_record(run.store, key, Contest)
+    contest = recall(run.store, key, Contest)
     if contest and (dataset.shards == 1 or run.store.tag(contest.key(run, "sample.zip"))):
         return contest
 
@@ -96,7 +96,7 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
 
 
 def read_attempt(run: Run, contest: Contest, name: str) -> Attempt | None:
-    return read_record(run.store, contest.key(run, f"trials/{name}.json"), Attempt)
+    return recall(run.store, contest.key(run, f"trials/{name}.json"), Attempt)
 
 
 def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:

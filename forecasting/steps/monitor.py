@@ -55,7 +55,10 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     _keep_for_scoring(run, serving, origin)
     actuals = joined(run, serving, "actuals")
     forecasts = _earlier_forecasts(run, actuals["time"].min(), origin)
-    if not forecasts or (rows := match(pd.concat(forecasts.values(), ignore_index=True), actuals)).empty:
+    if not forecasts:
+        return None
+    rows = match(pd.concat(forecasts.values(), ignore_index=True), actuals, serving.dataset.period)
+    if rows.empty:
         return None
 
     previous = read_accuracy(run.store, run.pipeline.name)

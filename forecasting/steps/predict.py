@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from forecasting.errors import ForecastingError
+from forecasting.evaluation.card import Card
 from forecasting.evaluation.rows import active, forecast_rows, summarise
 from forecasting.records import Record, digest
 from forecasting.services.archive import reading_folder, write_table
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.registry import Registry, Version
-from forecasting.services.store import encode
+from forecasting.services.store import encode, recall
 from forecasting.steps.ingest import Dataset
 from forecasting.steps.register import load_version
 from forecasting.steps.retrain import Track, retrain, untracked
 from forecasting.steps.run import Run, stamp
+from forecasting.steps.series import keep_series
 from forecasting.steps.standing import Event, current_champion, read_standing
 from forecasting.steps.task import changed_keys, task_of
 from forecasting.steps.train import model_key
@@ -97,7 +99,8 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
     from forecasting.models.device import resolve_device
 
     keys = {part: serving.key(run, f"{part}/{shard}.parquet") for part in ("watched", "actuals", "rows", "summary")}
-    if not serving.replayed and all(run.store.tag(key) for key in keys.values()):
+    card = serving.key(run, "card.json")
+    if not serving.replayed and recall(run.store, card, Card) and all(run.store.tag(key) for key in keys.values()):
         return
     model = _load(run, serving, resolve_device(run.pipeline.device))
     panel = active(load_shard(run, serving.dataset, shard))
@@ -109,6 +112,8 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
         "rows": forecast_rows(panel, forecast, run.pipeline, model.card.name),
         "summary": pa.Table.from_pandas(summarise(panel, forecast, run.pipeline)),
     }
-    run.store.write(serving.key(run, "card.json"), encode(model.card))
+    if not serving.replayed:
+        keep_series(run, serving.dataset, shard, panel)
+    run.store.write(card, encode(model.card))
     for part, table in tables.items():
         write_table(run.store, keys[part], table)

@@ -12,10 +12,11 @@ from forecasting.services.registry import Registry, Version
 from forecasting.services.webhook import announce
 from forecasting.steps.backtest import Contest, load_sample
 from forecasting.steps.register import load_version
+from forecasting.steps.report import write_report
 from forecasting.steps.run import Run
 from forecasting.steps.standing import Event, Outcome, Standing, commit, current_champion, read_standing
 from forecasting.steps.task import changed_keys, task_of
-from forecasting.steps.train import Training, model_key, proof
+from forecasting.steps.train import Training, model_key, optional_report, proof
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +100,8 @@ def promote(run: Run, contest: Contest, training: Training, version: Version, ap
     registry.describe(version.number, event.sentence)
     registry.log_run(training.id, note=event.sentence)
     log.info("%s", event.sentence)
+    with optional_report():
+        write_report(run, training, version, event)
     if event.outcome == "promoted":
         announce(run.pipeline, "promotion", event.sentence)
     return event

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from forecasting.services.published import read_latest
-from forecasting.services.store import Entry, Store, read_record
+from forecasting.services.store import Entry, Store, read_record, recall
 from forecasting.steps.backtest import Contest
 from forecasting.steps.ingest import pulled_keys, snapshot_keys
 from forecasting.steps.publish import Request
@@ -42,7 +42,7 @@ def _needed(store: Store, name: str, kept: set[str]) -> set[str]:
             datasets.add(request.serving.dataset.key)
             if request.serving.version is None:
                 needed.add(working_key(name, f"work/{request.serving.training}"))
-        elif folder == "work" and (contest := read_record(store, f"{key}/contest.json", Contest)):
+        elif folder == "work" and (contest := recall(store, f"{key}/contest.json", Contest)):
             snapshots.add(contest.dataset.snapshot)
         elif folder == "snapshots":
             snapshots.add(key.rpartition("/")[2].removesuffix(".json"))

@@ -24,7 +24,7 @@ from forecasting.services.published import (
     require_latest,
 )
 from forecasting.services.quality import forecast_faults
-from forecasting.services.spreadsheet import write_csv
+from forecasting.services.spreadsheet import csv_chunks
 from forecasting.services.store import Store, encode, read_record
 from forecasting.steps.checked import checksum
 from forecasting.steps.predict import Serving
@@ -167,7 +167,7 @@ def _refresh_copy(store: Store, name: str, copy: str, scratch: Path) -> None:
             )
         if copy.endswith(".csv"):
             with (scratch / "latest.csv").open("wb") as destination:
-                write_csv(str(path), destination)
+                destination.writelines(csv_chunks(str(path)))
             path = scratch / "latest.csv"
         if store.swap(published_key(name, copy), path, tag):
             return

@@ -1,19 +1,23 @@
 """Judge the contest, and fit its winner on all the data."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from forecasting.data.panel import Panel
+from forecasting.errors import Unavailable
 from forecasting.evaluation.plan import Recipe
 from forecasting.evaluation.promotion import Decision
 from forecasting.records import Record, Stored
 from forecasting.services.archive import reading_folder, writing_folder
 from forecasting.services.pyfunc import MODEL_FOLDER
-from forecasting.services.store import encode, read_record
+from forecasting.services.store import encode, recall
 from forecasting.steps.backtest import Attempt, Contest, load_sample, read_attempt
+from forecasting.steps.report import gather_findings
 from forecasting.steps.run import Run
 
 if TYPE_CHECKING:
@@ -91,21 +95,35 @@ def proof(model: "FittedModel", panel: Panel) -> np.ndarray:
     return np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)
 
 
+@contextmanager
+def optional_report() -> Iterator[None]:
+    """A fault in drawing the report must not cost a pipeline its new model."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except Exception:
+        log.exception("This retrain gets no report")
+
+
 def train(run: Run, contest: Contest) -> Training:
     """Decide, fit the winner and store it."""
     from forecasting.evaluation.fitted import FittedModel
     from forecasting.models.device import resolve_device
 
     key = run.key(f"trainings/{contest.id}/training.json")
-    if (done := read_record(run.store, key, Training)) and run.store.tag(model_key(run, contest.id)):
+    if (done := recall(run.store, key, Training)) and run.store.tag(model_key(run, contest.id)):
         return done
 
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
     judgement, leaderboard = _judge(run, contest, panel)
-    model = FittedModel.fit(judgement, panel, run.pipeline, device)
+    label = "end" if contest.dataset.grid.calendar.ends else "start"
+    model = FittedModel.fit(judgement, panel, run.pipeline.model_copy(update={"label": label}), device)
     with writing_folder(run.store, model_key(run, contest.id)) as folder:
         model.save(folder / MODEL_FOLDER)
         np.save(folder / "proof.npy", proof(model, panel))
+    with optional_report():
+        gather_findings(run, contest, judgement, model, panel)
     training = Training(
         id=contest.id,
         as_of=run.as_of,

@@ -164,7 +164,7 @@ def test_corrupt_working_files_are_rebuilt(on_s3):
         for entry in on_s3.store.entries(f"pipelines/sales/{folder}"):
             on_s3.store.write(entry.key, b"corrupt")
     assert on_s3.do("run", at=150)["manifest"] == first
-    on_s3.do("forecast", at=151)
+    assert on_s3.do("forecast", at=151)["manifest"]["model"]["version"] == 1
 
 
 def test_a_corrupt_published_file_is_never_handed_out(on_s3):

@@ -1,8 +1,10 @@
 import io
+from functools import partial
 
 import pandas as pd
 
-from forecasting.data import split
+from forecasting.data.split import split
+from forecasting.steps import ingest
 from tests.cli import run_cli
 from tests.shop import START, day, sales
 
@@ -57,7 +59,7 @@ def test_a_replay_needs_only_the_store_and_the_registry(shop):
     (shop.folder / "sales.csv").unlink()
     for entry in shop.store.entries("pipelines/sales/datasets") + shop.store.entries("pipelines/sales/work"):
         shop.store.delete(entry.key)
-    assert shop.do("replay", first["run"])["sha256"] == first["files"][0]["sha256"]
+    assert shop.do("replay", "--run", first["run"])["sha256"] == first["files"][0]["sha256"]
 
     forged = shop.folder / "manifest.json"
     forged.write_bytes(shop.read("latest.json").replace(shop.manifest["files"][0]["sha256"].encode(), b"0" * 64))
@@ -69,7 +71,7 @@ def test_the_forecast_does_not_depend_on_the_number_of_shards(shop, monkeypatch,
     shop.do("run", at=150)
     whole = shop.forecast
     monkeypatch.setenv("FORECASTING_HOME", str(tmp_path / "other"))
-    monkeypatch.setattr(split, "SHARD_CELLS", 500)
+    monkeypatch.setattr(ingest, "split", partial(split, shard_cells=500))
     assert shop.do("check", at=150)["dataset"]["shards"] > 2
     shop.do("run", at=150)
     pd.testing.assert_frame_equal(shop.forecast, whole, check_exact=True)

@@ -22,5 +22,5 @@ def test_pruning_shows_first_and_keeps_what_is_needed(shop, home):
     assert snapshots == {manifest["snapshot"] for manifest in (*manifests[1:], newest)}
     assert len(shop.keys("history")) == len(shop.keys("manifests")) == 4
     assert shop.do("replay")["run"] == newest["run"]
-    assert "pruned" in shop.attempt("replay", manifests[0]["run"]).err
+    assert "pruned" in shop.attempt("replay", "--run", manifests[0]["run"]).err
     assert shop.do("rollback")["manifest"]["model"]["version"] == 2

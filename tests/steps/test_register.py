@@ -23,7 +23,7 @@ def test_the_champion_loads_in_a_fresh_process_and_gives_the_published_forecast(
 
     (description,) = home.rglob("MLmodel")
     assert "signature" in description.read_text()
-    assert not [path for path in description.parent.rglob("*") if path.suffix in (".pkl", ".pt", ".joblib")]
+    assert not [path for path in description.parent.rglob("*") if path.suffix in (".pkl", ".pt", ".joblib", ".lock")]
 
 
 def test_a_retrain_is_a_run_with_a_child_per_candidate(shop):
@@ -41,9 +41,9 @@ def test_a_retrain_is_a_run_with_a_child_per_candidate(shop):
 
 
 def test_a_failing_candidate_is_reported_and_the_rest_go_on(shop):
-    broken = {"estimator": "Ridge", "alpha": -1}
-    result = shop.configure(models={"theta": {}, "sklearn": broken}).do("retrain")
-    assert "alpha" in result["training"]["leaderboard"]["attempts"]["sklearn"]["problem"]
+    unfit = {"estimator": "KNeighborsRegressor", "n_neighbors": 10**7}
+    result = shop.configure(models={"theta": {}, "sklearn": unfit}).do("retrain")
+    assert "n_neighbors" in result["training"]["leaderboard"]["attempts"]["sklearn"]["problem"]
     assert result["event"]["model"] == "theta"
 
 
