@@ -1,7 +1,8 @@
 """Shows broken pipeline files as an import error in Airflow. It defines no DAG, so the error stops none."""
 
+from forecasting import settings
 from forecasting.errors import UsageError
 from forecasting.scheduling.catalogue import read_catalogue
 
-if faults := read_catalogue()[1]:
+if faults := read_catalogue(settings.pipelines_folder())[1]:
     raise UsageError("\n".join(faults))

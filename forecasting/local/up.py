@@ -11,7 +11,7 @@ from pathlib import Path
 from forecasting import settings
 from forecasting.errors import UsageError
 from forecasting.local.servers import running
-from forecasting.pipeline import pipeline_files
+from forecasting.scheduling.catalogue import read_catalogue
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +41,15 @@ def serve(folder: Path, port: int, mlflow_port: int) -> None:
     folder = folder.expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"There is no folder {folder}. Name the one with the pipeline files: forecasting up FOLDER.")
-    if not pipeline_files(folder):
+    pipelines, faults = read_catalogue(folder)
+    for fault in faults:
+        logger.warning("%s", fault)
+    if not pipelines and not faults:
         logger.warning("%s holds no pipeline file yet. Write one there with `forecasting init DATA`.", folder)
     logger.info("Starting Airflow and MLflow")
     with stopping_once(), suppress(KeyboardInterrupt), running(folder, port, mlflow_port) as servers:
+        dags = [f"{pipeline.name}_{kind}" for pipeline in pipelines[:1] for kind in ("retrain", "forecast")]
+        servers.processes.wait_for("the DAGs", lambda: servers.airflow.knows(*dags))
         sys.stdout.write(
             f"Airflow    {servers.airflow.url}\n"
             f"Forecasts  {servers.airflow.url}/forecasting/\n"

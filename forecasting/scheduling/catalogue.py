@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from croniter import croniter
-
 from forecasting import settings
 from forecasting.errors import UsageError
 from forecasting.pipeline import Pipeline, load_pipeline, pipeline_files
@@ -14,23 +12,13 @@ def poll_schedules(pipeline: Pipeline) -> list[str]:
 
 
 def _load(path: Path) -> Pipeline:
-    """Airflow stops scheduling all DAGs of a file if one is invalid, so what it would refuse is refused here."""
     if path.suffix == ".yml" and path.with_suffix(".yaml").exists():
         raise UsageError(f"{path}: {path.stem}.yaml has the same name, and is used. Rename one of them.")
-    pipeline = load_pipeline(path)
-    for cron in filter(None, (pipeline.schedule.forecast, pipeline.schedule.retrain, *poll_schedules(pipeline))):
-        try:
-            croniter(cron).get_next()
-        except ValueError:
-            raise UsageError(
-                f"{path}: '{cron}' is not a cron schedule that ever fires. Write it as \"0 5 * * *\"."
-            ) from None
-    return pipeline
+    return load_pipeline(path)
 
 
-def read_catalogue(name: str | None = None) -> tuple[list[Pipeline], list[str]]:
+def read_catalogue(folder: Path, name: str | None = None) -> tuple[list[Pipeline], list[str]]:
     """The sound pipelines, and a message for each broken file. With `name`, only that one is read."""
-    folder = settings.pipelines_folder()
     if not folder.is_dir():
         return [], [f"There is no folder {folder}. Set FORECASTING_PIPELINES to that of the pipeline files."]
     pipelines, faults = [], []
@@ -49,7 +37,7 @@ def pipeline_name(dag_id: str) -> str:
 
 def pipeline_of(dag_id: str) -> Pipeline:
     """The pipeline of a DAG, as its file is now."""
-    pipelines, faults = read_catalogue(pipeline_name(dag_id))
+    pipelines, faults = read_catalogue(settings.pipelines_folder(), pipeline_name(dag_id))
     if not pipelines:
         raise UsageError(faults[0] if faults else f"The pipeline file of {dag_id} is gone. Put it back.")
     return pipelines[0]

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, MultipleCronTriggerTimetable, Param, get_parsing_context
 
+from forecasting import settings
 from forecasting.pipeline import Family, Pipeline, Preset
 from forecasting.scheduling.catalogue import pipeline_name, read_catalogue
 from forecasting.scheduling.failure import announce_failed_run
@@ -19,7 +20,7 @@ _GRACE = timedelta(minutes=5)
 def pipelines() -> list[Pipeline]:
     """The pipelines to build DAGs for: all sound ones, or in a task's process only its own."""
     dag_id = get_parsing_context().dag_id
-    return read_catalogue(dag_id and pipeline_name(dag_id))[0]
+    return read_catalogue(settings.pipelines_folder(), dag_id and pipeline_name(dag_id))[0]
 
 
 def asset(name: str, topic: Topic) -> Asset:

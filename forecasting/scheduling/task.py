@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable
-from datetime import datetime, timedelta
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,10 +12,9 @@ from forecasting.records import Record
 from forecasting.scheduling.catalogue import pipeline_name, pipeline_of
 from forecasting.scheduling.failure import failing_clearly
 from forecasting.scheduling.frame import Topic, asset
+from forecasting.scheduling.moments import chosen_moment, due_moment
 
 if TYPE_CHECKING:
-    from airflow.sdk.types import DagRunProtocol
-
     from forecasting.steps.run import Run
     from forecasting.steps.standing import Event
 
@@ -24,9 +22,6 @@ R = TypeVar("R", bound=Record)
 
 ON_GPU: dict[str, Any] = {"queue": "gpu", "pool": os.environ.get("FORECASTING_GPU_POOL") or None}
 """Where an executor has no queues, a pool of one slot keeps these tasks apart."""
-
-_FORM_OPEN = timedelta(hours=1)
-"""Airflow's form proposes the time at which it was opened. A logical date older than this was chosen."""
 
 _SOURCES = {"source", "join"}
 """May hold a secret, and everyone who sees a DAG sees its XComs."""
@@ -61,21 +56,13 @@ def emit_champion(event: "Event | None") -> None:
         emit("champion", **event.model_dump(include={"outcome", "version", "model", "reason"}))
 
 
-def moments(dag_run: "DagRunProtocol") -> tuple[datetime | None, datetime]:
-    """The logical date if somebody chose it, and when the run was due. Both stay the same over retries."""
-    logical, kind = dag_run.logical_date, dag_run.run_type
-    chosen = kind == "backfill" or (kind == "manual" and logical and dag_run.run_after - logical > _FORM_OPEN)
-    events = [event.timestamp for event in dag_run.consumed_asset_events]
-    return logical if chosen else None, max(events, default=logical or dag_run.start_date or dag_run.run_after)
-
-
 def start_run() -> "Run":
     """Resolve the DAG run's request, and hand it on. A DAG that takes no `as_of` always acts on the present."""
     from forecasting.steps.start import start
 
     context = get_current_context()
     dag, dag_run = context["dag"], context["dag_run"]
-    chosen, due = moments(dag_run) if "as_of" in dag.params else (None, dag_run.start_date)
+    chosen, due = (chosen_moment(dag_run), due_moment(dag_run)) if "as_of" in dag.params else (None, dag_run.start_date)
     asked = {name: context["params"][name] for name in dag.params if name != "to"}
     run = start(pipeline_of(dag.dag_id), due=due, **asked | {"as_of": asked.get("as_of") or chosen})
     context["ti"].xcom_push("Run", run.model_dump_json(exclude={"pipeline": _SOURCES}))

@@ -1,0 +1,221 @@
+"""The DAGs under one real `forecasting up`, with S3 as the store. The tests run in this order."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import boto3
+import psutil
+import pytest
+import requests
+
+from forecasting.local.client import AirflowClient
+from tests.dags.runs import events, eventually, finished, forecast_on_s3, history_on_s3, states, task_of
+from tests.relay import webhook
+from tests.seaweed import free_ports
+from tests.shop import Shop, day, sales
+from tests.web import serving
+
+BUCKET = "through-airflow"
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory, s3_endpoint):
+    root = tmp_path_factory.mktemp("up")
+    (folder := root / "pipelines").mkdir()
+    (folder / "broken.yaml").write_text("horizn: 3")
+    shop = Shop(folder).deliver(sales()).configure(approval=True, notify={"webhook": "HOOK"})
+    s3 = boto3.Session().client("s3", endpoint_url=s3_endpoint)
+    s3.create_bucket(Bucket=BUCKET)
+    ports = free_ports(2)
+    with webhook() as hook:
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(("FORECASTING_", "MLFLOW_"))
+        } | {
+            "FORECASTING_STORE": f"s3://{BUCKET}",
+            "AWS_ENDPOINT_URL": s3_endpoint,
+            "HOOK": hook.address,
+            "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "1",
+        }
+        command = [sys.executable, "-m", "forecasting", "up", "--port", str(ports[0]), "--mlflow-port", str(ports[1])]
+        with subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                shown = {}
+                while (line := process.stdout.readline()) and "Ctrl-C" not in line:
+                    shown.update([line.strip().split(maxsplit=1)])
+                assert shown, "`up` did not start"
+                yield SimpleNamespace(
+                    process=process,
+                    shown=shown,
+                    ports=ports,
+                    home=root / ".forecasting",
+                    airflow=AirflowClient(shown["Airflow"], shown["User"], shown["Password"]),
+                    shop=shop,
+                    s3=s3,
+                    announced=hook.posts,
+                )
+            finally:
+                process.terminate()
+
+
+def manifest(up):
+    return json.load(up.s3.get_object(Bucket=BUCKET, Key="forecasts/sales/latest.json")["Body"])
+
+
+def announced(up, event):
+    return [news["message"] for news in up.announced if news["event"] == event]
+
+
+def answer(airflow, run, option):
+    eventually(lambda: task_of(airflow, run, "promote")["state"] == "awaiting_input")
+    airflow.call("PATCH", f"{run}/taskInstances/promote/-1/hitlDetails", {"chosen_options": [option]})
+
+
+def test_the_servers_listen_on_loopback_alone_and_ask_for_a_login(up):
+    family = psutil.Process(up.process.pid).children(recursive=True)
+    pids = {member.pid for member in family}
+    listening = {tuple(c.laddr) for c in psutil.net_connections() if c.pid in pids and c.status == "LISTEN"}
+    assert listening == {("127.0.0.1", port) for port in up.ports}
+    assert requests.get(f"{up.shown['Airflow']}/api/v2/dags").status_code == 401
+    for page in ("", "api/2.0/mlflow/registered-models/search"):
+        address = f"{up.shown['MLflow']}/{page}"
+        assert requests.get(address).status_code == 401
+        assert requests.get(address, auth=("admin", up.shown["Password"])).status_code == 200
+
+
+def test_the_password_lies_only_in_private_files(up):
+    password = up.shown["Password"].encode()
+    holders = [path for path in up.home.rglob("*") if path.is_file() and password in path.read_bytes()]
+    assert holders
+    assert {path.stat().st_mode & 0o777 for path in holders} == {0o600}
+
+
+def test_a_broken_file_is_an_import_error_and_spares_the_others(up):
+    (error,) = eventually(lambda: up.airflow.get("importErrors")["import_errors"])
+    assert "broken.yaml" in error["stack_trace"]
+    assert "Did you mean 'horizon'?" in error["stack_trace"]
+    dags = up.airflow.get("dags")["dags"]
+    assert {dag["dag_id"] for dag in dags} == {"sales_retrain", "sales_forecast", "sales_rollback"}
+    assert not any(dag["is_paused"] or dag["has_import_errors"] for dag in dags)
+
+
+def test_both_dags_put_a_forecast_on_s3(up):
+    retrain = finished(up.airflow, up.airflow.trigger("sales_retrain", as_of=day(180), models=["linear"]))
+    assert states(up.airflow, retrain) == {
+        "ingest": "success",
+        "clean_shard": "skipped",
+        "validate": "success",
+        "backtest_candidate:seasonal_naive": "success",
+        "backtest_candidate:linear": "success",
+        "train": "success",
+        "promote": "success",
+    }
+    finished(up.airflow, up.airflow.trigger("sales_forecast", logical_date=f"{day(190)}T00:00:00Z"))
+
+    forecast = forecast_on_s3(up.s3, BUCKET, "sales")
+    truth = sales().merge(forecast.astype({"date": "datetime64[us]"}), on=["store", "date"])
+    assert len(truth) == len(forecast) == 4 * 7
+    assert f"{forecast['date'].min():%Y-%m-%d}" == day(190)
+    assert (truth["units"] - truth["p50"]).abs().mean() < 8
+    assert [event["version"] for event in events(up.airflow, "sales_champion")] == [1]
+    assert [event["as_of"] for event in events(up.airflow, "sales_forecast")] == [manifest(up)["as_of"]]
+    assert events(up.airflow, "sales_decay") == []
+
+
+def test_mlflow_shows_the_champion_of_the_embedded_registry(up):
+    found = requests.get(
+        f"{up.shown['MLflow']}/api/2.0/mlflow/registered-models/alias?name=sales&alias=champion",
+        auth=("admin", up.shown["Password"]),
+    )
+    assert found.json()["model_version"]["version"] == "1"
+    assert (up.home / "mlflow.db").exists()
+
+
+def test_a_backfill_adds_to_the_history_and_tells_nobody(up):
+    before = manifest(up)
+    forecast = up.airflow.trigger("sales_forecast", as_of=day(185))
+    retrain = up.airflow.trigger("sales_retrain", as_of=day(185), models=["seasonal_naive"])
+    finished(up.airflow, forecast)
+    assert states(up.airflow, finished(up.airflow, retrain))["promote"] == "skipped"
+    assert len(history_on_s3(up.s3, BUCKET, "sales")) == 2
+    assert manifest(up) == before
+    assert len(events(up.airflow, "sales_forecast")) == len(events(up.airflow, "sales_champion")) == 1
+
+
+def test_a_lost_candidate_does_not_stop_the_retrain_and_an_approval_promotes(up):
+    airflow = up.airflow
+    airflow.call("PATCH", "pools/gpu?update_mask=slots", {"pool": "gpu", "slots": 0, "include_deferred": False})
+    run = airflow.trigger("sales_retrain", as_of=day(195))
+    eventually(lambda: list(states(airflow, run).values()).count("scheduled") == 3)
+    contest = json.loads(airflow.get(f"{run}/taskInstances/validate/xcomEntries/Contest?deserialize=true")["value"])
+    theta = [candidate["name"] for candidate in contest["plan"]["candidates"]].index("theta")
+    airflow.call("PATCH", f"{run}/taskInstances/backtest_candidate/{theta}", {"new_state": "failed"})
+    airflow.call("PATCH", "pools/gpu?update_mask=slots", {"pool": "gpu", "slots": 1, "include_deferred": False})
+
+    answer(airflow, run, "Approve")
+    assert list(states(airflow, finished(airflow, run)).values()).count("failed") == 1
+    assert [event["version"] for event in events(airflow, "sales_champion")] == [1, 2]
+
+
+def test_decay_starts_a_retrain_and_a_rejection_is_recorded(up):
+    airflow = up.airflow
+    (decay,) = airflow.get("assets?name_pattern=sales_decay")["assets"]
+    event = airflow.call("POST", "assets/events", {"asset_id": decay["id"]})
+    (started,) = eventually(lambda: airflow.get("dags/sales_retrain/dagRuns?run_type=asset_triggered")["dag_runs"])
+    run = f"dags/sales_retrain/dagRuns/{started['dag_run_id']}"
+
+    answer(airflow, run, "Reject")
+    finished(airflow, run)
+    resolved = json.loads(airflow.get(f"{run}/taskInstances/ingest/xcomEntries/Run?deserialize=true")["value"])
+    assert resolved["as_of"][:19] == event["timestamp"][:19]
+    assert "source" not in resolved["pipeline"]
+    standing = json.load(up.s3.get_object(Bucket=BUCKET, Key="pipelines/sales/state/standing.json")["Body"])
+    assert (standing["events"][-1]["version"], standing["events"][-1]["outcome"]) == (3, "kept")
+    assert len(events(airflow, "sales_champion")) == 2
+
+
+def test_a_rollback_publishes_the_earlier_champions_forecast(up):
+    finished(up.airflow, up.airflow.trigger("sales_rollback"))
+    assert manifest(up)["model"]["version"] == 1
+    assert events(up.airflow, "sales_champion")[-1]["outcome"] == "rolled_back"
+    assert len(events(up.airflow, "sales_forecast")) == 2
+
+
+def test_refused_data_fails_at_once_is_announced_once_and_leaves_the_forecast(up):
+    before = manifest(up)
+    up.shop.deliver(sales().eval("units = units * 1000"))
+    runs = [up.airflow.trigger(dag) for dag in ("sales_forecast", "sales_retrain")]
+    for run in runs:
+        validate = task_of(up.airflow, finished(up.airflow, run, "failed"), "validate")
+        assert (validate["state"], validate["try_number"]) == ("failed", 1)
+    assert states(up.airflow, runs[1])["train"] == "upstream_failed"
+    eventually(lambda: len(announced(up, "refusal")) >= 2)
+    assert all("--accept" in message for message in announced(up, "refusal"))
+    assert manifest(up) == before
+
+
+def test_a_new_files_first_forecast_trains_a_model_and_outlasts_a_passing_fault(up):
+    with serving((503, {}, b"")) as feed:
+        Shop(up.shop.folder, "fresh").configure(source=f"{feed.url}/sales.csv")
+        eventually(lambda: up.airflow.knows("fresh_forecast"))
+        run = up.airflow.trigger("fresh_forecast")
+        eventually(lambda: task_of(up.airflow, run, "ingest")["try_number"] > 1)
+        feed.answers = [sales().to_csv(index=False).encode()]
+        finished(up.airflow, run)
+    assert len(forecast_on_s3(up.s3, BUCKET, "fresh")) == 4 * 7
+    assert [event["outcome"] for event in events(up.airflow, "fresh_champion")] == ["promoted"]
+    assert (len(announced(up, "refusal")), announced(up, "failure")) == (2, [])
+
+
+def test_nothing_is_left_after_ctrl_c_in_the_middle_of_a_task(up):
+    with serving(None) as silent:
+        Shop(up.shop.folder, "fresh").configure(source=f"{silent.url}/sales.csv")
+        up.airflow.trigger("fresh_forecast")
+        eventually(lambda: silent.requests)
+        family = psutil.Process(up.process.pid).children(recursive=True)
+        up.process.send_signal(signal.SIGINT)
+        assert up.process.wait(120) == 0
+    assert [member for member in family if member.is_running() and member.status() != psutil.STATUS_ZOMBIE] == []

@@ -1,0 +1,106 @@
+"""Checks on the compose file and the Dockerfile that need no Docker engine."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.stack.native import ROOT, compose, configure
+
+DOCKERFILE = [
+    shlex.split(line, comments=True)
+    for line in (ROOT / "infra/Dockerfile").read_text().replace("\\\n", " ").splitlines()
+    if line and not line.startswith("#")
+]
+
+
+def arguments_of(instruction):
+    return [words[1:] for words in DOCKERFILE if words[0] == instruction]
+
+
+def queues(service):
+    return service["command"][service["command"].index("--queues") + 1]
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    return configure(tmp_path_factory.mktemp("compose"), "--gpu")
+
+
+def test_there_is_no_default_password(tmp_path):
+    configure(tmp_path)
+    lines = (tmp_path / ".env").read_text().splitlines()
+    for missing in lines:
+        (tmp_path / "partial").write_text("\n".join(line for line in lines if line != missing))
+        refused = compose(tmp_path / "partial", "--quiet")
+        assert refused.returncode, missing.partition("=")[0]
+        assert "infra/configure.py" in refused.stderr
+
+
+def test_secrets_are_private_new_for_each_site_and_never_replaced(tmp_path):
+    def written(name):
+        command = [sys.executable, ROOT / "infra/configure.py", tmp_path, "--output", tmp_path / name]
+        subprocess.run(command, check=True)
+        return set((tmp_path / name).read_text().splitlines())
+
+    assert written("one") == written("one")
+    assert written("one") & written("other") == {f"PIPELINES_FOLDER='{tmp_path}'"}
+    assert (tmp_path / "one").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_gpu_queue_is_served_with_and_without_the_profile(services, tmp_path):
+    assert (queues(services["cpu-worker"]), queues(services["gpu-worker"])) == ("default", "gpu")
+    plain = configure(tmp_path)
+    assert "gpu-worker" not in plain
+    assert queues(plain["cpu-worker"]) == "default,gpu"
+
+
+def test_real_aws_needs_only_settings(tmp_path):
+    blank = dict.fromkeys(("STORE_ENDPOINT_URL", "STORE_ACCESS_KEY_ID", "STORE_SECRET_ACCESS_KEY"), "")
+    services = configure(tmp_path, **blank, STORE="s3://ours/live", STORE_ARTIFACTS="s3://ours/live/mlflow")
+    for name in ("cpu-worker", "mlflow"):
+        environment = services[name]["environment"]
+        assert environment["AWS_ENDPOINT_URL"] == environment["AWS_ACCESS_KEY_ID"] == ""
+    assert services["cpu-worker"]["environment"]["FORECASTING_STORE"] == "s3://ours/live"
+    assert services["mlflow"]["environment"]["MLFLOW_ARTIFACTS_DESTINATION"] == "s3://ours/live/mlflow"
+
+
+def test_ports_are_published_on_loopback_alone(services):
+    assert {port.get("host_ip") for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
+
+
+def test_images_are_pinned_and_lasting_services_have_a_health_check(services):
+    for name, service in services.items():
+        assert re.search(r":\d+\.\d+", service["image"]), name
+        assert ("healthcheck" in service) == (service["restart"] != "no"), name
+
+
+def test_every_path_in_the_compose_file_exists(services):
+    build = services["initialize"]["build"]
+    paths = [Path(build["context"], build["dockerfile"])]
+    paths += [Path(v["source"]) for s in services.values() for v in s.get("volumes", ()) if v["type"] == "bind"]
+    in_image = set(re.findall(r"/opt/forecasting/([\w./-]+)", json.dumps(services)))
+    assert {path.partition("/")[0] for path in in_image} <= {words[-1] for words in arguments_of("COPY")}
+    assert [path for path in [*paths, *(ROOT / path for path in in_image)] if not path.exists()] == []
+
+
+def test_the_image_copies_what_exists_and_is_let_in():
+    sources = {source for words in arguments_of("COPY") for source in words[:-1]}
+    assert all((ROOT / source).exists() for source in sources)
+    rules = (ROOT / ".dockerignore").read_text().splitlines()
+    assert "*" in rules
+    assert {rule[1:] for rule in rules if rule.startswith("!")} == sources
+
+
+def test_the_image_is_pinned_built_from_the_lock_file_and_not_run_as_root():
+    assert {words[0] for words in DOCKERFILE} <= {"FROM", "ENV", "WORKDIR", "RUN", "COPY", "USER"}
+    assert DOCKERFILE[0][0] == "FROM"
+    assert re.search(r":\d+\.\d+\.\d+", DOCKERFILE[0][1])
+    syncs = [words for words in arguments_of("RUN") if words[:2] == ["uv", "sync"]]
+    assert syncs
+    assert all("--locked" in words for words in syncs)
+    assert int(arguments_of("USER")[-1][0]) > 0
