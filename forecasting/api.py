@@ -21,7 +21,7 @@ Names = str | Sequence[str]
 
 
 def _table(scores: dict[str, dict[str, float | None]]) -> pd.DataFrame:
-    return pd.DataFrame.from_dict(scores, orient="index").rename_axis("model")
+    return pd.DataFrame.from_dict(scores, orient="index", dtype=float).rename_axis("model")
 
 
 @dataclass(frozen=True, repr=False)

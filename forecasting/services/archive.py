@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
@@ -44,6 +44,19 @@ def reading_folder(store: Store, key: str) -> Iterator[Path]:
         yield Path(scratch)
 
 
+def intact(store: Store, key: str) -> bool:
+    """Whether the folder or the table at `key` is there and reads back, so that its work need not be done again."""
+    if (content := store.read(key)) is None:
+        return False
+    with suppress(BadZipFile, pa.ArrowException, OSError):
+        return ZipFile(io.BytesIO(content)).testzip() is None if key.endswith(".zip") else _parse(content) is not None
+    return False
+
+
+def _parse(content: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+
+
 def write_table(store: Store, key: str, table: pa.Table) -> None:
     """Store a working table, with checksums."""
     content = io.BytesIO()
@@ -53,8 +66,7 @@ def write_table(store: Store, key: str, table: pa.Table) -> None:
 
 def read_table(store: Store, key: str) -> pa.Table:
     """The table that `write_table` stored."""
-    content = pa.BufferReader(store.read(key) or b"")
     try:
-        return pq.ParquetFile(content, page_checksum_verification=True).read()
+        return _parse(store.read(key) or b"")
     except (pa.ArrowException, OSError):
         raise _discard(store, key) from None

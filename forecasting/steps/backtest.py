@@ -10,7 +10,7 @@ from forecasting.evaluation.plan import BASELINE, Plan, Recipe, make_plan, same_
 from forecasting.evaluation.sample import draw_sample
 from forecasting.models.contract import Candidate
 from forecasting.records import Record, Stored, digest
-from forecasting.services.archive import reading_folder, writing_folder
+from forecasting.services.archive import intact, reading_folder, writing_folder
 from forecasting.services.registry import Registry
 from forecasting.services.store import encode, recall
 from forecasting.steps.ingest import Dataset
@@ -70,7 +70,7 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
     name = f"{stamp(run.as_of)}-{digest(dataset.key, run.pipeline.models, run.pipeline.preset, run.live)}"
     key = run.key(f"work/{name}/contest.json")
     contest = recall(run.store, key, Contest)
-    if contest and (dataset.shards == 1 or run.store.tag(contest.key(run, "sample.zip"))):
+    if contest and (dataset.shards == 1 or intact(run.store, contest.key(run, "sample.zip"))):
         return contest
 
     sample = _draw_sample(run, dataset)
@@ -113,7 +113,7 @@ def backtest_candidate(run: Run, contest: Contest, name: str) -> Attempt:
     from forecasting.models.device import resolve_device
 
     trial_key = contest.key(run, f"trials/{name}.zip")
-    if (done := read_attempt(run, contest, name)) and run.store.tag(trial_key):
+    if (done := read_attempt(run, contest, name)) and intact(run.store, trial_key):
         return done
 
     candidate = contest.plan.candidates[contest.candidates.index(name)]

@@ -10,7 +10,7 @@ from forecasting.errors import ForecastingError
 from forecasting.evaluation.card import Card
 from forecasting.evaluation.rows import active, forecast_rows, summarise
 from forecasting.records import Record, digest
-from forecasting.services.archive import reading_folder, write_table
+from forecasting.services.archive import intact, reading_folder, write_table
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.registry import Registry, Version
 from forecasting.services.store import encode, recall
@@ -100,7 +100,7 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
 
     keys = {part: serving.key(run, f"{part}/{shard}.parquet") for part in ("watched", "actuals", "rows", "summary")}
     card = serving.key(run, "card.json")
-    if not serving.replayed and recall(run.store, card, Card) and all(run.store.tag(key) for key in keys.values()):
+    if not serving.replayed and recall(run.store, card, Card) and all(intact(run.store, key) for key in keys.values()):
         return
     model = _load(run, serving, resolve_device(run.pipeline.device))
     panel = active(load_shard(run, serving.dataset, shard))

@@ -13,7 +13,7 @@ from forecasting.errors import Unavailable
 from forecasting.evaluation.plan import Recipe
 from forecasting.evaluation.promotion import Decision
 from forecasting.records import Record, Stored
-from forecasting.services.archive import reading_folder, writing_folder
+from forecasting.services.archive import intact, reading_folder, writing_folder
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import encode, recall
 from forecasting.steps.backtest import Attempt, Contest, load_sample, read_attempt
@@ -112,7 +112,7 @@ def train(run: Run, contest: Contest) -> Training:
     from forecasting.models.device import resolve_device
 
     key = run.key(f"trainings/{contest.id}/training.json")
-    if (done := recall(run.store, key, Training)) and run.store.tag(model_key(run, contest.id)):
+    if (done := recall(run.store, key, Training)) and intact(run.store, model_key(run, contest.id)):
         return done
 
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
