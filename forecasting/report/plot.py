@@ -58,7 +58,10 @@ def plot(
         raise UsageError(f"The forecast lacks the column '{lacking[0]}'. Pass what `predict` returned.")
     if forecast.empty:
         raise UsageError("The forecast has no rows. Pass what `predict` returned.")
-    names, panel = series_names(forecast[list(pipeline.id)].astype(str)), panel_from_frame(history, pipeline, require_future=False)
+    names, panel = (
+        series_names(forecast[list(pipeline.id)].astype(str)),
+        panel_from_frame(history, pipeline, require_future=False),
+    )
     known, drawings = series_names(panel.ids), {}
     for name in _chosen(forecast, names, series):
         rows = forecast[names == name].sort_values(pipeline.time_column)

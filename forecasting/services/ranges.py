@@ -14,6 +14,9 @@ class _Ranges(io.RawIOBase):
     def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self._entry, self._position = store, entry, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = (0, self._position, self._entry.size)[whence] + offset
         return self._position

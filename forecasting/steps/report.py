@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from forecasting.errors import ForecastingError
-from forecasting.services.store import Store, encode, read_record
+from forecasting.services.store import Store, encode, recall
 from forecasting.steps.run import Run, working_key
 from forecasting.steps.standing import Event, read_standing
 from forecasting.steps.verdict import Validation
@@ -35,7 +35,7 @@ def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model:
     if not run.live:
         return
     dataset, problem = contest.dataset, contest.plan.problem
-    validation = read_record(run.store, run.key(dataset.path("validation.json")), Validation)
+    validation = recall(run.store, run.key(dataset.path("validation.json")), Validation)
     findings = Findings(
         rows=dataset.rows,
         series=dataset.series,
@@ -54,7 +54,7 @@ def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model:
 def _findings(run: Run, training: str) -> "Findings | None":
     from forecasting.report.findings import Findings
 
-    return read_record(run.store, run.key(f"trainings/{training}/findings.json"), Findings)
+    return recall(run.store, run.key(f"trainings/{training}/findings.json"), Findings)
 
 
 def _champion_before(run: Run, event: Event) -> Event | None:
@@ -75,7 +75,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
         return
     before = None
     if champion := _champion_before(run, event):
-        trained = read_record(run.store, run.key(f"trainings/{champion.training}/training.json"), type(training))
+        trained = recall(run.store, run.key(f"trainings/{champion.training}/training.json"), type(training))
         found = _findings(run, champion.training)
         before = (champion.version, trained, found) if trained and found else None
     low, high = interval(run.pipeline.quantiles)

@@ -1,0 +1,127 @@
+"""One series' rows in published forecasts, and how the earlier ones fared."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forecasting.errors import ForecastingError
+from forecasting.report.traces import Fan, band_levels
+from forecasting.services.published import Manifest, published_key
+from forecasting.services.ranges import open_file
+from forecasting.services.store import Entry, Store
+from forecasting.steps.run import unstamp
+
+_HISTORY_KEY = re.compile(r".*/as_of=(\d{4}-\d\d-\d\dT\d{6}Z)/revision-(\d+)\.parquet")
+_QUANTILE = re.compile(r"p\d+(_\d+)?")
+
+
+class Outcome(NamedTuple):
+    """A forecast against the truths that have arrived; NaN while there is none."""
+
+    steps: int
+    miss: float
+    """The mean absolute error of the median."""
+    inside: float
+    """The share of truths inside the widest band."""
+
+
+class SeriesForecast(NamedTuple):
+    model: str
+    status: str
+    levels: dict[float, str]
+    """The columns of the quantiles that a chart draws."""
+    rows: pd.DataFrame
+    """`mean` and those columns, by time."""
+
+    def fan(self, history: pd.Series) -> Fan:
+        """On the clock of `history`."""
+        times = self.rows.index.tz_convert(history.index.tz) if self.rows.index.tz else self.rows.index
+        quantiles = self.rows[[*self.levels.values()]].to_numpy()
+        return Fan.of(times, self.rows["mean"].to_numpy(), quantiles, [*self.levels])
+
+    def outcome(self, history: pd.Series, period: timedelta) -> Outcome:
+        """Times match within half a period, since weeks that shift at new year move the grid."""
+        if (self.rows.index.tz is None) != (history.index.tz is None):
+            return Outcome(0, np.nan, np.nan)
+        truth = history.reindex(self.rows.index, method="nearest", tolerance=period / 2).dropna()
+        rows, bands = self.rows.loc[truth.index], band_levels([*self.levels])
+        inside = truth.between(*(rows[self.levels[level]] for level in bands[0])).mean() if bands else np.nan
+        return Outcome(len(truth), (truth - rows[self.levels.get(0.5, "mean")]).abs().mean(), inside)
+
+
+def published_files(store: Store, name: str) -> dict[datetime, Entry]:
+    """The last revision of each published forecast by its `as_of`, oldest first."""
+    found = (
+        (unstamp(match[1]).replace(tzinfo=UTC), int(match[2]), entry)
+        for entry in store.entries(published_key(name, "history"))
+        if (match := _HISTORY_KEY.fullmatch(entry.key))
+    )
+    return {as_of: entry for as_of, _, entry in sorted(found)}
+
+
+def file_of(store: Store, manifest: Manifest) -> Entry:
+    """The file of one forecast."""
+    key = published_key(manifest.pipeline, manifest.files[0].key)
+    for entry in store.entries(key.rpartition("/")[0]):
+        if entry.key == key:
+            return entry
+    raise ForecastingError(f"{store.address(key)} is missing. Restore it, or publish a newer forecast.")
+
+
+def _may_hold(group: pq.RowGroupMetaData, ids: Sequence[str]) -> bool:
+    ranges = (group.column(position).statistics for position in range(len(ids)))
+    return all(
+        not (known and known.has_min_max) or known.min <= text <= known.max
+        for known, text in zip(ranges, ids, strict=True)
+    )
+
+
+def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | None:
+    """Ids are sorted, so the statistics rule out nearly every row group. The id columns come first, then time."""
+    columns = file.schema_arrow.names
+    *id_columns, time = columns[: columns.index("step")]
+    if len(id_columns) != len(ids):
+        return None
+    published = {
+        round(float(name[1:].replace("_", ".")) / 100, 12): name
+        for name in columns[columns.index("mean") :]
+        if _QUANTILE.fullmatch(name)
+    }
+    drawn = {0.5, *(level for band in band_levels([*published]) for level in band)}
+    levels = {level: name for level, name in published.items() if level in drawn or len(published) == 1}
+
+    parts = []
+    for group in range(file.num_row_groups):
+        if _may_hold(file.metadata.row_group(group), ids):
+            keys = file.read_row_group(group, id_columns, use_threads=False)
+            everything = pa.repeat(True, file.metadata.row_group(group).num_rows)
+            ours = reduce(pc.and_, map(pc.equal, keys.columns, ids), everything)
+            if pc.any(ours).as_py():
+                wanted = [time, "mean", *levels.values(), "model", "status"]
+                parts.append(file.read_row_group(group, wanted, use_threads=False).filter(ours))
+    if not parts:
+        return None
+    rows = pa.concat_tables(parts).to_pandas().set_index(time)
+    return SeriesForecast(rows.pop("model").iloc[0], rows.pop("status").iloc[0], levels, rows)
+
+
+def read_forecasts(store: Store, files: Sequence[Entry], ids: Sequence[str]) -> list[SeriesForecast | None]:
+    """The rows of one series in each of `files`; None where it has none."""
+
+    def read(entry: Entry) -> SeriesForecast | None:
+        try:
+            return _read_series(pq.ParquetFile(open_file(store, entry), pre_buffer=False), ids)
+        except (pa.ArrowException, OSError):
+            raise ForecastingError(f"{store.address(entry.key)} is damaged. Restore or delete it.") from None
+
+    with ThreadPoolExecutor(len(files)) as threads:
+        return list(threads.map(read, files))

@@ -1,0 +1,1 @@
+"""The Forecasts pages, which the plugin mounts in Airflow's API server."""

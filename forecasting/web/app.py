@@ -1,0 +1,179 @@
+"""The routes. All are behind Airflow's login, and none changes anything."""
+
+from datetime import datetime
+from functools import cache
+from importlib.resources import files
+from typing import Annotated
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, StreamingResponse
+from starlette.exceptions import HTTPException
+
+from forecasting import settings
+from forecasting.errors import ForecastingError, Unavailable
+from forecasting.report.page import environment
+from forecasting.services.published import Manifest, read_latest
+from forecasting.services.ranges import chunks, open_file
+from forecasting.services.spreadsheet import csv_chunks
+from forecasting.services.store import Store, open_store
+from forecasting.steps.earlier import file_of
+from forecasting.steps.overview import overview
+from forecasting.steps.report import read_report
+from forecasting.steps.run import stamp, working_key
+from forecasting.web import views
+from forecasting.web.access import Reader, ReaderDep, require_readable
+
+_MATCHES = 12
+_HEADERS = {
+    # Stored pages are served from Airflow's origin too, so no page may run a script.
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; base-uri 'self'; "
+    "form-action 'self'; frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_templates = environment().overlay(
+    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("forecasting.report")])
+)
+
+
+@cache
+def _store() -> Store:
+    return open_store()
+
+
+def _page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    root = request.scope["root_path"]
+    page = _templates.get_template(template).render(
+        values, root=root, airflow=root.rpartition("/")[0], mlflow=settings.mlflow_url(), query=_query
+    )
+    return HTMLResponse(page, status, _HEADERS)
+
+
+def _query(**parameters: object) -> str:
+    return f"?{urlencode(parameters, doseq=True)}"
+
+
+def _require_known(name: str) -> None:
+    if name not in views.known_names(_store()):
+        raise HTTPException(404, f"There is no pipeline '{name}'.")
+
+
+def _latest(name: str) -> Manifest:
+    if (latest := read_latest(_store(), name)) is None:
+        raise HTTPException(404, f"'{name}' has published no forecast yet. Trigger its forecast DAG.")
+    return latest
+
+
+app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(Reader)])
+pipeline = APIRouter(prefix="/pipelines/{name}", dependencies=[Depends(require_readable), Depends(_require_known)])
+
+
+@app.get("/")
+def list_page(request: Request, reader: ReaderDep) -> Response:
+    names = [name for name in views.known_names(_store()) if reader.may_read(name)]
+    return _page(request, "pipelines.html", rows=views.rows(_store(), names))
+
+
+@app.get("/frame.js")
+def frame() -> Response:
+    return Response((files(__package__) / "frame.js").read_bytes(), headers=_HEADERS, media_type="text/javascript")
+
+
+@pipeline.get("")
+def pipeline_page(
+    request: Request, name: str, q: Annotated[str, Query(max_length=500)] = "", status: str = ""
+) -> Response:
+    row = views.row(_store(), name)
+    if row.overview is None:
+        raise ForecastingError(row.problem)
+    found: dict[str, object] = {"matches": [], "count": 0, "first": None, "problem": ""}
+    if latest := row.overview.latest:
+        try:
+            browser = views.Browser(_store(), latest)
+            matches, count = browser.catalogue.search(q, status, _MATCHES)
+            found |= {"matches": matches, "count": count, "first": browser.series(matches[0].ids) if matches else None}
+        except ForecastingError as error:
+            found["problem"] = str(error)
+    live = views.live_chart(row.overview.accuracy) if row.overview.accuracy else None
+    return _page(request, "pipeline.html", row=row, q=q, chosen_status=status, live=live, found=found)
+
+
+@pipeline.get("/series")
+def series_page(
+    request: Request,
+    name: str,
+    ids: Annotated[list[str] | None, Query(alias="id")] = None,
+    as_of: datetime | None = None,
+) -> Response:
+    latest = _latest(name)
+    if (series := views.Browser(_store(), latest).series(ids or [])) is None:
+        raise HTTPException(404, f"The newest forecast of '{name}' has no series '{' / '.join(ids or [])}'.")
+    return _page(request, "series.html", latest=latest, series=series, comparison=series.comparison(as_of))
+
+
+@pipeline.get("/report")
+def report(name: str, version: int | None = None) -> Response:
+    try:
+        return HTMLResponse(read_report(_store(), name, version), headers=_HEADERS)
+    except Unavailable:
+        raise
+    except ForecastingError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@pipeline.get("/data-docs")
+def data_docs(name: str) -> Response:
+    validation = overview(_store(), name).validation
+    dataset = validation.dataset if validation else None
+    if not dataset or not (page := _store().read(working_key(name, f"datasets/{dataset}/data_docs.html"))):
+        raise HTTPException(404, f"'{name}' has no Data Docs: its last data did not get as far as the rules.")
+    return HTMLResponse(page, headers=_HEADERS)
+
+
+def _attachment(latest: Manifest, suffix: str) -> dict[str, str]:
+    return _HEADERS | {"Content-Disposition": f'attachment; filename="{latest.pipeline}-{stamp(latest.as_of)}{suffix}"'}
+
+
+@pipeline.get("/forecast.parquet")
+def parquet(name: str) -> Response:
+    latest = _latest(name)
+    file = file_of(_store(), latest)
+    # Parquet is compressed already, and naming an encoding keeps Airflow from doing it again.
+    headers = _attachment(latest, ".parquet") | {"Content-Length": str(file.size), "Content-Encoding": "identity"}
+    return StreamingResponse(chunks(_store(), file), headers=headers, media_type="application/vnd.apache.parquet")
+
+
+@pipeline.get("/forecast.csv")
+def csv(name: str) -> Response:
+    latest = _latest(name)
+    content = csv_chunks(open_file(_store(), file_of(_store(), latest)))
+    return StreamingResponse(content, headers=_attachment(latest, ".csv"), media_type="text/csv")
+
+
+app.include_router(pipeline)
+
+
+@app.get("/{path:path}")
+def elsewhere() -> Response:
+    raise HTTPException(404, "There is no such page.")
+
+
+@app.exception_handler(HTTPException)
+def refusal(request: Request, error: HTTPException) -> Response:
+    return _page(request, "problem.html", error.status_code, code=error.status_code, message=error.detail)
+
+
+@app.exception_handler(RequestValidationError)
+def bad_address(request: Request, error: RequestValidationError) -> Response:
+    fault = error.errors()[0]
+    return refusal(request, HTTPException(400, f"The address has a bad '{fault['loc'][-1]}'. {fault['msg']}."))
+
+
+@app.exception_handler(ForecastingError)
+def failure(request: Request, error: ForecastingError) -> Response:
+    return refusal(request, HTTPException(503 if isinstance(error, Unavailable) else 500, str(error)))

@@ -1,0 +1,164 @@
+"""What each page shows, gathered from the store."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from croniter import croniter
+
+from forecasting import settings
+from forecasting.errors import ForecastingError, UsageError
+from forecasting.pipeline import load_pipeline, pipeline_files
+from forecasting.report.charts import by_step, history_with_bands
+from forecasting.report.drawing import Drawing
+from forecasting.report.traces import Trace
+from forecasting.services.published import Manifest
+from forecasting.services.store import Store, read_record
+from forecasting.steps.earlier import Outcome, SeriesForecast, file_of, published_files, read_forecasts
+from forecasting.steps.overview import Accuracy, Overview, overview, pipeline_names
+from forecasting.steps.publish import Request
+from forecasting.steps.run import working_key
+from forecasting.steps.series import Catalogue, read_catalogue
+
+GRACE = timedelta(hours=1)
+"""How long a scheduled forecast may take before it is overdue."""
+_THREADS = 8
+_EARLIER = 5
+_CHOICES = 400
+
+
+class Row(NamedTuple):
+    """A pipeline in the list."""
+
+    name: str
+    overview: Overview | None
+    overdue: datetime | None = None
+    """When the forecast that has not come was due."""
+    problem: str = ""
+
+
+class Earlier(NamedTuple):
+    as_of: datetime
+    forecast: SeriesForecast
+    outcome: Outcome
+
+
+class Comparison(NamedTuple):
+    """Earlier forecasts of a series against what happened."""
+
+    choices: list[datetime]
+    shown: list[Earlier]
+    chosen: Earlier
+    drawing: Drawing
+
+
+def known_names(store: Store) -> list[str]:
+    """The pipelines that have a file or have run."""
+    return sorted({*pipeline_names(store), *(path.stem for path in pipeline_files(settings.pipelines_folder()))})
+
+
+def _overdue(latest: Manifest) -> datetime | None:
+    """A broken pipeline file or schedule is left for Airflow's import errors to show."""
+    for suffix in ("yaml", "yml"):
+        with suppress(UsageError, ValueError):
+            pipeline = load_pipeline(settings.pipelines_folder() / f"{latest.pipeline}.{suffix}")
+            if pipeline.schedule.forecast:
+                local = latest.as_of.astimezone(ZoneInfo(pipeline.timezone or "UTC"))
+                due = croniter(pipeline.schedule.forecast, local).get_next(datetime)
+                return due if due + GRACE < datetime.now(UTC) else None
+    return None
+
+
+def row(store: Store, name: str) -> Row:
+    """One damaged record spoils only its own row."""
+    try:
+        found = overview(store, name)
+    except ForecastingError as error:
+        return Row(name, None, problem=str(error))
+    return Row(name, found, _overdue(found.latest) if found.latest else None)
+
+
+def rows(store: Store, names: Sequence[str]) -> list[Row]:
+    with ThreadPoolExecutor(_THREADS) as threads:
+        return list(threads.map(lambda name: row(store, name), names))
+
+
+def live_chart(accuracy: Accuracy) -> Drawing:
+    steps = [accuracy.by_step.get(step) for step in range(1, max(accuracy.by_step) + 1)]
+    lines = {
+        label: ([getattr(scores, field, None) for scores in steps], style)
+        for label, field, style in (
+            ("Seasonal naive", "naive", "naive"),
+            ("Promised by the backtest", "promise", "promise"),
+            ("Live", "error", "forecast"),
+        )
+    }
+    return by_step(lines, "Live error by step")
+
+
+class Browser:
+    """The series of a pipeline's newest forecast."""
+
+    def __init__(self, store: Store, latest: Manifest) -> None:
+        request = read_record(store, working_key(latest.pipeline, f"requests/{latest.run}.json"), Request)
+        if request is None:
+            raise ForecastingError("The record of this forecast's inputs is missing. The next forecast has one.")
+        self.store, self.latest, self.period = store, latest, request.serving.dataset.period
+        self.target = request.run.pipeline.target
+        self.catalogue: Catalogue = read_catalogue(store, latest.pipeline, request.serving.dataset)
+
+    def series(self, ids: list[str]) -> "SeriesView | None":
+        history = self.catalogue.history(self.store, ids)
+        if history is None or not (forecast := read_forecasts(self.store, [file_of(self.store, self.latest)], ids)[0]):
+            return None
+        return SeriesView(self, ids, history, forecast)
+
+
+class SeriesView(NamedTuple):
+    browser: Browser
+    ids: list[str]
+    history: pd.Series
+    forecast: SeriesForecast
+
+    @property
+    def name(self) -> str:
+        return str(self.history.name) if self.ids else self.browser.target
+
+    def drawing(self) -> Drawing:
+        trace = Trace.of(self.history.index, self.history.to_numpy())
+        fans = [(self.forecast.fan(self.history), "forecast", "Forecast")]
+        return history_with_bands(trace, fans, f"History and forecast of {self.name}")
+
+    def comparison(self, as_of: datetime | None) -> Comparison | None:
+        """A few forecasts spread over the kept history. That of `as_of`, else the fullest, gets its bands."""
+        store, latest, period = self.browser.store, self.browser.latest, self.browser.period
+        files = published_files(store, latest.pipeline)
+        earlier = [moment for moment in files if moment < latest.as_of]
+        choices = [moment for moment in earlier if latest.as_of - moment < len(self.history) * period] or earlier[-1:]
+        if not choices:
+            return None
+        spread = {choices[int(n)] for n in np.linspace(len(choices) - 1, 0, _EARLIER)}
+        moments = sorted(spread | ({as_of} if as_of and as_of in files else set()), reverse=True)
+        forecasts = read_forecasts(store, [files[moment] for moment in moments], self.ids)
+        shown = [
+            Earlier(moment, forecast, forecast.outcome(self.history, period))
+            for moment, forecast in zip(moments, forecasts, strict=True)
+            if forecast
+        ]
+        if not shown:
+            return None
+        chosen = max(shown, key=lambda one: (one.as_of == as_of, one.outcome.steps))
+        fans = [
+            (one.forecast.fan(self.history).model_copy(update={"bands": ()}), "other", "Other earlier forecasts")
+            for one in shown
+            if one is not chosen
+        ]
+        fans.append((chosen.forecast.fan(self.history), "backtest", "The chosen forecast"))
+        trace = Trace.of(self.history.index, self.history.to_numpy())
+        drawing = history_with_bands(trace, fans, f"Earlier forecasts of {self.name}")
+        return Comparison(sorted({*choices[-_CHOICES:], *moments}, reverse=True), shown, chosen, drawing)

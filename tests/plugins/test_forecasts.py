@@ -1,0 +1,228 @@
+"""The pages in a real API server, which starts once."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import requests
+
+from forecasting.local import servers
+from tests.report.pages import MARKUP, Page, chromium
+from tests.shop import Shop, sales
+
+ROOT = Path(__file__).parents[2]
+NAMES = ("0150", "150", "=1+1", MARKUP, "a/b?c=d#e %20 ü")
+PLACES = ("", "/series?id=150", "/report", "/data-docs", "/forecast.csv", "/forecast.parquet")
+ROUTES = ("/", "/frame.js", "/docs", "/openapi.json", "/static/x", *(f"/pipelines/sales{place}" for place in PLACES))
+
+
+def with_a_viewer(configure):
+    def configured(*arguments):
+        environment = configure(*arguments)
+        path = Path(environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE"])
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"single": "a viewer's password"}))
+        return environment | {
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,single:viewer",
+            "AIRFLOW__CORE__AUTH_MANAGER": "tests.plugins.auth.OneDagPerViewer",
+            "PYTHONPATH": str(ROOT),
+        }
+
+    return configured
+
+
+def publish(folder):
+    """`sales` has a past, `single` has one series and then a bad feed, and `waiting` has never run."""
+    shop = Shop(folder).deliver(sales(stores=NAMES)).configure()
+    for command, day in (("run", 180), ("forecast", 187), ("run", 196), ("forecast", 200)):
+        shop.do(command, at=day)
+    forecast = shop.forecast
+    single = Shop(folder, "single").deliver(sales(stores=["a"]))
+    single.configure(id=[], timezone="America/Lima", schedule={"forecast": "0 5 * * *"}).do("run", at=199)
+    assert single.deliver(sales(stores=["a"]).eval("units = units * 1000")).attempt("forecast", at=200).status == 3
+    Shop(folder, "waiting").configure()
+    return forecast
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, empty_registry):
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "home").mkdir()
+    shutil.copy(empty_registry, folder / "home/mlflow.db")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("FORECASTING_STORE", "MLFLOW_TRACKING_URI"):
+            patch.delenv(name, raising=False)
+        patch.setenv("FORECASTING_HOME", str(folder / "home"))
+        patch.setattr(servers, "configure_airflow", with_a_viewer(servers.configure_airflow))
+        forecast = publish(folder)
+        with servers.running(folder, components=()) as running:
+            yield SimpleNamespace(running=running, url=running.airflow.url, forecast=forecast, folder=folder)
+
+
+def visitor(site, user=None, password=None):
+    session = requests.Session()
+    session.trust_env = False
+    if user:
+        token = session.post(f"{site.url}/auth/token", json={"username": user, "password": password}).json()
+        session.headers["Authorization"] = f"Bearer {token['access_token']}"
+    return lambda path, **query: session.get(f"{site.url}/forecasting{path}", params=query)
+
+
+@pytest.fixture(scope="module")
+def get(site):
+    return visitor(site, site.running.user, site.running.password)
+
+
+def text(answer, status=200):
+    assert answer.status_code == status, answer.text[-500:]
+    return Page(answer.text).text
+
+
+def test_every_route_needs_the_login(site):
+    stranger = visitor(site)
+    assert {route: stranger(route).status_code for route in ROUTES} == dict.fromkeys(ROUTES, 401)
+
+
+def test_a_viewer_sees_only_the_pipelines_whose_dag_they_may_read(site, get):
+    viewer = visitor(site, "single", "a viewer's password")
+    listed = text(viewer("/"))
+    assert "single" in listed
+    assert not re.search("sales|waiting", listed)
+    assert viewer("/pipelines/single/report").status_code == 200
+    for place in PLACES:
+        assert (get(f"/pipelines/sales{place}").status_code, viewer(f"/pipelines/sales{place}").status_code) == (
+            200,
+            403,
+        )
+    assert viewer("/pipelines/unheard_of").status_code == 403
+
+
+def test_the_list_says_how_each_pipeline_stands(get):
+    sound, refused, waiting = re.split(" single | waiting ", text(get("/")))
+    assert re.search(
+        r"data up to 18 Jul 2024 theta version 2, .* passed .* MASE 0\.\d+ \d+% less error than naive", sound
+    )
+    assert re.search("overdue .* refused", refused)
+    assert waiting.count("none yet") == 4
+
+
+def test_a_pipeline_shows_its_history_and_what_is_wrong(get):
+    assert re.search("refitted version 2, theta .* promoted version 1, theta", text(get("/pipelines/sales")))
+    single = text(get("/pipelines/single"))
+    assert "The data was refused." in single
+    assert "A forecast was due on 18 Jul 2024, 05:00 -05" in single
+    assert "was refused" in text(get("/pipelines/single/data-docs"))
+    assert "Forecast of units" in text(get("/pipelines/single/series"))
+    assert "none yet" in text(get("/pipelines/waiting"))
+
+
+def test_a_series_shows_its_published_values_and_how_earlier_forecasts_fared(site, get):
+    page = text(get("/pipelines/sales/series", id="0150"))
+    row = site.forecast.query("store == '0150'").iloc[0]
+    assert f"19 Jul 2024 {row['mean']:.3g}" in page.replace(".0 ", " ")
+    assert "15 Jul 2024, 00:00 UTC theta 4 of 7" in page
+    history = site.folder / "home/store/forecasts/sales/history/as_of=2024-07-06T000000Z/revision-1.parquet"
+    earlier = pd.read_parquet(history).query("store == '0150'")
+    truth = sales(stores=NAMES).query("store == '0150'")["units"].to_numpy()[187:194]
+    miss, inside = abs(earlier["p50"] - truth).mean(), ((earlier["p10"] <= truth) & (truth <= earlier["p90"])).mean()
+    assert f"6 Jul 2024, 00:00 UTC theta 7 of 7 {miss:.2f} {inside:.0%}" in page
+
+
+def test_downloads_are_the_newest_forecast(site, get):
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(io.BytesIO(get("/pipelines/sales/forecast.parquet").content)), site.forecast
+    )
+    answer = get("/pipelines/sales/forecast.csv")
+    assert answer.headers["Transfer-Encoding"] == "chunked"
+    rows = pd.read_csv(io.BytesIO(answer.content), dtype={"store": str})
+    assert set(rows["store"]) == {*NAMES} - {"=1+1"} | {"'=1+1"}
+    assert rows["mean"].to_numpy() == pytest.approx(site.forecast["mean"].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "message"),
+    [
+        ("/pipelines/nothing", 404, "There is no pipeline 'nothing'."),
+        ("/pipelines/sales/series?id=15", 404, "has no series '15'"),
+        ("/pipelines/sales/series?id=150&id=150", 404, "has no series '150 / 150'"),
+        ("/pipelines/sales/series", 404, "has no series ''"),
+        ("/pipelines/sales/report?version=7", 404, "has no version 7"),
+        ("/pipelines/sales/report?version=last", 400, "bad 'version'"),
+        ("/pipelines/waiting/forecast.csv", 404, "has published no forecast yet"),
+        ("/pipelines/waiting/data-docs", 404, "has no Data Docs"),
+    ],
+)
+def test_a_wrong_address_gets_a_plain_answer(get, path, status, message):
+    assert message in text(get(path), status)
+
+
+def test_one_damaged_record_spares_the_other_pipelines(site, get):
+    record = site.folder / "home/store/pipelines/single/state/standing.json"
+    sound = record.read_bytes()
+    record.write_text("{")
+    try:
+        assert re.search("sales .* theta .* single .* is corrupt", text(get("/")))
+        assert "is corrupt" in text(get("/pipelines/single"), 500)
+    finally:
+        record.write_bytes(sound)
+
+
+def test_a_person_logs_in_and_finds_a_series_in_airflows_ui(site):
+    with chromium() as browser:
+        tab = browser.new_page(color_scheme="light")
+        assert tab.goto(f"{site.url}/forecasting/pipelines/sales").status == 401
+        assert "theta" not in tab.content()
+        tab.get_by_role("link", name="Log in").click()
+        tab.locator("[name=username]").fill(site.running.user)
+        tab.locator("[name=password]").fill(site.running.password)
+        tab.keyboard.press("Enter")
+        tab.get_by_role("link", name="Forecasts").click()
+
+        pages = tab.frame_locator("iframe[title=Forecasts]")
+        pages.get_by_role("link", name="sales").click()
+        for name, words in ((NAMES[4], "%20 Ü"), (MARKUP, "ONERROR <img")):
+            pages.get_by_role("searchbox").fill(words)
+            pages.get_by_role("button", name="Search").click()
+            pages.locator(".matches tr").nth(2).wait_for(state="detached")
+            pages.get_by_role("link", name=name).click()
+            pages.locator("#earlier").wait_for()
+            assert pages.locator("h1").inner_text() == name
+            assert pages.locator("img").count() == 0
+            pages.get_by_role("link", name="sales").click()
+
+        def background():
+            return pages.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")
+
+        # Airflow's theme, and not the system's, decides; and a reload keeps the place.
+        tab.wait_for_url("**/plugin/forecasts#pipelines/sales")
+        assert background() == "rgb(255, 255, 255)"
+        tab.evaluate("localStorage.setItem('theme', 'dark')")
+        tab.reload()
+        pages.get_by_role("heading", name="Promotion history").wait_for()
+        assert background() == "rgb(15, 20, 28)"
+
+        with tab.expect_download() as download:
+            pages.get_by_role("link", name="Download CSV").click()
+        assert download.value.suggested_filename == "sales-2024-07-19T000000Z.csv"
+        run = pages.get_by_role("link", name="MLflow run").get_attribute("href")
+        assert re.fullmatch(rf"{site.running.mlflow_url}/#/experiments/\d+/runs/\w+", run)
+        pages.get_by_role("link", name="Retrain").click()
+        tab.wait_for_url(f"{site.url}/dags/sales_retrain")
+
+
+def test_the_pages_load_no_model_library_and_other_processes_load_no_pages(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
+    code = (
+        "import sys, forecasts\n"
+        "plugin = forecasts.Forecasts()\n"
+        "assert 'forecasting.web' not in sys.modules\n"
+        "assert plugin.fastapi_apps\n"
+        "assert not {'torch', 'xgboost', 'sklearn', 'mlflow', 'great_expectations'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "plugins", check=True)
