@@ -67,7 +67,7 @@ def main() -> None:
     store = open_store()
     path = store.address(published_key(NAME, "latest/forecast.parquet"))
     print()
-    print_leaderboard(Training.model_validate_json(trained["value"]).leaderboard)
+    print_leaderboard(Training.model_validate(trained["value"]).leaderboard)
     print(read_standing(store, NAME).events[-1].sentence, end="\n\n")
     rows = pd.read_parquet(path, columns=["airport", "departed", "step", "mean", "p10", "p50", "p90", "model"])
     print(rows.head(10).to_string(index=False, float_format="%.1f"))

@@ -1,4 +1,4 @@
-"""What Airflow makes of the files in dags/. They are parsed in another process, as importing Airflow changes this one."""
+"""What Airflow makes of the files in dags/. Another process parses them, as importing Airflow would change ours."""
 
 import json
 import os

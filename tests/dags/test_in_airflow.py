@@ -150,7 +150,7 @@ def test_a_lost_candidate_does_not_stop_the_retrain_and_an_approval_promotes(up)
     airflow.call("PATCH", "pools/gpu?update_mask=slots", {"pool": "gpu", "slots": 0, "include_deferred": False})
     run = airflow.trigger("sales_retrain", as_of=day(195))
     eventually(lambda: list(states(airflow, run).values()).count("scheduled") == 3)
-    contest = json.loads(airflow.get(f"{run}/taskInstances/validate/xcomEntries/Contest?deserialize=true")["value"])
+    contest = airflow.get(f"{run}/taskInstances/validate/xcomEntries/Contest?deserialize=true")["value"]
     theta = [candidate["name"] for candidate in contest["plan"]["candidates"]].index("theta")
     airflow.call("PATCH", f"{run}/taskInstances/backtest_candidate/{theta}", {"new_state": "failed"})
     airflow.call("PATCH", "pools/gpu?update_mask=slots", {"pool": "gpu", "slots": 1, "include_deferred": False})
@@ -169,7 +169,7 @@ def test_decay_starts_a_retrain_and_a_rejection_is_recorded(up):
 
     answer(airflow, run, "Reject")
     finished(airflow, run)
-    resolved = json.loads(airflow.get(f"{run}/taskInstances/ingest/xcomEntries/Run?deserialize=true")["value"])
+    resolved = airflow.get(f"{run}/taskInstances/ingest/xcomEntries/Run?deserialize=true")["value"]
     assert resolved["as_of"][:19] == event["timestamp"][:19]
     assert "source" not in resolved["pipeline"]
     standing = json.load(up.s3.get_object(Bucket=BUCKET, Key="pipelines/sales/state/standing.json")["Body"])
