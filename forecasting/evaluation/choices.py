@@ -7,11 +7,12 @@ from forecasting.evaluation.metrics import mean_of
 from forecasting.evaluation.presets import PRESETS
 from forecasting.evaluation.seasons import calendar_periods, find_seasons
 from forecasting.models.contract import Problem
+from forecasting.models.encoding import phases
 from forecasting.pipeline import Pipeline
 
 _MAX_CONTEXT = 1024
 _ROWS_TO_SCORE = 120_000
-_CYCLES_TO_LEARN = {"day": 3, "week": 3, "month": 6, "year": 1.9}
+_CLEAR_EFFECT = 2.5
 
 
 def usual_length(panel: Panel) -> int:
@@ -61,6 +62,28 @@ def _log_offset(target: np.ndarray, season: int) -> float | None:
     return offset if gains.size and gains.mean() > 0.3 else None
 
 
+def _calendar(history: Panel, length: int) -> tuple[str, ...]:
+    """The cycles of the calendar to show. Month and year must have a clear effect, or models learn dates by heart."""
+    changes = np.diff(history.target[:: -(-history.series // 500)])
+    sizes = mean_of(np.abs(changes), 1)[:, None]
+    shared = mean_of((changes / np.where(sizes > 0, sizes, np.nan)).clip(-4, 4), 0)
+    seen = ~np.isnan(shared)
+
+    def shown(cycle: str, periods: float) -> bool:
+        if length < 3 * periods or cycle in ("day", "week"):
+            return length >= 3 * periods
+        if periods > 53:
+            return False
+        times = history.times[1 : history.length][seen]
+        groups = np.unique((phases(times, cycle) * periods).round(), return_inverse=True)[1]
+        if not 1 < (count := groups.max(initial=0) + 1) < len(groups) / 2:
+            return False
+        means = (np.bincount(groups, shared[seen]) / np.bincount(groups))[groups]
+        return bool(means.var() / (count - 1) > _CLEAR_EFFECT * (shared[seen] - means).var() / (len(groups) - count))
+
+    return tuple(cycle for cycle, periods in calendar_periods(history).items() if shown(cycle, periods))
+
+
 def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
     length = usual_length(history)
     if pipeline.season:
@@ -70,12 +93,11 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
     context = max(min(8 * season, max(4 * season, 400)), min(2 * pipeline.reach, _MAX_CONTEXT), 48)
     seen = history.target[~np.isnan(history.target)]
     nonnegative = bool((seen < 0).sum() <= 0.002 * seen.size) and (pipeline.bounds.min or 0) >= 0
-    periods = calendar_periods(history)
     return Problem(
         reach=pipeline.reach,
         season=season,
         long_seasons=long_seasons,
-        calendar=tuple(cycle for cycle, count in periods.items() if length >= count * _CYCLES_TO_LEARN[cycle]),
+        calendar=_calendar(history, length),
         context=max(2, pipeline.context or min(context, max(length, 2 * season))),
         log_offset=_log_offset(history.target, season) if nonnegative else None,
         nonnegative=nonnegative,

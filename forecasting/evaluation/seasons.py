@@ -36,14 +36,16 @@ def _hidden_season(target: np.ndarray, known: list[int]) -> int | None:
     detrended = detrended[(detrended**2).sum(1) > 1e-12 * (values**2).sum(1)]
     if not len(detrended):
         return None
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(detrended, 2 * length)) ** 2)[:, : length // 3 + 2]
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(detrended, 2 * length)) ** 2)[:, :length] / np.arange(length, 0, -1)
     correlation = (covariances / covariances[:, :1]).mean(0)
     rise = correlation - np.minimum.accumulate(correlation)
-    lags = np.arange(2, min(len(correlation) - 1, _LONGEST_SHORT_SEASON))
+    lags = np.arange(2, min(length // 3 + 1, _LONGEST_SHORT_SEASON))
     peaks = lags[(correlation[lags] > correlation[lags - 1]) & (correlation[lags] >= correlation[lags + 1])]
-    bar = max([0, *(correlation[season] for season in known if season < len(correlation))]) + 0.2
+    bar = max([0, *(correlation[season] for season in known if season <= length // 2)]) + 0.2
     bar = max(bar, _CLEAR_CORRELATION + 1.5 / np.sqrt(detrended.size))
-    clear = peaks[(correlation[peaks] > bar) & (rise[peaks] > 2 * _CLEAR_CORRELATION)]
+    # A season repeats; the swing of an autoregression dies away.
+    lasting = correlation[2 * peaks] > 0.7 * correlation[peaks]
+    clear = peaks[lasting & (correlation[peaks] > bar) & (rise[peaks] > 2 * _CLEAR_CORRELATION)]
     if not len(clear):
         return None
     season = int(clear[correlation[clear] > 0.9 * correlation[clear].max()][0])

@@ -13,10 +13,9 @@ from forecasting.models.corrected import fit_spread, predict_corrected
 from forecasting.models.families import BoostingParameters
 from forecasting.models.ridge import fit_ridge
 from forecasting.models.trees import STEPS, Rows, binned, load_booster, native, new_booster
-from forecasting.models.windows import Sampler
+from forecasting.models.windows import Examples, Sampler
 
 _CHECK_EVERY = 10
-_PATIENCE = 30
 
 
 def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
@@ -24,8 +23,19 @@ def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int]
     return torch.as_tensor(predicted, device=features.device)
 
 
-def _boost(rows: Rows, later: Rows | None, rounds: int, leaf: float, parameters: BoostingParameters) -> xgboost.Booster:
-    """Up to `rounds` trees: as many as lower the error on the `later` rows, if those are given."""
+def _useful_rounds(start: State, later: Examples, device: str) -> int:
+    """How many trees of `start` lower the error on later data."""
+    booster = load_booster(start["booster"], device)
+    rows = Rows.of(later, torch.tensor(start["ridge"], device=device))
+    errors, losses, rounds = -rows.residual, {}, booster.num_boosted_rounds()
+    for first in range(0, rounds, _CHECK_EVERY):
+        last = min(first + _CHECK_EVERY, rounds)
+        errors = errors + _correct(booster, rows.features, (first, last))
+        losses[last] = float((errors.abs() * rows.weight).mean())
+    return min(losses, key=losses.__getitem__)
+
+
+def _boost(rows: Rows, rounds: int, leaf: float, parameters: BoostingParameters) -> xgboost.Booster:
     device, matrix = rows.features.device, binned(rows.features)
     booster = new_booster(
         matrix,
@@ -37,38 +47,28 @@ def _boost(rows: Rows, later: Rows | None, rounds: int, leaf: float, parameters:
         colsample_bytree=0.5,
         seed=parameters.seed,
     )
-    errors, best = -rows.residual, (torch.inf, rounds)
+    errors = -rows.residual
     floor = 0.3 * (errors.abs() * rows.weight).mean() + 1e-6
-    later_errors = -later.residual if later else errors
-    for done in range(1, rounds + 1):
-        # Reweighted least squares: XGBoost's own absolute error sorts every leaf, at twice the cost.
+    for round_ in range(rounds):
+        # Reweighted least squares stands in for XGBoost's own absolute error, which sorts every leaf.
         curvature = rows.weight / (errors.abs() + floor)
         curvature /= curvature.mean()
-        booster.boost(matrix, done - 1, grad=native(curvature * errors), hess=native(curvature))
+        booster.boost(matrix, round_, grad=native(curvature * errors), hess=native(curvature))
         errors = torch.as_tensor(booster.predict(matrix, output_margin=True), device=device) - rows.residual
-        if later and done % _CHECK_EVERY == 0:
-            later_errors = later_errors + _correct(booster, later.features, (done - _CHECK_EVERY, done))
-            best = min(best, (float((later_errors.abs() * later.weight).mean()), done))
-            if done - best[1] >= _PATIENCE:
-                break
-    return booster[: best[1]]
+    return booster
 
 
 def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None) -> State:
-    sampler = Sampler(panel, problem, parameters, device, None)
-    count = (parameters.rows or int(70_000 * problem.effort)) // min(STEPS, problem.reach)
-    rounds = parameters.rounds or int(120 * problem.effort**0.3)
-    if start:
-        examples, later = sampler.draw(count, STEPS), None
-        rounds = min(rounds, int(1.5 * start["rounds"][0]))
-    else:
-        examples, later = sampler.split(count, STEPS)
+    sampler = Sampler(panel, problem, parameters, device, start)
+    rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 30 + sampler.observations**0.5))
+    if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
+        rounds = min(rounds, 20 + int(1.5 * _useful_rounds(start, later, device)))
+    examples = sampler.draw((parameters.rows or int(70_000 * problem.effort)) // min(STEPS, problem.reach), STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = Rows.of(examples, ridge)
-    leaf = 30 * max(1, len(rows.weight) / sampler.observations) ** 0.5
-    booster = _boost(rows, later and Rows.of(later, ridge), rounds, leaf, parameters)
-    learned = {"booster": pack(booster.save_raw()), "rounds": np.array([booster.num_boosted_rounds()])}
-    return learned | fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
+    booster = _boost(rows, rounds, 60 * max(1, len(rows.weight) / sampler.observations) ** 0.5, parameters)
+    spread = fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
+    return spread | {"booster": pack(booster.save_raw())}
 
 
 def predict(state: State, panel: Panel, problem: Problem, parameters: BoostingParameters, device: str) -> np.ndarray:

@@ -32,7 +32,7 @@ class Problem(Record):
     """The short cycle, such as the week in daily data; 1 for none."""
     long_seasons: tuple[int, ...] = ()
     calendar: tuple[str, ...] = ()
-    """The cycles of the calendar that the history covers: day, week, month, year."""
+    """The cycles of the calendar that models are shown: day, week, month, year."""
     context: int = 16
     log_offset: float | None = None
     """If set, window models learn log(1 + target / log_offset)."""

@@ -1,6 +1,7 @@
 """Families that correct the ridge's forecast with a point model. A small forest then gives the quantiles."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,8 +10,7 @@ from torch import Tensor
 from forecasting.data.panel import Panel
 from forecasting.models.contract import Problem, State
 from forecasting.models.families import TableParameters
-from forecasting.models.features import Windows
-from forecasting.models.trees import STEPS, Leaves, Rows, fit_leaves, table
+from forecasting.models.trees import STEPS, Leaves, Rows, fit_leaves, with_residuals
 from forecasting.models.windows import Sampler, predict_windows
 
 Correction = Callable[[Tensor], Tensor]
@@ -22,9 +22,9 @@ def fit_spread(sampler: Sampler, ridge: Tensor, correct: Correction, seed: int) 
     count = int(20_000 * problem.effort**0.5) // min(STEPS, problem.reach)
     features, residual, weight = Rows.of(sampler.draw(count, STEPS), ridge)
     correction = correct(features)
-    rows = Rows(torch.cat([features, (features[:, 0] + correction)[:, None]], 1), residual - correction, weight)
+    rows = Rows(torch.cat([features, correction[:, None]], 1), residual - correction, weight)
     leaves = fit_leaves(rows, trees=8, depth=7, leaf=60, seed=seed, centred=True)
-    return sampler.encoding.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
+    return sampler.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
 
 
 def predict_corrected(
@@ -37,9 +37,9 @@ def predict_corrected(
 ) -> np.ndarray:
     ridge, leaves = torch.tensor(state["ridge"], device=device), Leaves(state, device)
 
-    def quantiles_of(windows: Windows) -> Tensor:
-        features, base = table(windows, ridge)
-        centre = (base + correct(features))[:, None]
-        return (centre + leaves(torch.cat([features, centre], 1))).unflatten(0, windows.steps.shape)
+    def residuals_of(features: Tensor) -> Tensor:
+        correction = correct(features)[:, None]
+        return correction + leaves(torch.cat([features, correction], 1))
 
+    quantiles_of = partial(with_residuals, ridge=ridge, residuals_of=residuals_of)
     return predict_windows(state, panel, problem, parameters, device, quantiles_of)

@@ -96,13 +96,16 @@ class Encoding(Record):
         return cls.model_validate_json(state["encoding"].tobytes())
 
 
+def phases(times: pd.DatetimeIndex, cycle: str) -> np.ndarray:
+    """From 0 up to 1: where each time lies in its day, week, month or year, on the local clock."""
+    if cycle == "day":
+        return np.asarray((times.hour + times.minute / 60) / 24)
+    if cycle == "week":
+        return np.asarray(times.day_of_week / 7)
+    return np.asarray((times.day - 1) / times.days_in_month if cycle == "month" else (times.day_of_year - 1) / 366)
+
+
 def calendar(times: pd.DatetimeIndex, cycles: tuple[str, ...]) -> np.ndarray:
-    """(times, 2 * cycles): the sine and cosine of each cycle's phase, on the local clock."""
-    phases = {
-        "day": lambda: (times.hour + times.minute / 60) / 24,
-        "week": lambda: times.dayofweek / 7,
-        "month": lambda: (times.day - 1) / times.days_in_month,
-        "year": lambda: (times.dayofyear - 1) / 365.25,
-    }
-    angles = 2 * np.pi * np.array([phases[cycle]() for cycle in cycles]).reshape(len(cycles), len(times)).T
-    return np.hstack([np.sin(angles), np.cos(angles)])
+    """(times, 3 * cycles): each cycle's phase, for its sharp edges, with the phase's sine and cosine."""
+    turns = np.array([phases(times, cycle) for cycle in cycles]).reshape(len(cycles), len(times)).T
+    return np.hstack([2 * turns - 1, np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)])

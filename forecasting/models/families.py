@@ -35,15 +35,15 @@ class ForestParameters(TableParameters):
 
 class BoostingParameters(TableParameters):
     rounds: int | None = Field(None, ge=1, le=10_000)
-    depth: int = Field(6, ge=1, le=16)
+    depth: int = Field(5, ge=1, le=16)
     learning_rate: float = Field(0.15, gt=0, le=1)
 
 
 class RecurrentParameters(WindowParameters):
     layers: int = Field(1, ge=1, le=8)
-    hidden: int = Field(48, ge=1, le=2048)
+    hidden: int = Field(32, ge=1, le=2048)
     steps: int | None = Field(None, ge=1, le=1_000_000)
-    learning_rate: float = Field(0.005, gt=0, le=1)
+    learning_rate: float = Field(0.008, gt=0, le=1)
 
 
 class SklearnParameters(TableParameters):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from forecasting.models.cycles import Folded, filled_with, fold, long_season
 from forecasting.models.history import History
 
 _LIMIT = 30.0
@@ -19,6 +20,8 @@ class Windows(NamedTuple):
     level: Tensor
     """(windows,), float64, as is `scale`. The rest is float32."""
     scale: Tensor
+    noise: Tensor
+    """(windows,): the usual change from one period to the next, scaled and without the season."""
     context: Tensor
     """(windows, span), NaN where missing."""
     recent: Tensor
@@ -35,10 +38,6 @@ class Windows(NamedTuple):
     """(windows, steps, n): the step, its calendar and its future covariates."""
 
 
-def _fill(values: Tensor, fallback: Tensor) -> Tensor:
-    return torch.where(values.isnan(), fallback, values)
-
-
 @lru_cache(maxsize=8)
 def _smoothers(span: int, device: str) -> Tensor:
     """(span, 7): weights that fade with age, from the last value alone to the whole context."""
@@ -52,99 +51,53 @@ def _smooth(values: Tensor, present: Tensor) -> Tensor:
     return (values.nan_to_num() @ weights) / (present @ weights)
 
 
-class _Season(NamedTuple):
-    adjusted: Tensor
-    """The context without its seasonal profile."""
-    slope: Tensor
-    by_phase: list[Tensor]
-    doubt: list[Tensor]
+class _Columns(NamedTuple):
+    recent: list[Tensor]
     traits: list[Tensor]
+    guides: list[Tensor]
+    known: list[Tensor]
 
 
-def _fold(context: Tensor, season: int) -> _Season:
-    """Fold the context by the short season, to see each phase in earlier cycles."""
-    cycles = context.unflatten(1, (-1, season))
-    present = (cycles == cycles).double()
-    means = cycles.nansum(2) / present.sum(2)
-    growth = means.diff(dim=1)
-    slope = growth.nanmean(1).nan_to_num() / season
-    if season == 1:
-        return _Season(context, slope, [torch.zeros_like(context[:, :1])], [], [])
-
-    edge = torch.full_like(means[:, :1], torch.nan)
-    local = torch.stack([torch.cat([edge, growth], 1), torch.cat([growth, edge], 1)]).nanmean(0).nan_to_num()
-    ramp = (torch.arange(season, device=context.device) - (season - 1) / 2) / season
-    swings = cycles - means[..., None] - local[..., None] * ramp
-    filled, counts = swings.nan_to_num(), present.sum(1)
-    profile = (filled.sum(1) / counts).nan_to_num()
-    fading = 0.6 ** torch.arange(cycles.shape[1] - 1, -1, -1, device=context.device).double()[:, None]
-    lately = ((filled * fading).sum(1) / (present * fading).sum(1)).nan_to_num()
-    misses = (filled - profile[:, None]) * present
-    noise = misses.square().sum((1, 2)) / (counts - 1).clamp(min=0).sum(1)
-    signal = profile.square().mean(1)
-    strength = (1 - noise / counts.mean(1) / (signal + 1e-12)).clamp(0, 1).nan_to_num()
-    shrunk = strength[:, None] * (profile + lately) / 2
-    last = _fill(cycles[:, -1], lately)
-    before = _fill(cycles[:, -min(2, cycles.shape[1])] - means[:, -min(2, cycles.shape[1]), None], lately)
-    neighbours = (profile.roll(1, 1) + profile.roll(-1, 1)) / 2
-    typical = cycles.nanmedian(1).values
-    by_phase = [shrunk, profile, lately, last, before, neighbours, typical]
-    doubt = [(misses.abs().sum(1) / counts + 0.01).log()]
-    traits = [strength, (noise + 1e-4).log() / 2, (signal + 1e-4).log() / 2]
-    return _Season((cycles - shrunk[:, None]).flatten(1), slope, by_phase, doubt, traits)
+def _add_trends(columns: _Columns, folded: Folded, present: Tensor, smooth: Tensor, ahead: Tensor) -> None:
+    """Straight lines through the adjusted context, under each memory."""
+    periods = torch.arange(1 - present.shape[1], 1, device=present.device).double()
+    middle, squares, products = (
+        _smooth(periods * values, present) for values in (present, periods * present, folded.adjusted)
+    )
+    slopes = ((products - middle * smooth) / (squares - middle**2 + 0.5)).nan_to_num()
+    columns.recent.append((smooth - slopes * middle)[:, 3:6])
+    columns.guides.extend([slopes[:, 3:4] * (1 - 0.9**ahead) * 10, slopes[:, 4:5] * ahead])
+    columns.traits.extend([(folded.slope * len(periods)).asinh(), 2 * folded.adjusted.diff().sign().nanmean(1)])
 
 
-def _long_season(history: History, rows: Tensor, origins: Tensor, steps: Tensor, season: int) -> list[Tensor]:
-    """Unscaled guesses from the same stretch of earlier long cycles: last week's hours, past years' days."""
-    short = history.problem.season
-    width = short if 1 < short < season and season % short == 0 else max(1, season // 24) | 1
-    rows, origins = rows[:, None, None], origins[:, None, None]
-    back = season * torch.arange(1, 5, device=steps.device)
-    periods = origins + (steps % season)[..., None] - back
-    now = history.levels.mean(rows, origins - width, origins)[..., 0]
-    then = history.levels.mean(rows, origins - back - width, origins - back)
-    start = periods - width // 2
-    around = history.levels.mean(rows, start, torch.minimum(start + width, origins))
-    point = history.at(rows, periods, origins)
-    return [
-        around.nanmean(2),
-        now + (around - then).nanmean(2),
-        now + (point - then).nanmean(2),
-        now + (point - then)[..., 0],
-        now + (point - around).nanmean(2),
-    ]
-
-
-def _covariates(
-    history: History, rows: Tensor, origins: Tensor, steps: Tensor, adjusted: Tensor
-) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-    """Traits, guides and known values that come from covariates over time."""
-    traits, guides, known = [], [], []
+def _add_covariates(
+    columns: _Columns, history: History, rows: Tensor, origins: Tensor, steps: Tensor, adjusted: Tensor, scale: Tensor
+) -> None:
     if history.past.shape[1]:
-        past = history.context(history.past, rows, origins)
+        past = history.context(history.past, rows, origins).double()
         smooth = _smooth(past, (past == past).double())
-        traits += [smooth[..., 0], smooth[..., 0] - smooth[..., 3], smooth[..., 2] - smooth[..., -1]]
-    if history.future.shape[1]:
-        seen = history.context(history.future, rows, origins)
-        present = (seen == seen) & (adjusted == adjusted)[:, None]
-        smooth = _smooth(seen * present, present.double())
-        periods = (origins[:, None] + steps + history.span).clamp(max=history.future.shape[2] - 1)
-        ahead, before = (history.future[rows[:, None], :, periods - lag] for lag in (0, 1))
-        usual = smooth[:, None, :, 4]
-        known += [ahead, ahead - usual, ahead - before]
-        traits += [smooth[..., 0] - smooth[..., 4]]
+        columns.traits.extend([smooth[..., 0], smooth[..., 0] - smooth[..., 3]])
+    if not history.future.shape[1]:
+        return
+    seen = history.context(history.future, rows, origins).double()
+    present = (seen == seen) & (adjusted == adjusted)[:, None]
+    smooth = _smooth(seen * present, present.double())
+    periods = (origins[:, None] + steps + history.span).clamp(max=history.future.shape[2] - 1)
+    ahead, before = (history.future[rows[:, None], :, periods - lag] for lag in (0, 1))
+    unusual = ahead - smooth[:, None, :, 4]
+    columns.known.extend([ahead, unusual, ahead - before])
+    columns.traits.append(smooth[..., 0] - smooth[..., 4])
 
-        # Each window's own ridge regression of the target on the covariates.
-        inputs = (seen - smooth[..., -1:]).nan_to_num() * present
-        gram = inputs @ inputs.mT
-        ridge = torch.diag_embed(0.1 * gram.diagonal(dim1=1, dim2=2) + 0.05)
-        slopes = torch.linalg.solve(gram + ridge, inputs @ adjusted.nan_to_num()[..., None])
-        changes = (ahead - smooth[:, None, :, memory] for memory in (-1, 4, 1))
-        guides += [(change.nan_to_num() @ slopes).view(steps.shape) for change in changes]
-    return traits, guides, known
+    # Effects by the window's own ridge regression, and by the whole history's, which knows rare events.
+    inputs = (seen - smooth[..., -1:]).nan_to_num() * present
+    gram = inputs @ inputs.mT
+    ridge = torch.diag_embed(0.1 * gram.diagonal(dim1=1, dim2=2) + 0.05)
+    slopes = torch.linalg.solve(gram + ridge, inputs @ adjusted.nan_to_num()[..., None])
+    columns.guides.extend((ahead - smooth[:, None, :, memory]).nan_to_num() @ slopes for memory in (-1, 4, 1))
+    columns.guides.append(unusual * (history.responses[rows, :, origins - 1] / scale[:, None])[:, None])
 
 
-def _finish(columns: list[Tensor], axis: int) -> Tensor:
+def _joined(columns: list[Tensor], axis: int) -> Tensor:
     parts = [(column if column.dim() > axis else column[..., None]).float() for column in columns]
     return torch.cat(parts, axis).nan_to_num_().clamp_(-_LIMIT, _LIMIT)
 
@@ -152,81 +105,86 @@ def _finish(columns: list[Tensor], axis: int) -> Tensor:
 def describe(history: History, rows: Tensor, origins: Tensor, steps: Tensor) -> Windows:
     """The windows of the series `rows` after `origins` periods, for `steps` (windows, steps)."""
     problem, start = history.problem, torch.zeros_like(origins)
-    season = problem.season
+    season, span = problem.season, history.span
     raw = history.context(history.padded, rows, origins)
     present = (raw == raw).double()
-    count = present.sum(1)
+    count, age = present.sum(1), history.levels.counts[rows, origins].double()
     overall = history.levels.mean(rows, start, origins)
-    centre = _fill(raw.nansum(1) / count, overall)
-    level = _fill(history.levels.mean(rows, origins - season * -(-4 // season), origins), centre)
+    centre = filled_with(raw.nansum(1) / count, overall)
+    level = filled_with(history.levels.mean(rows, origins - season * -(-4 // season), origins), centre)
     change = history.changes.mean(rows, start, origins).nan_to_num()
-    spread = _fill((raw - centre[:, None]).abs().nansum(1) / count, change)
-    scale = spread + 0.1 * change + 1e-9 * level.abs() + 1e-100
+    spread = filled_with((raw - centre[:, None]).abs().nansum(1) / count, change)
+    scale = spread + 0.1 * change + 1e-12 * level.abs() + 1e-100
 
     def scaled(values: Tensor) -> Tensor:
         return (values - level[:, None]) / scale[:, None]
 
-    context = scaled(raw)
-    folded = _fold(context, season)
+    context, tail = scaled(raw), max(season, 7)
+    folded = fold(context, season)
     smooth = _smooth(folded.adjusted, present)
-    tail = max(season, 7)
-    recent = [
-        smooth,
-        _smooth(context, present)[:, :1],
-        folded.adjusted[:, -tail:].nanmedian(1).values,
-        context[:, -4 * tail :].nanmedian(1).values,
-        scaled(overall[:, None]),
-        scaled(history.levels.mean(rows, origins - 3 * history.span, origins)[:, None]),
-    ]
+    moves = folded.adjusted.diff().abs()
+    jitter = (_smooth(moves, (moves == moves).double())[:, [2, 4, 6]] + 0.01).log().nan_to_num()
+    nonzero = present * (raw != 0)
+    ahead, phase = steps.double() + 1, steps % season
 
-    moves = folded.adjusted.diff(dim=1).abs()
-    jitter = _smooth(moves, (moves == moves).double()) if history.span > 1 else smooth
-    lag = min(max(season, 4), history.span - 1) or 1
-    drifts = (context[:, lag:] - context[:, :-lag]).abs().nanmean(1)
-    zeros = _smooth((raw == 0).double(), present)
-    age = history.levels.counts[rows, origins].double()
-    traits = [
-        (jitter[:, [2, 4, 6]] + 0.01).log(),
-        (drifts + 0.01).log(),
-        (change / scale + 0.01).log(),
-        (level / scale).asinh() / 2,
-        zeros[:, [2, 6]],
-        context.nan_to_num().amax(1).asinh(),
-        context.nan_to_num().amin(1).asinh(),
-        (folded.slope * history.span).asinh(),
-        count / history.span,
-        present[:, -tail:].mean(1),
-        age.clamp(max=3 * history.span).log1p() / 2,
-        *folded.traits,
-        history.static[rows],
-    ]
-    if problem.whole:
-        traits.append(level.abs().log1p() / 2)
+    def log_change(values: Tensor, lag: int) -> Tensor:
+        return ((values[:, lag:] - values[:, :-lag]).abs().nanmean(1) + 0.01).log()
 
-    ahead = steps.double() + 1
-    phase = steps % season
-    guides = [values.gather(1, phase) for values in folded.by_phase]
-    guides += [
-        folded.slope[:, None] * (ahead + season / 2),
-        (smooth[:, 2:3] - smooth[:, 4:5]) * (ahead / problem.reach).sqrt(),
-    ]
-    for long_season in problem.long_seasons:
-        guides += map(scaled, _long_season(history, rows, origins, steps, long_season))
-    known = [
-        ahead / problem.reach,
-        ahead.rsqrt(),
-        *(values.gather(1, phase) for values in folded.doubt),
-        history.calendar[(origins[:, None] + steps).clamp(max=len(history.calendar) - 1)],
-    ]
-    more_traits, more_guides, more_known = _covariates(history, rows, origins, steps, folded.adjusted)
+    columns = _Columns(
+        recent=[
+            smooth,
+            _smooth(context, present)[:, :1],
+            _smooth(context * nonzero, nonzero)[:, 3],
+            folded.adjusted[:, -tail:].nanmedian(1).values,
+            context[:, -4 * tail :].nanmedian(1).values,
+            scaled(overall[:, None]),
+            scaled(history.levels.mean(rows, origins - 3 * span, origins)[:, None]),
+        ],
+        traits=[
+            jitter,
+            log_change(context, max(season, 4)),
+            (change / scale + 0.01).log(),
+            *(log_change(folded.adjusted, lag) - jitter[:, 2] for lag in (2, 6)),
+            (context[:, -4 * tail :].abs().nanmedian(1).values + 0.01).log(),
+            (level / scale).asinh().clamp(-8, 8) / 2,
+            1 - _smooth(nonzero, present)[:, [0, 2, 4, 6]],
+            (span - (nonzero * torch.arange(1, span + 1, device=raw.device)).amax(1)).log1p() / 2,
+            *(extreme.asinh() for extreme in context.nan_to_num().aminmax(dim=1)),
+            count / span,
+            present[:, -tail:].mean(1),
+            age.clamp(max=3 * span).log1p() / 2,
+            *([level.abs().log1p().clamp(max=8) / 2] if problem.whole else []),
+            *folded.traits,
+            history.static[rows],
+        ],
+        guides=[
+            *(values.gather(1, phase) for values in folded.by_phase),
+            folded.slope[:, None] * (ahead + season / 2),
+            (smooth[:, 2:3] - smooth[:, 4:5]) * (ahead / problem.reach).sqrt(),
+            ((level - overall) / scale / (age / 2 + 1))[:, None] * ahead,
+        ],
+        known=[
+            ahead / problem.reach,
+            ahead.rsqrt(),
+            *(values.gather(1, phase) for values in folded.doubt),
+            history.calendar[(origins[:, None] + steps).clamp(max=len(history.calendar) - 1)],
+        ],
+    )
+    _add_trends(columns, folded, present, smooth, ahead)
+    for length in problem.long_seasons:
+        guesses, restlessness = long_season(history, rows, origins, steps, length)
+        columns.guides.extend(map(scaled, guesses))
+        columns.known.append((restlessness / scale[:, None] + 0.01).log())
+    _add_covariates(columns, history, rows, origins, steps, folded.adjusted, scale)
     return Windows(
-        level,
-        scale,
-        context.float().clamp(-_LIMIT, _LIMIT),
-        _finish(recent, 1),
-        _finish(traits + more_traits, 1),
-        history.categories[rows],
-        steps,
-        _finish(guides + more_guides, 2),
-        _finish(known + more_known, 2),
+        level=level,
+        scale=scale,
+        noise=jitter[:, 1:].mean(1).exp().float(),
+        context=context.float().clamp(-_LIMIT, _LIMIT),
+        recent=_joined(columns.recent, 1),
+        traits=_joined(columns.traits, 1),
+        categories=history.categories[rows],
+        steps=steps,
+        guides=_joined(columns.guides, 2),
+        known=_joined(columns.known, 2),
     )

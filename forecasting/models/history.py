@@ -26,32 +26,50 @@ class Running:
         return (self.sums.take(last) - self.sums.take(first)) / (self.counts.take(last) - self.counts.take(first))
 
 
+def _differences(values: Tensor, lag: int) -> Tensor:
+    return values - pad(values, (lag, 0), value=torch.nan)[:, :-lag]
+
+
 class History:
-    """Everything is float64, so that large values with small changes keep their digits."""
+    """The target is float64, so that large values with small changes keep their digits."""
 
     def __init__(self, panel: Panel, problem: Problem, encoding: Encoding, device: str) -> None:
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(np.ascontiguousarray(values), device=device)
 
         def stacked(channels: tuple[Channel, ...], columns: dict[str, np.ndarray], length: int) -> Tensor:
-            values = np.array([channel.read(columns[channel.column]) for channel in channels])
-            values = values.reshape(len(channels), panel.series, length).swapaxes(0, 1)
-            return pad(tensor(values), (self.span, 0), value=torch.nan)
+            values = torch.full((panel.series, len(channels), self.span + length), torch.nan, device=device)
+            for position, channel in enumerate(channels):
+                values[:, position, self.span :] = tensor(channel.read(columns[channel.column]))
+            return values
 
         self.problem, self.device = problem, device
         self.span = -(-problem.context // problem.season) * problem.season
-        """The context, in whole seasons."""
+        """The context, in whole seasons. Padded tensors start with that many NaN."""
         self.raw = tensor(panel.target)
         offset = problem.log_offset
         self.values = self.raw if offset is None else (self.raw.clamp(min=0) / offset).log1p()
         self.padded = pad(self.values, (self.span, 0), value=torch.nan)
         self.levels = Running(self.values)
-        self.changes = Running(pad(self.values.diff().abs(), (1, 0), value=torch.nan))
+        self.changes = Running(_differences(self.values, 1).abs())
         self.future = stacked(encoding.future, panel.future, len(panel.times))
+        """(series, channels, periods), padded, as is `past`."""
         self.past = stacked(encoding.past, panel.past, panel.length)
+        self.responses = self._responses()
         self.static = tensor(encoding.numbers(panel))
         self.categories = tensor(encoding.codes(panel))
         self.calendar = tensor(calendar(panel.times, problem.calendar))
+
+    def _responses(self) -> Tensor:
+        """(series, channels, length): how the target has moved with each future covariate, up to each period."""
+        length, season = self.values.shape[1], self.problem.season
+        responses = torch.empty((*self.future.shape[:2], length), device=self.device)
+        for channel, values in enumerate(self.future[..., self.span : self.span + length].unbind(1)):
+            moves = _differences(values.double(), season)
+            products = moves * _differences(self.values, season)
+            squares = torch.where(products.isnan(), 0, moves.square())
+            responses[:, channel] = products.nan_to_num().cumsum(1) / (squares.cumsum(1) + 1)
+        return responses
 
     def context(self, padded: Tensor, rows: Tensor, origins: Tensor) -> Tensor:
         """The `span` periods before each origin, on the last axis."""

@@ -32,7 +32,7 @@ def fit(panel: Panel, problem: Problem, parameters: TableParameters, device: str
     width = torch.linalg.solve(gram, weighted.T @ (sizes * roots))
     shape = np.quantile((errors / (inputs @ width).exp()).cpu().numpy(), LEVELS)
     learned = {"coefficients": coefficients.cpu().numpy(), "width": width.cpu().numpy(), "shape": shape}
-    return sampler.encoding.to_state() | learned
+    return sampler.to_state() | learned
 
 
 def predict(state: State, panel: Panel, problem: Problem, parameters: TableParameters, device: str) -> np.ndarray:

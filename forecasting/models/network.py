@@ -9,7 +9,7 @@ from forecasting.models.encoding import Encoding
 from forecasting.models.families import RecurrentParameters
 from forecasting.models.features import Windows
 
-_TOKENS = 8
+_TOKENS = 4
 _EMBEDDING = 4
 _WIDTH = 64
 
@@ -52,11 +52,17 @@ class Network(nn.Module):
         widths = torch.special.ndtri(torch.tensor(LEVELS)).diff()[:, None]
         self.register_buffer("distances", signs * widths, persistent=False)
 
-    def forward(self, windows: Windows) -> Tensor:
-        """Scaled quantiles (windows, steps, LEVELS)."""
+    def forward(self, windows: Windows, random: torch.Generator | None = None) -> Tensor:
+        """Scaled quantiles (windows, steps, LEVELS). With `random`, as in training, some inputs are dropped."""
+
+        def dropped(values: Tensor, share: float) -> Tensor:
+            if random is None:
+                return values
+            return values * ((torch.rand(values.shape, generator=random, device=values.device) > share) / (1 - share))
+
         dtype = self.head.weight.dtype
         recent, guides = windows.recent.to(dtype), windows.guides.to(dtype)
-        labels = [table(codes) for table, codes in zip(self.labels, windows.categories.T, strict=True)]
+        labels = [dropped(table(codes), 0.3) for table, codes in zip(self.labels, windows.categories.T, strict=True)]
         summary = self.summary(torch.cat([_squash(recent), windows.traits.to(dtype), *labels], 1))
 
         context = pad(windows.context, (-windows.context.shape[1] % self.patch, 0), value=torch.nan)
@@ -65,8 +71,10 @@ class Network(nn.Module):
         initial = summary.tanh().expand(self.recurrent.num_layers, -1, -1).contiguous()
         outputs, _ = self.recurrent(tokens, (initial, initial) if isinstance(self.recurrent, nn.LSTM) else initial)
 
-        shared = self.shared(torch.cat([outputs[-1], relu(summary)], 1))
+        # The raw context tells a window's date, and so lets the network learn shared shocks by heart: hold it back.
+        shared = self.shared(torch.cat([0.3 * dropped(outputs[-1], 0.5), relu(summary)], 1))
         hidden = relu(self.step(_squash(torch.cat([guides, windows.known.to(dtype)], 2))) + shared[:, None])
         on_guides, on_recent, shift, gaps = self.head(relu(self.mix(hidden)) + hidden).split(self.sizes, 2)
         guess = (on_guides * guides).sum(2, keepdim=True) + (on_recent * recent[:, None]).sum(2, keepdim=True)
-        return guides[..., :1] + 0.25 * guess + 0.25 * shift + softplus(gaps) @ self.distances
+        size = (windows.noise.log()[:, None, None] + gaps.mean(2, keepdim=True)).clamp(max=3).exp()
+        return guides[..., :1] + 0.25 * guess + size * (0.25 * shift + softplus(gaps + 0.5) @ self.distances)

@@ -1,5 +1,7 @@
 """Training and prediction for the LSTM and the GRU."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -17,11 +19,13 @@ Cell = type[nn.LSTM | nn.GRU]
 
 _BATCH = 256
 _STEPS = 8
-_CHECKS = 8
+_POOL_CELLS = 40_000_000
+_CHECKPOINTS = (1 / 6, 1 / 3, 2 / 3, 1)
+_DECAY = 0.4
 
 
-def _loss(network: Network, examples: Examples, levels: Tensor) -> Tensor:
-    errors = examples.target[..., None] - network(examples.windows)
+def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Generator | None = None) -> Tensor:
+    errors = examples.target[..., None] - network(examples.windows, random)
     slopes = (levels - (errors < 0).float()) * examples.weight[..., None]
     return (errors * slopes).mean()
 
@@ -34,10 +38,8 @@ def _assign(network: Network, vector: Tensor) -> None:
         weight.copy_(part.view_as(weight))
 
 
-def _train(
-    network: Network, examples: Examples, later: Examples | None, updates: int, rate: float, sampler: Sampler
-) -> tuple[Tensor, int]:
-    """The running average of the weights where it did best on `later`, and the updates made until then.
+def _train(network: Network, examples: Examples, updates: int, rate: float, sampler: Sampler) -> Tensor:
+    """The running average of the weights at each checkpoint.
 
     AdamW is spelt out on one flat vector: importing torch.optim takes longer than a small fit.
     """
@@ -45,52 +47,52 @@ def _train(
     vector = parameters_to_vector(weights).detach()
     average, momentum, variance = vector.clone(), torch.zeros_like(vector), torch.zeros_like(vector)
     levels, count = torch.tensor(LEVELS, device=device), len(examples.target)
+    random = torch.Generator(device).manual_seed(int(sampler.random.integers(2**31)))
     batch = min(_BATCH, max(32, count // 8))
     order = np.concatenate([sampler.random.permutation(count) for _ in range(-(-updates * batch // count))])
-    batches = torch.tensor(order[: updates * batch], device=device).view(updates, batch)
-    best = torch.inf, average, updates
-    for done, positions in enumerate(batches, 1):
-        gradient = parameters_to_vector(torch.autograd.grad(_loss(network, examples.take(positions), levels), weights))
+    checkpoints: list[Tensor] = []
+    for done, positions in enumerate(torch.tensor(order[: updates * batch], device=device).view(updates, batch), 1):
+        loss = _loss(network, examples.take(positions), levels, random)
+        gradient = parameters_to_vector(torch.autograd.grad(loss, weights))
         gradient /= gradient.norm().clamp(min=1)
         momentum.lerp_(gradient, 0.1)
         variance.lerp_(gradient.square(), 0.02)
         pace = rate * min(done / 20, 1, 0.1 + 2 * (1 - done / updates))
         size = (variance / (1 - 0.98**done)).sqrt_().add_(1e-8)
-        vector.mul_(1 - 0.05 * pace).addcdiv_(momentum, size, value=-pace / (1 - 0.9**done))
-        average.lerp_(vector, min(1, 8 / done))
-        if later and (updates - done) % max(1, updates // _CHECKS) == 0:
-            _assign(network, average)
-            with torch.no_grad():
-                loss = float(_loss(network, later, levels))
-            if loss < best[0] * 1.003:
-                best = min(loss, best[0]), average.clone(), done
+        vector.mul_(1 - _DECAY * pace).addcdiv_(momentum, size, value=-pace / (1 - 0.9**done))
+        average.lerp_(vector, min(1, 6 / done))
         _assign(network, vector)
-    return best[1:]
+        checkpoints += [average.clone() for share in _CHECKPOINTS if math.ceil(share * updates) == done]
+    return torch.stack(checkpoints)
+
+
+@torch.no_grad()
+def _resume(network: Network, start: State, later: Examples | None, device: str) -> float:
+    """Stop early, in hindsight: load the checkpoint that does best on later data, and give its share of the run."""
+    checkpoints, levels = torch.tensor(start["checkpoints"], device=device), torch.tensor(LEVELS, device=device)
+    losses = []
+    for checkpoint, share in zip(checkpoints, _CHECKPOINTS, strict=True):
+        _assign(network, checkpoint)
+        # A near tie goes to the longer training, since the final fit has more data.
+        losses.append((float(_loss(network, later, levels)) if later else 1) * (1 - 0.01 * share))
+    best = int(np.argmin(losses))
+    _assign(network, checkpoints[best])
+    return _CHECKPOINTS[best]
 
 
 def fit(
-    cell: Cell,
-    panel: Panel,
-    problem: Problem,
-    parameters: RecurrentParameters,
-    device: str,
-    start: State | None,
+    cell: Cell, panel: Panel, problem: Problem, parameters: RecurrentParameters, device: str, start: State | None
 ) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
-    updates = parameters.steps or int(min(350 * problem.effort, 40 + 3 * sampler.observations**0.5))
-    count = min(updates * _BATCH // 3, 40_000_000 // (sampler.history.span + 40 * _STEPS))
-    if start:
-        examples, later = sampler.draw(count, _STEPS), None
-        updates = min(updates, int(start["updates"][0]))
-    else:
-        examples, later = sampler.split(count, _STEPS)
+    updates = parameters.steps or int(min(300 * problem.effort, 30 + 2 * sampler.observations**0.5))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(parameters.seed)
-        network = Network(cell, examples.windows, problem, sampler.encoding, parameters).to(device)
+        network = Network(cell, sampler.draw(1, 1).windows, problem, sampler.encoding, parameters).to(device)
     if start:
-        _assign(network, torch.tensor(start["weights"], device=device))
-    weights, updates = _train(network, examples, later, updates, parameters.learning_rate, sampler)
-    return sampler.encoding.to_state() | {"weights": weights.cpu().numpy(), "updates": np.array([updates])}
+        updates = math.ceil(0.8 * updates * _resume(network, start, sampler.later_than(start, _STEPS), device))
+    count = min(updates * _BATCH // 3, _POOL_CELLS // (sampler.history.span + 40 * _STEPS))
+    checkpoints = _train(network, sampler.draw(count, _STEPS), updates, parameters.learning_rate, sampler)
+    return sampler.to_state() | {"checkpoints": checkpoints.cpu().numpy()}
 
 
 def predict(
@@ -102,7 +104,7 @@ def predict(
         if not networks:
             # In float64 the result depends neither on the batch nor on the device's kernels.
             networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())
-            _assign(networks[0], torch.tensor(state["weights"], device=device))
+            _assign(networks[0], torch.tensor(state["checkpoints"][-1], device=device))
         return networks[0](windows)
 
     return predict_windows(state, panel, problem, parameters, device, quantiles_of)

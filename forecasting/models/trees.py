@@ -3,6 +3,7 @@
 Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,18 +23,21 @@ _BINS = 48
 
 
 def table(windows: Windows, ridge: Tensor) -> tuple[Tensor, Tensor]:
-    """Features (rows, n) and the ridge's forecast (rows,). Guesses are given as distances from that forecast."""
-    base = apply_ridge(ridge, windows)[..., None]
+    """Features (rows, n) and the ridge's forecast (windows, steps).
+
+    Guesses are given as distances from that forecast, in units of the window's noise, as are the residuals.
+    """
+    base, noise = apply_ridge(ridge, windows)[..., None], windows.noise[:, None, None]
     shared = torch.cat([windows.traits, windows.categories.float()], 1)[:, None].expand(-1, base.shape[1], -1)
-    plain = base - windows.guides[..., :1]
-    columns = [
-        base,
-        windows.guides - base,
-        windows.guides[..., :1],
-        windows.recent[:, None] - plain,
-        windows.known,
-    ]
-    return torch.cat([*columns, shared], 2).flatten(0, 1), base.flatten()
+    profile = windows.guides[..., :1]
+    guesses = (windows.guides - base) / noise, (windows.recent[:, None] - (base - profile)) / noise
+    return torch.cat([base, profile, *guesses, windows.known, shared], 2).flatten(0, 1), base[..., 0]
+
+
+def with_residuals(windows: Windows, ridge: Tensor, residuals_of: Callable[[Tensor], Tensor]) -> Tensor:
+    """Scaled quantiles, from a function that gives those of the residual (rows, LEVELS) for the features."""
+    features, base = table(windows, ridge)
+    return base[..., None] + windows.noise[:, None, None] * residuals_of(features).unflatten(0, base.shape)
 
 
 class Rows(NamedTuple):
@@ -44,9 +48,9 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, examples: Examples, ridge: Tensor) -> Self:
         features, base = table(examples.windows, ridge)
-        scored = examples.weight.flatten() > 0
-        weight = examples.weight.flatten()[scored]
-        return cls(features[scored], (examples.target.flatten() - base)[scored], weight / weight.mean())
+        noise, scored = examples.windows.noise[:, None], examples.weight > 0
+        weight = (examples.weight * noise)[scored]
+        return cls(features[scored.flatten()], ((examples.target - base) / noise)[scored], weight / weight.mean())
 
 
 def native(values: Tensor) -> Any:

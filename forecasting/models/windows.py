@@ -31,7 +31,7 @@ class Examples(NamedTuple):
 
     def take(self, positions: Tensor) -> Self:
         windows = Windows(*(part.index_select(0, positions) for part in self.windows))
-        return type(self)(windows, self.target[positions], self.weight[positions])
+        return type(self)(windows, self.target.index_select(0, positions), self.weight.index_select(0, positions))
 
 
 def _transformed(problem: Problem, parameters: WindowParameters) -> Problem:
@@ -64,22 +64,20 @@ class Sampler:
         if not (self.ends > self.firsts).any():
             raise DataRefused("No series has two observations to learn from. Use seasonal_naive until one has.")
 
+    def to_state(self) -> State:
+        return self.encoding.to_state() | {"length": np.array([self.history.values.shape[1]])}
+
     def draw(self, count: int, steps: int) -> Examples:
         """Up to `count` windows of `steps` steps each."""
-        return self._draw(count, steps, self.firsts, self.ends)
+        return self._draw(count, steps, self.firsts)
 
-    def split(self, count: int, steps: int) -> tuple[Examples, Examples]:
-        """Windows to train on, and later ones to stop on: the last stretch of every sixth series."""
-        lengths = (self.ends - self.firsts).clip(min=0)
-        held = np.minimum(np.maximum(self.history.problem.reach, lengths // 10), lengths // 4)
-        held[np.cumsum(held > 0) % 6 != 1] = 0
-        training = self._draw(count, steps, self.firsts, self.ends - held)
-        if not held.any():
-            return training, training
-        return training, self._draw(max(count // 12, 64), steps, self.ends - held, self.ends)
+    def later_than(self, start: State, steps: int) -> Examples | None:
+        """Windows that lie after all that `start` learned from: they show when its training should have stopped."""
+        firsts = np.maximum(self.firsts, start["length"])
+        return self._draw(3000, steps, firsts) if (self.ends > firsts).any() else None
 
-    def _draw(self, count: int, steps: int, firsts: np.ndarray, ends: np.ndarray) -> Examples:
-        history, lengths = self.history, (ends - firsts).clip(min=0)
+    def _draw(self, count: int, steps: int, firsts: np.ndarray) -> Examples:
+        history, ends, lengths = self.history, self.ends, (self.ends - firsts).clip(min=0)
         reach = min(history.problem.reach, int(lengths.max()))
         steps = min(steps, reach)
         count = min(count, max(256, 2 * int(lengths.sum()) * reach // steps))
