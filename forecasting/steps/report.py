@@ -36,14 +36,16 @@ def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model:
         return
     dataset, problem = contest.dataset, contest.plan.problem
     validation = recall(run.store, run.key(dataset.path("validation.json")), Validation)
+    if validation is None:
+        raise ForecastingError("The data's validation is no longer in the store. Run again to make it anew.")
     findings = Findings(
         rows=dataset.rows,
         series=dataset.series,
         origin=panel.origin.tz_localize(None),
         period=dataset.period,
-        repairs=(validation or dataset).repairs,
-        set_aside=(validation or dataset).set_aside,
-        accepted=validation.accepted if validation else (),
+        repairs=validation.repairs,
+        set_aside=validation.set_aside,
+        accepted=validation.accepted,
         performance=performance(judgement, model.forecaster, panel, run.pipeline),
         importance=importance(judgement, model.forecaster, panel, run.pipeline),
         patterns=patterns(panel, (problem.season, *problem.long_seasons)),
