@@ -16,21 +16,39 @@ _FACTORS = np.linspace(np.log(0.4), np.log(4), 47)
 _LOW, _HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
 
 
+def _believed(estimate: np.ndarray, variance: float) -> np.ndarray:
+    """An estimate within its own noise is nearly dropped; one far outside is kept."""
+    return estimate**3 / (estimate**2 + variance)
+
+
 def _stretch(evidence: Evidence, quantiles: np.ndarray, level: float, groups: np.ndarray) -> np.ndarray:
-    """For each group of steps, the log of the factor on a quantile's distance from the median that loses least."""
+    """For each group of steps, the log of the factor on a quantile's distance from the median that holds its level."""
     median, quantile = quantiles[:, MEDIAN], quantiles[:, LEVELS.index(level)]
+    # A quantile that rests on the floor says nothing about width.
     movable = (quantile != median) & (quantile > evidence.floor)
-    distance = (quantile - median)[movable]
-    needed = np.log(((evidence.truth - median)[movable] / distance).clip(min=1e-9))
-    weight = np.abs(distance) * evidence.weight[movable]
-    weight = np.minimum(weight, 3 * weight.mean()) if weight.size else weight
+    needed = np.log(((evidence.truth - median)[movable] / (quantile - median)[movable]).clip(min=1e-9))
     bins = len(_FACTORS) + 1
     cells = groups[movable] * bins + np.searchsorted(_FACTORS, needed)
-    mass = np.bincount(cells, weight, (groups.max() + 1) * bins).reshape(-1, bins)
+    counts = np.bincount(cells, minlength=(groups.max() + 1) * bins).reshape(-1, bins)
     # Each group leans on the others.
-    shares = (mass + 0.5 * mass.mean(0)).cumsum(1)
+    shares = (counts + counts.mean(0)).cumsum(1)
     wanted = max(level, 1 - level)
-    return np.array([np.interp(wanted * row[-1], row[:-1], _FACTORS) if row[-1] else 0.0 for row in shares])
+    enough = shares[:, -1] * (1 - wanted) >= 3
+    return enough * np.array([np.interp(wanted * row[-1], row[:-1], _FACTORS) for row in shares])
+
+
+def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
+    """The mean's shortfall in widths of the 80% interval, as far as successive stretches of time agree on it."""
+    # Large series count for more, as in a total, but no few of them decide.
+    weight = np.minimum(evidence.weight, np.quantile(evidence.weight, 0.1))
+    stretch = (evidence.period - evidence.period.min()) * 6 // (np.ptp(evidence.period) + 1)
+    widths = np.bincount(stretch, (quantiles[:, _HIGH] - quantiles[:, _LOW]) * weight)
+    if not widths.any():
+        return 0.0
+    shortfalls = np.bincount(stretch, (evidence.truth - expectation(quantiles)) * weight)
+    lifts = shortfalls[widths > 0] / widths[widths > 0]
+    variance = 4 * lifts.var() / len(lifts) + 0.04**2 * evidence.doubt(horizon)
+    return float(_believed(np.median(lifts), variance).clip(-0.25, 0.25))
 
 
 class Calibration(Record):
@@ -47,24 +65,19 @@ class Calibration(Record):
         """From the blend's `quantiles` (rows, LEVELS) for the rows of `evidence`."""
         if not len(evidence.truth):
             return cls()
-        trust = evidence.trust(horizon)
+        variance = 0.6**2 * evidence.doubt(horizon) + 0.1**2
         groups = np.unique((3 * (evidence.step / horizon) ** 0.5).astype(int), return_inverse=True)[1]
         stretched = cls(
             steps=tuple(np.bincount(groups, evidence.step) / np.bincount(groups)),
-            stretches=tuple(tuple(trust * _stretch(evidence, quantiles, level, groups)) for level in _ANCHORS),
+            stretches=tuple(
+                tuple(_believed(_stretch(evidence, quantiles, level, groups), variance)) for level in _ANCHORS
+            ),
         )
         quantiles = np.maximum(stretched._stretched(quantiles, evidence.step), evidence.floor[:, None])
-        # Large series count for more, as in a total, but no few of them decide.
-        weight = np.minimum(evidence.weight, np.quantile(evidence.weight, 0.1))
-        widths = (quantiles[:, _HIGH] - quantiles[:, _LOW]) @ weight
-        lift = (evidence.truth - expectation(quantiles)) @ weight / widths if widths else 0.0
         plain, rounded = (
             pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
         )
-        update = {
-            "lift": float(trust * np.clip(lift, -0.25, 0.25)),
-            "rounded": bool(whole and rounded < 0.999 * plain),
-        }
+        update = {"lift": _lift(evidence, quantiles, horizon), "rounded": bool(whole and rounded < 0.999 * plain)}
         return stretched.model_copy(update=update)
 
     def _stretched(self, quantiles: np.ndarray, steps: np.ndarray) -> np.ndarray:

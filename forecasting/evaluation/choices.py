@@ -93,15 +93,18 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
     context = max(min(8 * season, max(4 * season, 400)), min(2 * pipeline.reach, _MAX_CONTEXT), 48)
     seen = history.target[~np.isnan(history.target)]
     nonnegative = bool((seen < 0).sum() <= 0.002 * seen.size) and (pipeline.bounds.min or 0) >= 0
+    log_offset = _log_offset(history.target, season) if nonnegative else None
+    smooth = log_offset is None and (seen == 0).sum() < 0.25 * seen.size
     return Problem(
         reach=pipeline.reach,
         season=season,
         long_seasons=long_seasons,
         calendar=_calendar(history, length),
         context=max(2, pipeline.context or min(context, max(length, 2 * season))),
-        log_offset=_log_offset(history.target, season) if nonnegative else None,
+        log_offset=log_offset,
         nonnegative=nonnegative,
         whole=bool((seen % 1 == 0).all()),
+        classical=bool(smooth and (length <= 400 or seen.size <= 2000)),
         outliers=pipeline.outliers,
         scaled=pipeline.metric not in ("wql", "mae", "rmse"),
         effort=effort,

@@ -5,37 +5,33 @@ from collections.abc import Sequence
 import numpy as np
 
 from forecasting.evaluation.evidence import Evidence
-from forecasting.models.contract import LEVELS, MEDIAN
+from forecasting.models.contract import LEVELS, MEDIAN, Problem
 
-_PRIOR = {
-    "seasonal_naive": 0.02,
-    "prophet": 0.1,
-    "linear": 0.3,
-    "theta": 0.25,
-    "ets": 0.25,
-    "arima": 0.2,
-    "lstm": 1.5,
-    "gru": 1.5,
-    "chronos": 2.5,
-}
+_PRIOR = {"seasonal_naive": 0.03, "prophet": 0.1, "linear": 0.5, "lstm": 2.0, "gru": 2.0, "chronos": 3.0}
+"""A family's weight before any evidence; 1 unless listed."""
+_CLASSICAL = ("theta", "ets", "arima")
 _SMALLEST = 0.04
 _ROUNDS = 40
-_PULL = 0.01
+_PULL = 0.05
 
 
-def choose_weights(evidence: Evidence, families: Sequence[str], metric: str, horizon: int) -> np.ndarray:
-    """Weights that sum to 1: the least pinball loss, pulled toward a prior as far as the evidence is thin."""
-    prior = np.array([_PRIOR.get(family, 1.0) for family in families])
-    weights = prior = prior / prior.sum()
-    if len(families) > 1 and len(evidence.truth):
+def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
+    priors = _PRIOR | dict.fromkeys(_CLASSICAL, 0.7 if problem.classical else 0.08)
+    prior = np.array([priors.get(family, 1.0) for family in families])
+    return prior / prior.sum()
+
+
+def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: int) -> np.ndarray:
+    """Weights that sum to 1: the least pinball loss, pulled toward the prior as far as the evidence is thin."""
+    weights = prior
+    if len(prior) > 1 and len(evidence.truth):
         columns = [MEDIAN] if metric in ("mase", "mae", "smape", "mape") else [2, 4, MEDIAN, 8, 10]
         quantiles = np.maximum(evidence.quantiles[..., columns], evidence.floor[:, None, None])
         errors = (evidence.truth[:, None, None] - quantiles) * evidence.weight[:, None, None]
-        errors = errors.swapaxes(0, 1).reshape(len(families), -1)
+        errors = errors.swapaxes(0, 1).reshape(len(prior), -1)
         errors = (errors / (np.abs(errors).mean(1).min() + 1e-9 * np.abs(errors).mean() + 1e-300)).astype(np.float32)
         levels = np.tile(np.array(LEVELS, np.float32)[columns], len(evidence.truth))
-        trust = evidence.trust(horizon)
-        pull, logits = _PULL * (1 - trust) / trust, np.zeros(len(prior))
+        pull, logits = _PULL * evidence.doubt(horizon), np.zeros(len(prior))
         for _ in range(_ROUNDS):
             blend = weights.astype(np.float32) @ errors
             gradient = 2 * errors @ (levels - (blend < 0)) / len(levels)

@@ -33,11 +33,10 @@ class Evidence(NamedTuple):
         known = self.period < cutoff
         return type(self)(*(part[known] for part in self))
 
-    def trust(self, horizon: int) -> float:
-        """From 0 to 1. Many series over one stretch of time still show only one regime."""
+    def doubt(self, horizon: int) -> float:
+        """About the relative variance of what the rows show. Many series in one window still show one regime."""
         windows = len(np.unique(self.period)) / horizon
-        cases = windows * len(np.unique(self.series)) * horizon**0.5
-        return windows / (windows + 0.5) * cases / (cases + 30)
+        return (1 + 20 / (len(np.unique(self.series)) * horizon**0.5)) / windows
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from forecasting.data.panel import Panel
 from forecasting.evaluation.backtest import Trial
 from forecasting.evaluation.calibration import Calibration
-from forecasting.evaluation.ensemble import blend, choose_weights
+from forecasting.evaluation.ensemble import blend, choose_weights, prior_weights
 from forecasting.evaluation.evidence import Evidence, Folds
 from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.output import Output
@@ -37,9 +37,10 @@ class Entry:
 
 
 def _entry(name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pipeline: Pipeline, plan: Plan) -> Entry:
+    prior = prior_weights([member.candidate.family for member in members], plan.problem)
+
     def learn(evidence: Evidence) -> tuple[list[float], Calibration]:
-        families = [member.candidate.family for member in members]
-        weights = choose_weights(evidence, families, pipeline.metric, pipeline.horizon).tolist()
+        weights = choose_weights(evidence, prior, pipeline.metric, pipeline.horizon).tolist()
         blended = blend(list(evidence.quantiles.swapaxes(0, 1)), weights)
         return weights, Calibration.learn(evidence, blended, pipeline.horizon, plan.problem.whole)
 

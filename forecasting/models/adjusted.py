@@ -33,7 +33,7 @@ def _profile(values: Tensor, season: int, ratio: Tensor) -> Tensor:
     trend = sum(running.mean(rows, start, start + season) for start in starts) / 2
     swings = torch.where(inside, torch.where(ratio, values / trend - 1, values - trend), torch.nan)
     cycles = swings.unflatten(1, (-1, season))
-    fading = 0.85 ** torch.arange(cycles.shape[1] - 1, -1, -1, device=values.device).double()[:, None]
+    fading = 0.72 ** torch.arange(cycles.shape[1] - 1, -1, -1, device=values.device).double()[:, None]
     weights = fading * (cycles == cycles)
     total = weights.sum(1)
     profile = ((cycles * weights).nansum(1) / total).nan_to_num()

@@ -39,6 +39,8 @@ class Problem(Record):
     nonnegative: bool = False
     whole: bool = False
     """The target is a count."""
+    classical: bool = False
+    """The series are short and smooth, or few: where ETS, Theta and ARIMA are known to hold their own."""
     outliers: bool = False
     scaled: bool = True
     """The metric weighs all series alike, whatever their size."""

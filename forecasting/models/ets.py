@@ -10,7 +10,7 @@ from forecasting.models.contract import Problem, State
 from forecasting.models.smoothing import smooth
 
 _ALPHAS = (0.02, 0.08, 0.16, 0.28, 0.45, 0.65, 0.85, 1.0)
-_TRENDS = ((0.0, 0.0), (0.03, 1.0), (0.05, 0.97), (0.15, 0.95), (0.3, 0.85))
+_TRENDS = ((0.0, 0.0), (0.02, 1.0), (0.05, 0.98), (0.1, 0.9))
 """Beta as a share of alpha, and the damping."""
 
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+_FADING = 0.975
+"""Older errors count for less, in choosing the settings and in the variance."""
+
 
 class Smoothed(NamedTuple):
     """Each (series, settings), at the origin."""
@@ -14,7 +17,7 @@ class Smoothed(NamedTuple):
     variance: Tensor
     """Of the one-step errors."""
     belief: Tensor
-    """Akaike weights, which sum to 1 over the settings."""
+    """Softened Akaike weights, which sum to 1 over the settings."""
 
 
 def line(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +50,8 @@ def smooth(values: Tensor, alpha: Tensor, beta: Tensor, damping: Tensor) -> Smoo
         error = (value - level).mul_(observed)
         level.addcmul_(error, alpha)
         trend.lerp_(move, begun).addcmul_(error, beta)
-        squares.addcmul_(error, error)
-    count, unknowns = seen[:, -1:], 2 + 3 * trended
+        squares.mul_(_FADING).addcmul_(error, error)
+    ages = torch.arange(values.shape[1] - 1, -1, -1, device=values.device).double()
+    count, unknowns = (present * _FADING**ages).sum(1, keepdim=True), 2 + 2 * trended
     criterion = count * (squares / count + 1e-12).log() + 2 * unknowns * count / (count - unknowns - 1).clamp(min=0.5)
-    return Smoothed(level, trend, squares / (count - unknowns / 2).clamp(min=1), (-criterion / 2).softmax(1))
+    return Smoothed(level, trend, squares / (count - unknowns / 2).clamp(min=1), (-criterion / 3).softmax(1))

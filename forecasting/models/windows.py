@@ -18,7 +18,7 @@ from forecasting.models.history import History
 
 _CELLS_PER_STEP = 24
 _LEAN = 1.5
-_LOG_HEADROOM = 2.0
+_LOG_HEADROOM = 1.0
 """How far a forecast may pass its series' peak on the log scale, where a small error is a vast one."""
 
 
