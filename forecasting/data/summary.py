@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from forecasting.data.panel import Panel
 
@@ -36,7 +37,7 @@ class Jumps(NamedTuple):
     """The same for the nearest of that value and all later ones."""
 
 
-def find_jumps(sizes: np.ndarray, one_sign: np.ndarray | bool = True) -> Jumps:
+def find_jumps(sizes: np.ndarray, one_sign: ArrayLike = True) -> Jumps:
     """Jumps in `sizes`: logarithms, NaN for none. Only a series of `one_sign` can be said to fall."""
     present = ~np.isnan(sizes)
     compared = present & (np.cumsum(present, axis=1, dtype=np.int32) > ENOUGH)

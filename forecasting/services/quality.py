@@ -155,7 +155,7 @@ def judge(suites: Sequence[Suite]) -> list[Outcome]:
         validator = Validator(PandasExecutionEngine(), data_context=context, batches=[Batch(data=suite.table)])
         detail = {"result_format": "SUMMARY", "partial_unexpected_count": SAMPLE_ROWS}
         with warnings.catch_warnings(action="ignore"):
-            results = validator.graph_validate(configurations, {"result_format": detail})
+            results: list[Any] = validator.graph_validate(configurations, {"result_format": detail})
         results.sort(key=lambda result: result.expectation_config.meta["position"])
         outcomes += [_outcome(suite, rule, result) for rule, result in zip(suite.rules, results, strict=True)]
     return outcomes

@@ -1,7 +1,7 @@
 """What the last accepted data looked like. One file, so it is replaced whole."""
 
 import io
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import pandas as pd
@@ -25,13 +25,14 @@ class Profile(Stored):
     as_of: datetime
     meaning: str
     """Profiles are comparable only where this is equal."""
-    frequency: str
+    period: timedelta
+    periods: int
     observed_until: datetime
     rows: int
     set_aside: int
     observations: int
-    held_back: float
-    """The rows after the origin, from periods that too few series have reported, in periods' worth."""
+    held_back: int
+    """The rows after the origin, in periods that too few series have reported."""
     missing_share: float
     """Of the periods between each series' first and last observation."""
     blank_share: float

@@ -57,15 +57,16 @@ def near_jumps(scale: pd.DataFrame) -> tuple[str, ...]:
 
 
 def jump_suite(summary: Summary, scale: pd.DataFrame, known: tuple[str, ...], since: int | None) -> Suite:
-    """Jumps in the newest quarter of the history, or the last `since` periods, that are not `known`.
+    """Jumps that are not `known`, in the newest half of the history or the `since` periods after the baseline.
 
-    Without `since` there is no baseline, and only a lasting jump beyond doubt counts.
+    Without a baseline, only a jump counts that is beyond doubt, in the newest quarter, and lasts.
     """
-    newest = scale.tail(max(len(scale) // 4, since or 0, 1))
-    newest = newest[~pd.to_datetime(newest["period"], utc=True).isin(pd.to_datetime(known, utc=True))]
-    prefix, low, high = "", 1 / OVERALL_FALL, float(OVERALL_RISE)
     if since is None:
-        prefix, low, high = "lasting_", 1 / BEYOND_DOUBT, BEYOND_DOUBT
+        prefix, low, high, periods = "lasting_", 1 / BEYOND_DOUBT, BEYOND_DOUBT, len(scale) // 4
+    else:
+        prefix, low, high, periods = "", 1 / OVERALL_FALL, OVERALL_RISE, max(len(scale) // 2, since)
+    newest = scale.tail(max(periods, 1))
+    newest = newest[~pd.to_datetime(newest["period"], utc=True).isin(pd.to_datetime(known, utc=True))]
     many, overall = f"{prefix}series_jumped", f"{prefix}overall_factor"
 
     jumpers = summary.series[summary.series["jumped_at"].isin(newest.index[newest[many] > 1])]
@@ -122,12 +123,15 @@ def series_suite(summary: Summary, baseline: Baseline) -> Suite:
 
 def totals_suite(now: Profile, then: Profile) -> Suite:
     """The whole dataset against the baseline."""
-    new_rows, newly_set_aside = now.rows - then.rows, now.set_aside - then.set_aside
+    advance, rows_a_period = now.observed_until - then.observed_until, now.rows / now.periods
+    # An export of a rolling window gets new rows without growing.
+    new_rows = round(max(now.rows - then.rows, rows_a_period * (advance / now.period)))
+    newly_set_aside = now.set_aside - then.set_aside
     figures = {
-        "frequency": now.frequency,
+        "period_ratio": now.period / then.period,
         "observations_ratio": now.observations / max(then.observations, 1),
-        "days_advanced": (now.observed_until - then.observed_until) / pd.Timedelta(days=1),
-        "held_back_rise": now.held_back - then.held_back,
+        "periods_advanced": round(advance / now.period),
+        "periods_held_back": (now.held_back - then.held_back) / rows_a_period,
         "missing_share_rise": now.missing_share - then.missing_share,
         # In a long history, one wholly bad delivery is a tiny share of all rows.
         "new_rows_set_aside": newly_set_aside / max(new_rows, newly_set_aside, 20) if new_rows > 0 else 0.0,
@@ -135,11 +139,10 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
     at_least = partial(_change, expectation="expect_column_min_to_be_between")
     at_most = partial(_change, expectation="expect_column_max_to_be_between")
     rules = [
-        _change(
+        at_most(
             "same frequency",
-            expectation="expect_column_distinct_values_to_be_in_set",
-            arguments={"column": "frequency", "value_set": [then.frequency]},
-            fault=f"the frequency was {then.frequency} in the last accepted data",
+            arguments=between("period_ratio", 1, 1),
+            fault=f"a period lasts {now.period}, against {then.period} before",
         ),
         at_least(
             "row count",
@@ -148,12 +151,12 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
         ),
         at_least(
             "newest period",
-            arguments=between("days_advanced", 0, None),
+            arguments=between("periods_advanced", 0, None),
             fault="the data ends earlier than the last accepted data did",
         ),
         at_most(
             "series behind",
-            arguments=between("held_back_rise", None, 0.9),
+            arguments=between("periods_held_back", None, 0.9),
             fault="many series have stopped reporting, while the others have gone on for several periods",
         ),
         at_most(

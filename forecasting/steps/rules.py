@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ def reading_suite(rows: int, repairs: Mapping[str, int], set_aside: pd.DataFrame
                 samples=set_aside[set_aside["reason"].isin(reasons)],
             )
         )
-    return Suite("Rows set aside", pd.DataFrame([counts]), rules)
+    return Suite("Reading", pd.DataFrame([counts]), rules)
 
 
 def raw_suite(pipeline: Pipeline, now: Profile, then: Profile | None, sample: pd.DataFrame) -> Suite:
@@ -77,20 +78,35 @@ def raw_suite(pipeline: Pipeline, now: Profile, then: Profile | None, sample: pd
     return Suite("Raw rows", sample, rules)
 
 
-def _own_rules(pipeline: Pipeline) -> list[Rule]:
+def _typed(arguments: dict[str, Any], sample: pd.DataFrame) -> dict[str, Any]:
+    """YAML's dates and numbers as the column holds them: times in its zone, and ids as text."""
+    column, typed = sample.get(str(arguments.get("column"))), dict(arguments)
+    if pd.api.types.is_datetime64_any_dtype(column):
+        for key in filter(arguments.get, ("min_value", "max_value")):
+            try:
+                moment = pd.Timestamp(str(arguments[key]))
+            except ValueError:
+                raise UsageError(f"expectations: '{arguments[key]}' is not a date such as 2026-09-01.") from None
+            typed[key] = (moment.tz_convert if moment.tz else moment.tz_localize)(column.dt.tz).to_pydatetime()
+    elif pd.api.types.is_string_dtype(column) and isinstance(arguments.get("value_set"), list):
+        typed["value_set"] = list(map(str, arguments["value_set"]))
+    return typed
+
+
+def _own_rules(pipeline: Pipeline, sample: pd.DataFrame) -> list[Rule]:
     rules = []
     for name, arguments in (item for entry in pipeline.expectations for item in entry.items()):
         expectation_class(name)
         if not isinstance(arguments, dict):
             raise UsageError(f"expectations: give the arguments as a mapping: `{name}: {{column: NAME}}`.")
         cure = "Mend the data, or change 'expectations'."
-        rules.append(Rule("expectations", name, arguments, "one of the pipeline's own expectations fails", cure))
+        rules.append(Rule("expectations", name, _typed(arguments, sample), "one of the pipeline's own fails", cure))
     return rules
 
 
 def own_suites(pipeline: Pipeline, sample: pd.DataFrame, rows: int) -> list[Suite]:
     """The pipeline's own expectations. Where `sample` is not all `rows`, it must be able to answer them."""
-    rules, title = _own_rules(pipeline), "The pipeline's expectations"
+    rules, title = _own_rules(pipeline, sample), "The pipeline's expectations"
     if rows <= EXPECTATION_ROWS:
         return [Suite(title, sample, rules)]
     for rule in rules:
@@ -144,6 +160,11 @@ def _max_delay(pipeline: Pipeline, grid: Grid) -> timedelta:
     return max(to_datetime(end) - grid.observed_until, timedelta(hours=1))
 
 
+def _in_words(span: timedelta) -> str:
+    unit = next((unit for unit in ("days", "hours") if span >= timedelta(**{unit: 2})), "minutes")
+    return f"{span / timedelta(**{unit: 1}):,.1f}".removesuffix(".0") + f" {unit}"
+
+
 def freshness_suite(pipeline: Pipeline, grid: Grid, as_of: datetime) -> Suite:
     """The delay behind `as_of`. Without a schedule, too long a delay is only a warning."""
     delay, limit, hour = as_of - grid.observed_until, _max_delay(pipeline, grid), timedelta(hours=1)
@@ -151,8 +172,8 @@ def freshness_suite(pipeline: Pipeline, grid: Grid, as_of: datetime) -> Suite:
     rule = _at_most(
         "freshness",
         arguments=between("delay_hours", None, limit / hour) | ({} if scheduled else {"severity": "warning"}),
-        fault=f"the data is stale: it ends {grid.observed_until:%Y-%m-%d %H:%M} UTC, which is {delay} "
-        f"before the run's as-of time, and the limit is {limit}",
+        fault=f"the data is stale: it ends {grid.observed_until:%Y-%m-%d %H:%M} UTC, {_in_words(delay)} before the "
+        f"as-of time, and the limit is {_in_words(limit)}",
         cure="Check the feed, or raise 'max_delay'.",
     )
     return Suite("Freshness", pd.DataFrame({"delay_hours": [delay / hour]}), [rule])

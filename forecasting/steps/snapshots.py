@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from forecasting.records import Record, Stored, digest
 from forecasting.sections import Source
 from forecasting.services.sources import describe, list_items
 from forecasting.services.sources.item import Item
-from forecasting.services.store import Store, encode, read_record
+from forecasting.services.store import Store, encode, read_record, recall
 from forecasting.steps.checked import checksum
 from forecasting.steps.run import Run, stamp, working_key
 
@@ -58,6 +59,8 @@ class Answer(Stored):
 
 def _each(function: Callable[[T], U], values: Sequence[T]) -> list[U]:
     """Transfers wait on the network, so several run at once."""
+    if len(values) == 1:  # Ctrl-C cannot stop a thread.
+        return [function(values[0])]
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(function, values))
 
@@ -83,9 +86,8 @@ def _fetch(item: Item, folder: Path) -> Path:
 
 def _pull_source(run: Run, source: Source, sizes: dict[str, int], folder: Path) -> list[File]:
     """Store what `source` holds now. `sizes` are those of the objects already stored, by hash."""
-    index_key, index = run.key(f"pulled/{_feed(source)}.json"), Pulled()
-    with suppress(ForecastingError):  # Without the index, everything is fetched and it is written anew.
-        index = read_record(run.store, index_key, Pulled) or index
+    index_key = run.key(f"pulled/{_feed(source)}.json")
+    index = recall(run.store, index_key, Pulled) or Pulled()
 
     def keep(item: Item) -> str | None:
         if item.version and (known := index.hashes.get(f"{item.name} {item.version}")) in sizes:
@@ -112,7 +114,7 @@ def _has_rows(run: Run, source: Source, file: File, folder: Path) -> bool:
     key, wanted = run.key(f"state/answer-{_feed(source)}.json"), run.pipeline.columns
     raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
     tables = [table for member in raw if (table := open_table(member, source, wanted)).columns]
-    last = read_record(run.store, key, Answer)
+    last = recall(run.store, key, Answer)
     for table in tables:
         for column in set(last.columns if last else ()) & set(wanted):
             table.position(column)
@@ -145,7 +147,12 @@ def _accumulated(run: Run, source: Source, folder: Path) -> list[File]:
     seen = [_poll_parts(key) for key in keys if key in own or _poll_parts(key)[0] <= stamp(run.as_of)]
     if not seen:
         raise DataRefused(f"{describe(source)} had not been polled by {stamp(run.as_of)}. Choose a later as-of time.")
-    return [File(name=f"the poll of {moment}", sha256=sha256) for moment, sha256 in seen]
+    # Later answers overrule earlier ones, so one that comes back after another takes the later place.
+    moments: dict[str, str] = {}
+    for sha256, ((moment, _), *_) in groupby(seen, key=lambda parts: parts[1]):
+        moments.pop(sha256, None)
+        moments[sha256] = moment
+    return [File(name=f"the poll of {moment}", sha256=sha256) for sha256, moment in moments.items()]
 
 
 def poll_sources(run: Run, folder: Path) -> None:
@@ -165,7 +172,7 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
         for file in files:
             distinct.setdefault(file.sha256, file)
         sources.append(tuple(distinct.values()))
-        log.info("Pulled %s: %d distinct files", describe(source), len(distinct))
+        log.info("Pulled %s%s", describe(source), f": {len(distinct):,} files" if len(distinct) > 1 else "")
     snapshot = Snapshot(sources=tuple(sources))
     key = run.key(f"snapshots/{snapshot.id}.json")
     if run.store.read(key) != encode(snapshot):
@@ -221,5 +228,5 @@ def pulled_keys(store: Store, name: str) -> list[str]:
     indexes = [entry.key for entry in store.entries(working_key(name, "pulled"))]
     hashes = {_poll_parts(key)[1] for key in polls}
     for key in indexes:
-        hashes.update((read_record(store, key, Pulled) or Pulled()).hashes.values())
+        hashes.update((recall(store, key, Pulled) or Pulled()).hashes.values())
     return [*polls, *indexes, *(working_key(name, f"objects/{sha256}") for sha256 in sorted(hashes))]

@@ -4,7 +4,6 @@ import io
 import json
 import logging
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
@@ -16,10 +15,10 @@ from forecasting.data.ledger import count_set_aside
 from forecasting.data.panel import Panel
 from forecasting.data.panel_file import load_panel, save_panel
 from forecasting.data.summary import Summary, combine, summarise
-from forecasting.errors import DataRefused, ForecastingError
+from forecasting.errors import DataRefused
 from forecasting.services.data_docs import render_data_docs
 from forecasting.services.quality import Suite, judge
-from forecasting.services.store import encode, read_record
+from forecasting.services.store import encode, recall
 from forecasting.steps import changes, rules
 from forecasting.steps.baseline import Baseline, Profile, meaning, read_baseline, write_baseline
 from forecasting.steps.checked import restore_checked, save_checked
@@ -103,12 +102,13 @@ def _profile(run: Run, dataset: Dataset, findings: Findings, sample: pd.DataFram
         dataset=dataset.key,
         as_of=run.as_of,
         meaning=meaning(run.pipeline),
-        frequency=dataset.grid.frequency,
+        period=dataset.period,
+        periods=dataset.grid.length,
         observed_until=dataset.observed_until,
         rows=dataset.rows,
         set_aside=count_set_aside(findings.repairs),
         observations=observations,
-        held_back=findings.repairs["after_origin"] * len(scale) / dataset.rows,
+        held_back=findings.repairs["after_origin"],
         missing_share=missing_share,
         blank_share=min(blank_share, missing_share),
         jumps=changes.near_jumps(scale),
@@ -143,11 +143,10 @@ def _suites(
 
 def _earlier_pass(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation | None:
     """The stored verdict, if this very dataset has been accepted and made the baseline."""
-    if stored and stored.profile.dataset == dataset.key:
-        with suppress(ForecastingError):
-            found = read_record(run.store, run.key(dataset.path("validation.json")), Validation)
-            return found if found and found.passed else None
-    return None
+    if not stored or stored.profile.dataset != dataset.key:
+        return None
+    found = recall(run.store, run.key(dataset.path("validation.json")), Validation)
+    return found if found and found.passed else None
 
 
 def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
@@ -163,7 +162,8 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
     accepted = [outcome for outcome in failed if run.accept and outcome.rule.acceptable]
     failures = tuple(outcome.message for outcome in failed if outcome not in warned + accepted)
     for outcome in warned:
-        log.warning("%s", outcome.message)
+        own = outcome.rule.name == "expectations"
+        log.warning("Warning: %s", outcome.message if own else outcome.rule.fault)
     validation = Validation(
         dataset=dataset.key,
         as_of=run.as_of,
@@ -181,7 +181,8 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
     run.store.write(run.key(dataset.path("validation.json")), encode(validation))
     if validation.passed and run.live:
         write_baseline(run, Baseline(now, findings.summary.series))
-    log.info("Judged %d rules: %d failed; %d rows set aside", len(outcomes), len(failures), validation.set_aside)
+    counts = len(outcomes), len(failures), len(accepted), validation.set_aside
+    log.info("Judged %d rules. Failed: %d; accepted: %d; rows set aside: %d", *counts)
     return validation
 
 

@@ -120,7 +120,7 @@ def test_a_passing_http_fault_is_retried_and_a_lasting_one_is_unavailable(fetch,
         ((302, {"Location": f"ftp://127.0.0.1/{SECRET}"}, b""), UsageError),
     ],
 )
-@pytest.mark.parametrize("uri", ["${WHOLE}", "${SERVER}/${TOKEN}/rows.csv", "{url}/rows.csv?token=" + SECRET])
+@pytest.mark.parametrize("uri", ["${WHOLE}", "${SERVER}/${TOKEN}/rows.csv", "{url}/rows.csv?sesame=" + SECRET])
 def test_an_http_failure_shows_no_secret(fetch, monkeypatch, caplog, answer, kind, uri):
     caplog.set_level(logging.DEBUG)
     with serving(answer) as server, pytest.raises(ForecastingError) as failure:
@@ -135,10 +135,10 @@ def test_an_http_failure_shows_no_secret(fetch, monkeypatch, caplog, answer, kin
 
 def test_a_closed_port_and_a_malformed_header_show_no_secret(fetch, monkeypatch):
     monkeypatch.setenv("TOKEN", f"{SECRET}\nx")
-    uri = f"http://me:{SECRET}@127.0.0.1:{free_ports(1)[0]}/?key={SECRET}"
+    monkeypatch.setenv("FEED", f"http://me:{SECRET}@127.0.0.1:{free_ports(1)[0]}/?key={SECRET}")
     for headers, kind in (({}, Unavailable), ({"X-Key": "${TOKEN}"}, UsageError)):
         with pytest.raises(kind) as failure:
-            fetch(uri=uri, headers=headers)
+            fetch(uri="${FEED}", headers=headers)
         assert SECRET not in whole_text(failure)
 
 
@@ -194,12 +194,13 @@ def test_postgres_rows_keep_their_values_across_chunks(postgres, fetch, monkeypa
     assert list(rows["odd"]) == ["1.5"] * 4 + ["NaN"]
 
 
-def test_postgres_streams_through_a_cursor_and_cannot_be_written(postgres, fetch):
-    assert len(pd.read_parquet(fetch(uri=postgres, query="select name from pg_cursors"))) == 1
+def test_postgres_streams_through_a_cursor_and_cannot_be_written(postgres, fetch, monkeypatch):
+    monkeypatch.setenv("DATABASE", postgres)
+    assert len(pd.read_parquet(fetch(uri="${DATABASE}", query="select name from pg_cursors"))) == 1
     with closing(psycopg2.connect(postgres)) as connection, connection, connection.cursor() as cursor:
         cursor.execute("create sequence counter")
     with pytest.raises(UsageError, match="read-only"):
-        fetch(uri=postgres, query="select nextval('counter')")
+        fetch(uri="${DATABASE}", query="select nextval('counter')")
 
 
 @pytest.mark.parametrize(

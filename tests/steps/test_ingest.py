@@ -129,14 +129,28 @@ def test_polls_accumulate_and_an_earlier_run_does_not_see_later_ones(tmp_path):
     }
 
 
+@pytest.mark.parametrize("aggregate", [None, "last"])
+def test_of_overlapping_answers_the_latest_counts_and_only_once(tmp_path, aggregate):
+    revised = json.loads(answer(5))
+    revised["data"]["shops"][0]["units"] = 1
+    revised = json.dumps(revised).encode()
+    with serving(answer(3), revised, answer(4), revised) as server:
+        keys = {"source": {"uri": server.url, "accumulate": True}, "aggregate": aggregate, "frequency": "D"}
+        for day in (3, 4, 5):
+            poll(make_run(tmp_path, day, keys))
+        expected = sales(5, 2).pivot(index="shop", columns="date", values="units").to_numpy(copy=True)
+        expected[0, 2] = 1
+        np.testing.assert_array_equal(target(make_run(tmp_path, 6, keys)), expected)
+
+
 @pytest.mark.parametrize("broken", [b'{"data": {"shops": [{"da', b'{"error": "quota"}', b"<html>down</html>", b""])
 def test_a_broken_poll_is_refused_and_spoils_no_later_run(tmp_path, broken):
-    with serving(answer(3), broken, answer(6)) as server:
-        keys = {"source": {"uri": server.url, "records": "data.shops", "accumulate": True}}
+    with serving(answer(3), broken, answer(5)) as server:
+        keys = {"source": {"uri": server.url, "records": "data.shops", "accumulate": True}, "aggregate": "sum"}
         poll(make_run(tmp_path, 3, keys))
         with pytest.raises(DataRefused):
             poll(make_run(tmp_path, 4, keys))
-        assert target(make_run(tmp_path, 6, keys)).sum() == sales(6, 2)["units"].sum()
+        assert target(make_run(tmp_path, 5, keys)).sum() == sales(5, 2)["units"].sum()
 
 
 def test_no_secret_reaches_the_store_or_the_log(tmp_path, monkeypatch, caplog):

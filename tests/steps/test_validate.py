@@ -1,6 +1,7 @@
 import io
 import json
 import re
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +58,8 @@ CHANGES = {
     ),
     "one new day of several": (lambda rows: scaled(rows, 1000, age(rows) == 2), "jump in scale"),
     "an accepted day restated": (lambda rows: scaled(rows, 1000, age(rows) == 9), "jump in scale"),
+    "the last weeks restated": (lambda rows: scaled(rows, 20, age(rows) < 40), "jump in scale"),
+    "weekly rows": (lambda rows: rows[age(rows) % 7 == 0], "same frequency"),
     "history cut": (lambda rows: rows[age(rows) < 30], "row count"),
     "an older file": (lambda rows: rows[age(rows) > 10], "newest period"),
     "holes": (lambda rows: rows[(age(rows) % 3 != 1) | (age(rows) < 7)], "more missing values"),
@@ -115,6 +118,12 @@ def test_ordinary_events_pass(tmp_path, event):
     assert deliver(tmp_path, ORDINARY[event](sales(124)), 124).passed
 
 
+def test_a_steady_trickle_of_bad_rows_in_a_rolling_window_passes(tmp_path):
+    rows = sales(150)
+    deliver(tmp_path, rows[age(rows) >= 30])
+    assert deliver(tmp_path, replaced(rows, "oops", (age(rows) < 30) & (rows.index % 27 == 0))[295:], 150).set_aside > 8
+
+
 def test_a_changed_pipeline_file_starts_a_new_baseline_only_if_the_series_mean_something_else(tmp_path):
     deliver(tmp_path, sales())
     with pytest.raises(DataRefused, match="changed scale"):
@@ -162,20 +171,13 @@ def test_a_weekend_is_no_delay_for_business_days(tmp_path):
     assert [deliver(tmp_path, until_friday, day).stale for day in (123, 124, 125)] == [False, False, True]
 
 
-def test_infinite_values_are_counted_and_many_stop_the_run(tmp_path):
-    rows = sales()
-    assert deliver(tmp_path, replaced(rows, np.inf, rows.index == 7)).repairs == {"not_finite": 1}
-    with pytest.raises(DataRefused, match="finite values"):
-        deliver(tmp_path, replaced(rows, -np.inf, rows.index % 7 == 0))
-
-
 def test_bad_rows_of_several_kinds_add_up(tmp_path):
     rows = replaced(sales(), "oops", np.arange(1200) % 27 == 0)
     with pytest.raises(DataRefused, match="bad rows: 90 of 1,200"):
         deliver(tmp_path, rows.assign(shop=rows["shop"].mask(rows.index % 27 == 1)))
 
 
-@pytest.mark.parametrize("value", ["oops", -5])
+@pytest.mark.parametrize("value", ["oops", np.inf, -5])
 def test_a_few_bad_rows_are_set_aside_and_many_stop_the_run(tmp_path, value):
     rows, keys = sales(), {"bounds": {"min": 0}}
     validation = deliver(tmp_path, replaced(rows, value, rows.index.isin([3, 500, 777])), keys=keys)
@@ -233,6 +235,17 @@ def test_an_own_expectation_sees_every_row_and_names_its_failures(tmp_path, monk
     page = last(tmp_path, "data_docs.html").decode()
     assert "&lt;script&gt;alert" in page
     assert not re.search(r"<script|<link|https?:", page)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_own_expectations_take_dates_and_ids_as_yaml_gives_them(tmp_path, zone):
+    rows = sales(shops=2).pipe(lambda rows: rows.assign(shop=number(rows)))
+    keys = {"timezone": zone} | expecting("expect_column_values_to_be_in_set", column="shop", value_set=[0, 1])
+    assert deliver(tmp_path, rows, keys=keys).passed
+    for start in (date(2026, 1, 3), "2026-01-03"):
+        keys |= expecting("expect_column_values_to_be_between", column="date", min_value=start)
+        with pytest.raises(DataRefused, match="4 of 240 rows"):
+            deliver(tmp_path, rows, keys=keys)
 
 
 def test_an_own_expectation_may_be_a_warning(tmp_path, caplog):

@@ -1,0 +1,126 @@
+"""The worked examples, through the command line, on parts of their data and with small budgets."""
+
+import io
+import runpy
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.cli import run_cli
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+TREES, NET = {"rows": 8000}, {"steps": 100}
+BUDGETS = {"xgboost": TREES, "random_forest": TREES, "sklearn": {"rows": 1000}, "lstm": NET, "gru": NET}
+
+
+@pytest.fixture
+def example(tmp_path):
+    def example(name, **changes):
+        keys = yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text(encoding="utf-8")) | changes
+        models = keys["models"] if isinstance(keys["models"], dict) else dict.fromkeys(keys["models"])
+        keys["models"] = {
+            model: (given or {}) | BUDGETS.get((given or {}).get("family", model), {})
+            for model, given in models.items()
+        }
+        (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(keys))
+        return tmp_path / f"{name}.yaml"
+
+    return example
+
+
+@pytest.fixture
+def subset(shared_data, tmp_path, monkeypatch):
+    """Puts some rows of a public file, each cell as it was written, where the examples look for it."""
+    monkeypatch.setenv("DATA", str(tmp_path))
+
+    def subset(name, choose=lambda rows: rows):
+        rows = choose(pd.read_csv(shared_data / "raw" / name, dtype=str, keep_default_na=False))
+        rows.to_csv(tmp_path / name, index=False)
+        return rows
+
+    return subset
+
+
+def errors(board):
+    return {name: scores[board["metric"]] for name, scores in board["scores"].items()}
+
+
+def run(file):
+    """The leaderboard's errors, and the published forecast."""
+    board = run_cli("run", file, "--json").json["training"]["leaderboard"]
+    return errors(board), pd.read_csv(io.StringIO(run_cli("show", file).out))
+
+
+def test_city_temperatures(example, subset):
+    cities = ["Hamburg", "Oslo", "Guadalajara", "Cairo", "Fargo", "Paris", "Taipei"]
+    rows = subset("city_temperature.csv.gz", lambda rows: rows[rows["City"].isin(cities)])
+    repairs = run_cli("check", example("city_temperatures"), "--json").json["validation"]["repairs"]
+    assert repairs["impossible_time"] == (rows["Year"].isin(["200", "201"]) | (rows["Day"] == "0")).sum() == 208
+    assert repairs["missing_values"] == (rows["AvgTemperature"].astype(float) == -99).sum()
+    conflict = run_cli("check", example("city_temperatures", aggregate=None))
+    assert conflict.status == 3
+    assert "Set 'aggregate'" in conflict.err
+
+    week, forecast = run(example("city_temperatures"))
+    day = errors(run_cli("backtest", example("city_temperatures", horizon=1), "--json").json)
+    for model in ("xgboost", "lstm", "gru"):
+        assert week[model] != week[f"{model}_no_city"]
+        for name in (model, f"{model}_no_city"):
+            assert day[name] < week[name] < week["seasonal_naive"]
+    assert forecast["Station"].nunique() == len(cities) - 1  # Hamburg ends in 2011.
+    assert forecast["p10"].min() > 0
+    assert forecast["p90"].max() < 100
+
+
+def test_bike_availability(example, subset):
+    rows = subset(
+        "bike_station_log.csv.gz", lambda rows: rows[(rows["station"] < "00011") & (rows["moment"] > "2016-09-14")]
+    )
+    scores, forecast = run(example("bike_availability"))
+    assert max(scores[name] for name in ("linear", "random_forest", "xgboost", "lstm")) < scores["seasonal_naive"]
+    assert scores["linear"] < 1.25 * min(scores.values())
+    assert set(pd.to_datetime(forecast["moment"])) == set(pd.date_range("2016-10-05 10:00", periods=12, freq="5min"))
+    last = rows.sort_values("moment").groupby("station")["bikes"].last().astype(float)
+    assert (forecast[forecast["step"] == 1].set_index("station")["p50"] - last).abs().max() <= 3
+
+
+def test_wikipedia_traffic(example, subset):
+    pytest.importorskip("prophet")
+    rows = subset("wiki_wide.csv.gz", lambda rows: pd.concat([rows[(rows == "").any(axis=1)][:3], rows[::70]]))
+    scores, forecast = run(example("wikipedia_traffic"))
+    assert min(scores["xgboost"], scores["lstm"]) < min(scores["prophet"], scores["seasonal_naive"])
+    assert set(forecast["Page"]) == set(rows["Page"])
+    assert list(forecast["date"].str[:10].agg(["min", "max", "nunique"])) == ["2017-09-11", "2017-11-09", 60]
+    views = rows.set_index("Page").replace("", None).astype(float)
+    assert (views.max(axis=1) / views.median(axis=1)).max() > 50
+    recent = views.iloc[:, -60:].median(axis=1).dropna()
+    assert (forecast.groupby("Page")["p50"].median()[recent.index] / recent).between(0.5, 2).mean() > 0.8
+
+
+def test_dengue(example, subset):
+    subset("dengue_cases.csv")
+    weather = subset("dengue_weather.csv")
+    starts = pd.to_datetime(weather["week_start_date"])
+    assert set(starts.groupby(weather["city"]).diff().dt.days.dropna()) == {7, 8, 9}
+
+    file = example("dengue", models={"xgboost": {}, "no_weather": {"family": "xgboost", "past": False}})
+    checked = run_cli("check", file, "--json").json
+    assert (checked["dataset"]["rows"], checked["validation"]["set_aside"]) == (len(weather), 0)
+    scores, forecast = run(file)
+    assert scores["no_weather"] != scores["xgboost"] < scores["seasonal_naive"]
+    assert set(forecast["city"]) == {"iq"}
+    assert list(pd.to_datetime(forecast["week_start_date"])) == list(
+        pd.date_range(starts.max(), periods=9, freq="7D")[1:]
+    )
+
+
+def test_car_counts(example, tmp_path):
+    generator = runpy.run_path(shutil.copy(EXAMPLES / "car_counts.py", tmp_path), run_name="__main__")
+    truth = generator["CARS_BY_WEEKDAY"].mean()
+    scores, forecast = run(example("car_counts"))
+    assert max(scores["lstm"], scores["sklearn"]) < scores["seasonal_naive"]
+    assert forecast["mean"].mean() == pytest.approx(truth, rel=0.06)
+    assert run(example("car_counts", mask=None))[1]["mean"].mean() < 0.9 * truth
