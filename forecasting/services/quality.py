@@ -15,7 +15,7 @@ from forecasting.errors import UsageError, suggest
 SAMPLE_ROWS = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     """One built-in expectation, with the words for its failure."""
 
@@ -30,7 +30,7 @@ class Rule:
     """The rows to show on failure, where they are not those of the judged table."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Suite:
     """A table and its rules."""
 
@@ -40,7 +40,7 @@ class Suite:
     unit: str = "rows"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outcome:
     """What Great Expectations found for one rule."""
 
