@@ -42,7 +42,10 @@ def choose_model() -> list[int]:
 
     run, dataset = started_run(), handed(ingest.Dataset, "ingest")
     serving = hand_on(predict.choose_model(run, dataset))
-    emit_champion(serving.event)
+    if serving.event:
+        # Only a task that succeeds emits, so nothing that could fail follows a promotion.
+        emit_champion(serving.event)
+        return list(range(dataset.shards))
     return spread(dataset.shards, lambda shard: predict.predict_shard(run, serving, shard))
 
 

@@ -80,3 +80,5 @@ if __name__ == "__main__":
         main()
     except ForecastingError as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")

@@ -36,8 +36,9 @@ class AirflowClient:
         return self.call("GET", path)
 
     def knows(self, *dag_ids: str) -> bool:
-        """Whether all these DAGs have been parsed."""
-        return all(self._session.get(f"{self.url}/api/v2/dags/{name}", timeout=60).ok for name in dag_ids)
+        """Whether all these DAGs can be triggered."""
+        found = (self._session.get(f"{self.url}/api/v2/dags/{name}", timeout=60) for name in dag_ids)
+        return all(answer.ok and not answer.json()["is_stale"] for answer in found)
 
     def trigger(self, dag_id: str, logical_date: str | None = None, **parameters: object) -> str:
         """Start a run, and return its path."""

@@ -14,7 +14,11 @@ USER = "admin"
 HOST = "127.0.0.1"
 GPU_POOL = "gpu"
 
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+"""Keeps the working folder off the path, where a user's mlflow.py or airflow/ would hide the library."""
+
 _TUNING = {
+    "OMP_WAIT_POLICY": "PASSIVE",  # Tasks share the cores with the servers, and spinning threads would hold them.
     "AIRFLOW__CORE__PARALLELISM": "4",
     "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "30",
     "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
@@ -100,7 +104,7 @@ def configure_airflow(pipelines: Path, port: int, mlflow_url: str, keys: Secrets
         "AIRFLOW__API_AUTH__JWT_SECRET": keys.signing_key,
         "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
     }
-    return _TUNING | inherited | fixed
+    return _TUNING | inherited | _SAFE_PATH | fixed
 
 
 def configure_mlflow(keys: Secrets) -> dict[str, str]:
@@ -112,7 +116,9 @@ def configure_mlflow(keys: Secrets) -> dict[str, str]:
         f"database_uri = sqlite:///{users.replace('%', '%%')}\n"
         "auth_cache_ttl_seconds = 60\n"
     )
-    return os.environ | {
+    return {
+        **os.environ,
+        **_SAFE_PATH,
         "MLFLOW_BACKEND_STORE_URI": settings.tracking_uri(),
         "MLFLOW_AUTH_CONFIG_PATH": str(path),
         "MLFLOW_AUTH_ADMIN_USERNAME": USER,

@@ -28,8 +28,7 @@ from forecasting.services.credentials import public_address
 
 Component = Literal["api-server", "dag-processor", "scheduler", "mlflow"]
 
-# -P keeps the working folder off the path, where a user's mlflow.py or airflow/ would hide the library.
-_MODULE = (sys.executable, "-P", "-m")
+_MODULE = (sys.executable, "-m")
 _AIRFLOW = {
     "api-server": (*_MODULE, "airflow", "api-server"),
     "dag-processor": (*_MODULE, "airflow", "dag-processor"),
@@ -73,7 +72,7 @@ def _start_mlflow(processes: Processes, port: int, keys: Secrets) -> None:
     options += ["--no-serve-artifacts", "--default-artifact-root", (settings.home() / "artifacts").as_uri()]
     # Its start-up hook serves only the assistant, and would call on the machine's Docker engine.
     options += ["--uvicorn-opts", "--lifespan off"]
-    processes.start("mlflow", (*_MODULE, "mlflow", "server", *options), configure_mlflow(keys), servers_folder())
+    processes.start("mlflow", (*_MODULE, "mlflow", "server", *options), configure_mlflow(keys))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What surrounds a pipeline's tasks: the DAG, its schedule, its form and its assets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, Literal, get_args
 
@@ -74,15 +75,15 @@ def _parameter(pipeline: Pipeline, name: str) -> Param:
     return Param(**{"default": None} | fields[name])
 
 
+@contextmanager
 def pipeline_dag(
     pipeline: Pipeline, kind: str, description: str, schedule: Any = None, parameters: Sequence[str] = ()
-) -> DAG:
-    """The empty DAG `<name>_<kind>`. Its runs go one at a time."""
-    return DAG(
+) -> Iterator[None]:
+    """The DAG `<name>_<kind>`, open for tasks. Its runs go one at a time."""
+    with DAG(
         f"{pipeline.name}_{kind}",
         description=description,
         schedule=schedule,
-        params={name: _parameter(pipeline, name) for name in parameters},
         tags={"forecasting", kind, pipeline.name},
         catchup=False,
         max_active_runs=1,
@@ -95,4 +96,7 @@ def pipeline_dag(
             "weight_rule": "absolute",
         },
         on_failure_callback=announce_failed_run,
-    )
+    ) as dag:
+        yield
+    # Given earlier, they are copied into every task, which makes parsing and serialising several times slower.
+    dag.params.update({name: _parameter(pipeline, name) for name in parameters})

@@ -5,12 +5,14 @@ Nothing may be computed here: OpenMP and CUDA do not survive a fork once they ha
 """
 
 import gc
+import os
 from importlib import import_module
 
 LIBRARIES = ("mlflow", "mlflow.store.tracking.sqlalchemy_store", "great_expectations", "boto3", "torch", "xgboost")
 
 
 def main() -> None:
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")  # It writes to standard error, shown as errors.
     gc.disable()
     for library in LIBRARIES:
         import_module(library)
