@@ -65,7 +65,8 @@ def test_every_way_to_read_a_forecast_gives_the_same_one(here, s3, home, monkeyp
         monkeypatch.setenv("FORECASTING_STORE", str(store))
         here.do("forecast")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{home}/mlflow.db")
-    assert len(examples := blocks("docs/consumers.md", "python")) == 5
+    examples = blocks("docs/consumers.md", "python")
+    assert len(examples) == 5
     for example in examples:
         exec(example.replace("my-bucket", s3), names := {})
         assert list(names["forecast"]["mean"]) == list(here.forecast["mean"]), example

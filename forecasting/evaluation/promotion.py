@@ -8,6 +8,9 @@ from forecasting.records import Record
 
 CONFIDENCE = 0.95
 _DRAWS = 1000
+_LUCK = 0.02
+_PLAIN_LEAD = 0.25
+"""One model displaces the ensemble with a lead that is surely above _LUCK, or that is as large as this."""
 
 
 class Gain(Record):
@@ -73,22 +76,29 @@ def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[
     return Gain(share=share, at_least=share - float(np.sqrt(sum(squared_widths))) if squared_widths else None)
 
 
+def _contender(losses: Mapping[str, np.ndarray], cutoffs: Sequence[int], horizon: int) -> tuple[str, str]:
+    """The best entry and why, but the ensemble unless that one clearly beats it: of many, one often leads by luck."""
+    best = next(iter(losses))
+    if best != "ensemble" and "ensemble" in losses:
+        gain = paired_gain(losses["ensemble"], losses[best], cutoffs, horizon)
+        if 0 < gain.share < _PLAIN_LEAD and (gain.at_least or 0) <= _LUCK:
+            why = f"The ensemble is the safer choice: {best} leads it by {gain.share:.1%}, which may be luck."
+            return "ensemble", why
+    return best, f"The lowest backtest error is that of {best}."
+
+
 def decide(
-    losses: Mapping[str, np.ndarray],
-    champion: str | None,
-    cutoffs: Sequence[int],
-    horizon: int,
-    margin: float,
+    losses: Mapping[str, np.ndarray], champion: str | None, cutoffs: Sequence[int], horizon: int, margin: float
 ) -> Decision:
     """Choose among the entries of `losses`, which come best first. `champion` names the incumbent's."""
-    best = next(iter(losses))
-    if champion is None:
-        return Decision(winner=best, reason=f"{best} has the lowest backtest error.")
-    if best == champion:
-        return Decision(winner=best, reason=f"The champion's recipe, {best}, still has the lowest backtest error.")
+    best, why = _contender(losses, cutoffs, horizon)
+    if champion is None or champion == best:
+        return Decision(winner=best, reason=why)
 
     gain = paired_gain(losses[champion], losses[best], cutoffs, horizon)
-    lead = f"{best} has {gain.share:.1%} less backtest error than the champion's recipe, {champion}"
+    if gain.share <= 0:
+        return Decision(winner=champion, gain=gain, reason="No challenger has less backtest error.")
+    lead = f"The challenger, {best}, has {gain.share:.1%} less backtest error than the champion's recipe, {champion}"
     if gain.at_least is None:
         return Decision(winner=champion, gain=gain, reason=f"{lead}, but there is too little data to trust that.")
     support = f"a paired bootstrap supports at least {gain.at_least:.1%}"

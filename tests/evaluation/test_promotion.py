@@ -66,3 +66,9 @@ def test_one_series_in_one_window_is_no_evidence():
 def test_only_cells_that_both_score_are_compared():
     champion, challenger = np.array([[2.0, 100.0], [2.0, 2.0]]), np.array([[1.0, np.nan], [1.0, 1.0]])
     assert paired_gain(champion, challenger, (0, 12), HORIZON).share == 0.5
+
+
+@pytest.mark.parametrize(("factor", "winner"), [(0.99, "ensemble"), (0.9, "ets"), (0, "ets"), (1, "ets")])
+def test_one_model_displaces_the_ensemble_only_with_a_clear_lead_or_a_tie(factor, winner):
+    blended = np.random.default_rng(0).gamma(2, size=(50, 5))
+    assert decide({"ets": blended * factor, "ensemble": blended}, None, APART, HORIZON, margin=0.01).winner == winner
