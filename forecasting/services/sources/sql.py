@@ -37,8 +37,8 @@ def _engine(address: str, folder: Path, shown: str) -> sa.Engine:
     try:
         return sa.create_engine(url, poolclass=sa.NullPool)
     except ImportError as error:
-        package = "'forecasting[postgres]'" if error.name == "psycopg2" else error.name
-        raise ForecastingError(f"{shown} needs a driver. Run: pip install {package}") from None
+        cure = 'In the checkout, run: pip install ".[postgres]"' if error.name == "psycopg2" else "Install it."
+        raise ForecastingError(f"{shown} needs the driver {error.name}. {cure}") from None
     except (sa.exc.ArgumentError, ValueError):
         raise UsageError(f"SQLAlchemy does not know the kind of database at {shown}. Check the URL.") from None
 
