@@ -6,14 +6,10 @@ from urllib.parse import quote
 from airflow.plugins_manager import AirflowPlugin
 
 _ICON = (
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{0}" stroke-width="2" '
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#7d94b3" stroke-width="2" '
     'stroke-linecap="round" stroke-linejoin="round"><path d="M2 18l4-6 4 4 3-5"/>'
-    '<path d="M13 11l9-8v13z" fill="{0}" fill-opacity=".3"/></svg>'
+    '<path d="M13 11l9-8v13z" fill="#7d94b3" fill-opacity=".3"/></svg>'
 )
-
-
-def _icon(colour: str) -> str:
-    return f"data:image/svg+xml,{quote(_ICON.format(colour))}"
 
 
 class Forecasts(AirflowPlugin):
@@ -27,8 +23,7 @@ class Forecasts(AirflowPlugin):
             "destination": "nav",
             "nav_top_level": True,
             "url_route": "forecasts",
-            "icon": _icon("#52525b"),
-            "icon_dark_mode": _icon("#d4d4d8"),
+            "icon": f"data:image/svg+xml,{quote(_ICON)}",
         }
     ]
 

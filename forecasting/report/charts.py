@@ -8,10 +8,11 @@ import numpy as np
 from forecasting.report.axes import Axis, count_axis, log_axis, time_axis, value_axis
 from forecasting.report.drawing import Drawing, Note
 from forecasting.report.traces import Fan, Trace, Values
+from forecasting.report.words import roughly
 
 if TYPE_CHECKING:
     from forecasting.report.patterns import Masking, Rhythm, Trend
-    from forecasting.report.performance import Estimate, Histogram
+    from forecasting.report.performance import Estimate, Example, Histogram
 
 _MOST_STEPS = 200
 
@@ -27,17 +28,21 @@ def history_with_bands(history: Trace, fans: Iterable[tuple[Fan, str, str]], des
     edges = [edge for fan, _, _ in fans for band in fan.bands for edge in (band.low, band.high)]
     values = value_axis(*map(_array, (history.values, *edges, *(fan.centre for fan, _, _ in fans))))
     drawing = Drawing(time_axis(min(times), max(times)), values, description)
-    drawing.line(history.times, _array(history.values), "truth", "What happened")
-    truth, drawing.paths = drawing.paths, []
     for fan, style, _ in fans:
         for band in fan.bands:
             drawing.band(fan.times, _array(band.low), _array(band.high), style)
-    drawing.paths += truth
     for fan, style, label in fans:
         drawing.line(fan.times, _array(fan.centre), style, label)
+    drawing.line(history.times, _array(history.values), "truth", "What happened")
     if shares := [f"{band.share:.0%}" for fan, _, _ in fans[-1:] for band in reversed(fan.bands)]:
         drawing.legend[f"{' and '.join(shares)} interval"] = f"area {fans[-1][1]}"
     return drawing
+
+
+def example(series: "Example") -> Drawing:
+    fans = [(series.backtest, "backtest", "Backtest")]
+    fans += [(series.forecast, "forecast", "Forecast")] if series.forecast else []
+    return history_with_bands(series.history, fans, f"History and forecast of {series.name}")
 
 
 def by_step(
@@ -102,7 +107,7 @@ def periodogram(rhythm: "Rhythm") -> Drawing:
     drawing.line(np.log10(periods), power, "forecast")
     for cycle in rhythm.cycles:
         peak = np.abs(periods - cycle.periods).argmin()
-        drawing.notes.append(Note(np.log10(periods[peak]), power[peak], f"{float(f'{cycle.periods:.3g}'):g}"))
+        drawing.notes.append(Note(np.log10(periods[peak]), power[peak], f"{roughly(cycle.periods):g}"))
     return drawing
 
 

@@ -27,6 +27,7 @@ _CELLS = 1_000_000
 _LONGEST = 10_000
 _FEW_SERIES = 16
 """With fewer, several windows are used, and each series is shuffled several times."""
+_WINDOWS = 4
 _COVARIATES = 12
 _OUT_OF_PHASE = pd.Timedelta(days=171, hours=11)
 """About half a day, week, month and year at once."""
@@ -141,13 +142,14 @@ def _losses(
 
 
 def importance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Importance:
-    """Measured on the last backtest windows, with the winner's members as they were before they saw them."""
+    """Measured on backtest windows, with the winner's members as they were before they saw them."""
     trials = {trial.candidate.name: trial.model for trial in judgement.trials}
     tested = replace(forecaster, models=tuple(trials[name] for name in judgement.winner.weights))
     static = panel.static.loc[:, (panel.static.nunique() > 1).to_numpy()]
     plan, timed = judgement.plan, len(panel.future) + len(panel.past)
     cutoffs = [cutoff for cutoff in plan.cutoffs if 0 < cutoff < panel.length - pipeline.gap]
-    cutoffs = cutoffs[-1 if pipeline.backtest.refit or panel.series >= _FEW_SERIES else -3 :]
+    count = 1 if pipeline.backtest.refit or panel.series >= _FEW_SERIES else _WINDOWS
+    cutoffs = cutoffs[::-1][:: max(1, len(cutoffs) // count)][:count]
 
     copies = len(cutoffs) * (5 + min(timed + static.shape[1], 3 * _COVARIATES))
     seconds = sum(FAMILIES[model.candidate.family].series_seconds for model in tested.models)
@@ -167,6 +169,7 @@ def importance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, p
     losses = {
         key: np.stack([mean_of(window[key].reshape(len(rows), repeats), 1) for window in windows], axis=1)
         for key in windows[0]
+        if all(key in window for window in windows)
     }
     drivers = [
         Driver(name=key[0], kind=key[1], rise=rise)

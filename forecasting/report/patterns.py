@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.data.panel import Panel
+from forecasting.evaluation.cycles import autocorrelation, detrend
 from forecasting.evaluation.metrics import mean_of
 from forecasting.records import Record
 from forecasting.report.performance import BINS, Histogram, spread_rows
@@ -72,22 +73,6 @@ class Patterns(Record):
     masking: Masking | None
 
 
-def detrend(values: np.ndarray) -> np.ndarray:
-    """The rows that vary, less their straight line. What is missing becomes 0."""
-    periods = np.where(np.isnan(values), np.nan, np.arange(values.shape[1]))
-    periods, values = (np.nan_to_num(part - mean_of(part, 1)[:, None]) for part in (periods, values))
-    slopes = (periods * values).sum(1, keepdims=True) / ((periods**2).sum(1, keepdims=True) + 1e-9)
-    detrended = values - slopes * periods
-    return detrended[(detrended**2).sum(1) > 1e-12 * (values**2).sum(1)]
-
-
-def autocorrelation(detrended: np.ndarray) -> np.ndarray:
-    """The mean over the rows, from lag 0."""
-    length = detrended.shape[1]
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(detrended, 2 * length)) ** 2)[:, :length]
-    return (covariances / covariances[:, :1]).mean(0)
-
-
 def _sizes(panel: Panel, few: Panel) -> np.ndarray:
     """(few, 1): what makes the series comparable. A single one keeps its units."""
     size = mean_of(np.abs(few.target), 1)[:, None]
@@ -138,8 +123,11 @@ def _rhythm(target: np.ndarray, seasons: tuple[int, ...]) -> Rhythm | None:
     periods = size / np.arange(1, len(power) + 1)
     bins = (np.log(periods / 2) / np.log(length / 4) * _SPECTRUM_POINTS).astype(int)
     shown = pd.Series(power).groupby(bins).idxmax().loc[: _SPECTRUM_POINTS - 1].to_numpy()
+    # Gaps leave fewer pairs at each lag, which would pass for a weaker correlation.
+    pairs = autocorrelation(1.0 * (detrended != 0)) / np.linspace(1, 0, length, endpoint=False)
+    correlations = autocorrelation(detrended) / np.where(pairs > 0.05, pairs, np.nan)
     return Rhythm(
-        autocorrelation=autocorrelation(detrended)[1 : lags + 1].tolist(),
+        autocorrelation=correlations[1 : lags + 1].clip(-1, 1).tolist(),
         chance=1.96 / length**0.5,
         periods=periods[shown].tolist(),
         power=(power[shown] / power[shown].max()).tolist(),

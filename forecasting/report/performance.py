@@ -16,6 +16,7 @@ from forecasting.report.traces import Fan, Trace, Values, shown_periods
 if TYPE_CHECKING:
     from forecasting.evaluation.forecaster import Forecaster
     from forecasting.evaluation.judge import Judgement
+    from forecasting.evaluation.leaderboard import Entry
 
 BINS = 41
 _GROUPS = 150
@@ -58,7 +59,8 @@ class Example(Record):
 class Performance(Record):
     over_naive: dict[str, Estimate | None]
     """By entry: its error over seasonal naive's, less one."""
-    over_winner: dict[str, Estimate | None]
+    winner_over: dict[str, Estimate | None]
+    """By entry: the winner's error over its own, less one."""
     beats_naive: float | None
     """The share of series in which the winner does."""
     error_by_step: dict[str, Values]
@@ -111,19 +113,23 @@ def _residuals(judgement: "Judgement", panel: Panel, pipeline: Pipeline) -> Hist
 
 
 def _examples(
-    rows: np.ndarray, judgement: "Judgement", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline
+    rows: np.ndarray,
+    folds: np.ndarray,
+    judgement: "Judgement",
+    forecaster: "Forecaster",
+    panel: Panel,
+    pipeline: Pipeline,
 ) -> tuple[Example, ...]:
-    """Each with the last backtest window in which it was scored, and the forecast from the origin."""
+    """Each with its backtest window of `folds`, and the forecast from the origin."""
     if not len(rows):
         return ()
     few, winner, examples = panel.select(rows), judgement.winner, []
     coming, retired = forecaster.predict(few), few.status() == "retired"
     errors = {entry.name: entry.by_series[pipeline.metric].to_numpy() for entry in judgement.entries}
-    for n, (row, name) in enumerate(zip(rows, series_names(few.ids), strict=True)):
-        fold = -1 - int(np.isfinite(winner.losses[row])[::-1].argmax())
+    for n, (row, fold, name) in enumerate(zip(rows, folds, series_names(few.ids), strict=True)):
         cutoff, past = judgement.plan.cutoffs[fold], winner.forecasts[fold]
         window = slice(cutoff + pipeline.gap, cutoff + pipeline.reach)
-        shown = slice(max(0, min(panel.length - shown_periods(pipeline.reach), cutoff - 1)), panel.length)
+        shown = slice(max(0, min(panel.length - shown_periods(pipeline.reach), cutoff - pipeline.reach)), panel.length)
         ahead = panel.times[panel.length + pipeline.gap :]
         example = Example(
             name=name,
@@ -146,18 +152,19 @@ def performance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, 
     winner, entries = judgement.winner, {entry.name: entry for entry in judgement.entries}
     naive = entries.get("seasonal_naive")
 
-    def over(base: np.ndarray) -> dict[str, Estimate | None]:
-        cutoffs = judgement.plan.cutoffs
-        return {name: excess(entry.losses, base, cutoffs, pipeline.horizon) for name, entry in entries.items()}
+    def compared(entry: "Entry", base: "Entry | None") -> Estimate | None:
+        return excess(entry.losses, base.losses, judgement.plan.cutoffs, pipeline.horizon) if base else None
 
     saved = mean_of(naive.losses - winner.losses, 1) if naive else np.empty(0)
     saved = saved[~np.isnan(saved)]
     largest = _highest(mean_of(np.abs(panel.target[:, -shown_periods(pipeline.reach) :]), 1))
     worst = _highest(winner.by_series[pipeline.metric].to_numpy()) if panel.series > _EXAMPLES else largest[:0]
-    examples = _examples(np.concatenate([largest, worst]), judgement, forecaster, panel, pipeline)
+    last_scored = -1 - np.isfinite(winner.losses[largest])[:, ::-1].argmax(axis=1)
+    folds = np.concatenate([last_scored, np.nan_to_num(winner.losses[worst], nan=-1).argmax(axis=1)])
+    examples = _examples(np.concatenate([largest, worst]), folds, judgement, forecaster, panel, pipeline)
     return Performance(
-        over_naive=over(naive.losses) if naive else dict.fromkeys(entries),
-        over_winner=over(winner.losses),
+        over_naive={name: compared(entry, naive) for name, entry in entries.items()},
+        winner_over={name: compared(winner, entry) for name, entry in entries.items()},
         beats_naive=(saved > 0).mean() if saved.size else None,
         error_by_step={name: entry.by_step[pipeline.metric].tolist() for name, entry in entries.items()},
         bias_by_step=winner.by_step["bias"].tolist(),

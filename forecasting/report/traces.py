@@ -17,7 +17,7 @@ _POINTS = 600
 
 def shown_periods(reach: int) -> int:
     """How much history stands before a forecast."""
-    return max(5 * reach, 120)
+    return max(4 * reach, 60)
 
 
 def band_levels(levels: Sequence[float]) -> list[tuple[float, float]]:

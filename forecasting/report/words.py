@@ -41,12 +41,16 @@ def counted(count: float, noun: str) -> str:
     return f"{text} {noun}{'' if text == '1' or noun.endswith('s') else 's'}"
 
 
+def roughly(count: float) -> float:
+    """The whole number within 3% of `count`, else `count` with one decimal."""
+    return round(count) if abs(count - round(count)) < 0.03 * count else round(count, 1)
+
+
 def duration(span: timedelta) -> str:
-    """In the largest unit that fits, to within 3%."""
+    """In the largest unit that fits."""
     seconds = span.total_seconds()
     unit, length = next(((unit, length) for unit, length in _UNITS if seconds >= 0.97 * length), ("second", 1))
-    count = seconds / length
-    return counted(round(count) if abs(count - round(count)) < 0.03 * count else count, unit)
+    return counted(roughly(seconds / length), unit)
 
 
 def moment(time: datetime, clock: bool = True) -> str:
@@ -54,7 +58,8 @@ def moment(time: datetime, clock: bool = True) -> str:
     day = f"{time.day} {time:%b %Y}"
     if not clock and (time.hour, time.minute) == (0, 0):
         return day
-    return f"{day}, {time:%H:%M} {time:%Z}".rstrip()
+    zone = (time.tzname() or "").translate(_MINUS)
+    return f"{day}, {time:%H:%M} {'UTC' if zone and not zone[0].isalpha() else ''}{zone}".rstrip()
 
 
 def ago(time: datetime) -> str:

@@ -42,11 +42,13 @@ class SeriesForecast(NamedTuple):
     rows: pd.DataFrame
     """`mean` and those columns, by time."""
 
+    def local(self, history: pd.Series) -> pd.DataFrame:
+        """The rows, on the clock of `history`."""
+        return self.rows.tz_convert(history.index.tz) if self.rows.index.tz else self.rows
+
     def fan(self, history: pd.Series) -> Fan:
-        """On the clock of `history`."""
-        times = self.rows.index.tz_convert(history.index.tz) if self.rows.index.tz else self.rows.index
-        quantiles = self.rows[[*self.levels.values()]].to_numpy()
-        return Fan.of(times, self.rows["mean"].to_numpy(), quantiles, [*self.levels])
+        rows = self.local(history)
+        return Fan.of(rows.index, rows["mean"].to_numpy(), rows[[*self.levels.values()]].to_numpy(), [*self.levels])
 
     def outcome(self, history: pd.Series, period: timedelta) -> Outcome:
         """Times match within half a period, since weeks that shift at new year move the grid."""
@@ -119,9 +121,9 @@ def read_forecasts(store: Store, files: Sequence[Entry], ids: Sequence[str]) -> 
 
     def read(entry: Entry) -> SeriesForecast | None:
         try:
-            return _read_series(pq.ParquetFile(open_file(store, entry), pre_buffer=False), ids)
+            return _read_series(pq.ParquetFile(open_file(store, entry)), ids)
         except (pa.ArrowException, OSError):
-            raise ForecastingError(f"{store.address(entry.key)} is damaged. Restore or delete it.") from None
+            raise ForecastingError(f"{store.address(entry.key)} is damaged. Restore it from a backup.") from None
 
     with ThreadPoolExecutor(len(files)) as threads:
         return list(threads.map(read, files))

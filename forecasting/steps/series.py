@@ -17,14 +17,16 @@ from forecasting.errors import ForecastingError
 from forecasting.evaluation.metrics import mean_of
 from forecasting.evaluation.rows import series_names
 from forecasting.records import Stored
-from forecasting.report.traces import shown_periods
 from forecasting.services.ranges import open_file
 from forecasting.services.store import Entry, Store, encode
 from forecasting.steps.ingest import Dataset
 from forecasting.steps.run import Run, working_key
 
+_KEPT_HORIZONS = 5
+_KEPT_PERIODS = 120
 _GROUP_CELLS = 100_000
 _THREADS = 8
+_DAMAGED = "The list of series is missing or damaged. The next forecast makes a new one."
 
 
 class _Periods(Stored):
@@ -67,13 +69,20 @@ class Catalogue(NamedTuple):
         namesakes = self.series.filter(pc.equal(self.series["name"], name)).to_pylist()
         if (place := next((row for row in namesakes if row["ids"] == ids), None)) is None:
             return None
-        file = pq.ParquetFile(open_file(store, self.histories[place["shard"]]))
-        periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
-        times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
-        group, start = divmod(place["row"] * len(times), file.metadata.row_group(0).num_rows)
-        values = file.read_row_group(group, use_threads=False)["value"][start : start + len(times)]
-        zoned = times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times
-        return pd.Series(values.to_numpy(), zoned, name=name)
+        try:
+            return _read_history(open_file(store, self.histories[place["shard"]]), place["row"]).rename(name)
+        except (pa.ArrowException, OSError):
+            raise ForecastingError(_DAMAGED) from None
+
+
+def _read_history(source: pa.NativeFile, row: int) -> pd.Series:
+    file = pq.ParquetFile(source)
+    periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
+    times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
+    group, start = divmod(row * len(times), file.metadata.row_group(0).num_rows)
+    values = file.read_row_group(group, use_threads=False)["value"][start : start + len(times)]
+    zoned = times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times
+    return pd.Series(values.to_numpy(), zoned)
 
 
 def _key(name: str, dataset: Dataset, path: str) -> str:
@@ -88,7 +97,7 @@ def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
 
 def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel) -> None:
     """Store the names and the recent history of `panel`, the series of a shard that get a forecast."""
-    shown = slice(max(0, panel.length - shown_periods(run.pipeline.reach)), panel.length)
+    shown = slice(max(0, panel.length - max(_KEPT_HORIZONS * run.pipeline.reach, _KEPT_PERIODS)), panel.length)
     recent, times = panel.target[:, shown], panel.times[shown].as_unit("ms")
     periods = _Periods(milliseconds=times.asi8.tolist(), timezone=run.pipeline.timezone)
     history = pa.table({"value": recent.ravel()}, metadata={"periods": encode(periods)})
@@ -124,5 +133,5 @@ def read_catalogue(store: Store, name: str, dataset: Dataset) -> Catalogue:
             [stored[_key(name, dataset, f"{kind}-{shard}.parquet")] for shard in range(dataset.shards)]
             for kind in ("names", "history")
         )
-        return Catalogue(_names(store, tuple(names)), histories)
-    raise ForecastingError("The list of series is missing or damaged. The next forecast makes a new one.")
+        return Catalogue(_names(store, tuple(names)), histories)  # type: ignore[arg-type]
+    raise ForecastingError(_DAMAGED)

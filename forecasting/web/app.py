@@ -117,9 +117,9 @@ def series_page(
 
 
 @pipeline.get("/report")
-def report(name: str, version: int | None = None) -> Response:
+def report(request: Request, name: str, version: int | None = None) -> Response:
     try:
-        return HTMLResponse(read_report(_store(), name, version), headers=_HEADERS)
+        return _page(request, "stored.html", name=name, page=read_report(_store(), name, version).decode())
     except Unavailable:
         raise
     except ForecastingError as error:
@@ -127,12 +127,12 @@ def report(name: str, version: int | None = None) -> Response:
 
 
 @pipeline.get("/data-docs")
-def data_docs(name: str) -> Response:
+def data_docs(request: Request, name: str) -> Response:
     validation = overview(_store(), name).validation
     dataset = validation.dataset if validation else None
     if not dataset or not (page := _store().read(working_key(name, f"datasets/{dataset}/data_docs.html"))):
         raise HTTPException(404, f"'{name}' has no Data Docs: its last data did not get as far as the rules.")
-    return HTMLResponse(page, headers=_HEADERS)
+    return _page(request, "stored.html", name=name, page=page.decode())
 
 
 def _attachment(latest: Manifest, suffix: str) -> dict[str, str]:

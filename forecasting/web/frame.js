@@ -22,7 +22,9 @@ function rememberedPlace() {
 
 globalThis.Forecasts = function Forecasts() {
   const frame = React.useRef();
-  const [src] = React.useState(rememberedPlace);
+  // A click in the navigation is a new location, and starts a new frame.
+  const { key } = ReactRouterDOM.useLocation();
+  const src = React.useMemo(rememberedPlace, [key]);
   React.useEffect(() => {
     const themes = new MutationObserver(() => followTheme(frame.current));
     themes.observe(document.documentElement, { attributeFilter: ["style"] });
@@ -33,5 +35,5 @@ globalThis.Forecasts = function Forecasts() {
     rememberPlace(frame.current);
   };
   const style = { border: "none", display: "block", height: "100%", width: "100%" };
-  return React.createElement("iframe", { ref: frame, onLoad, src, style, title: "Forecasts" });
+  return React.createElement("iframe", { key, ref: frame, onLoad, src, style, title: "Forecasts" });
 };

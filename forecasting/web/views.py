@@ -23,9 +23,9 @@ from forecasting.steps.earlier import Outcome, SeriesForecast, file_of, publishe
 from forecasting.steps.overview import Accuracy, Overview, overview, pipeline_names
 from forecasting.steps.publish import Request
 from forecasting.steps.run import working_key
-from forecasting.steps.series import Catalogue, read_catalogue
+from forecasting.steps.series import read_catalogue
 
-GRACE = timedelta(hours=1)
+_GRACE = timedelta(hours=1)
 """How long a scheduled forecast may take before it is overdue."""
 _THREADS = 8
 _EARLIER = 5
@@ -70,7 +70,7 @@ def _overdue(latest: Manifest) -> datetime | None:
             if pipeline.schedule.forecast:
                 local = latest.as_of.astimezone(ZoneInfo(pipeline.timezone or "UTC"))
                 due = croniter(pipeline.schedule.forecast, local).get_next(datetime)
-                return due if due + GRACE < datetime.now(UTC) else None
+                return due if due + _GRACE < datetime.now(UTC) else None
     return None
 
 
@@ -110,7 +110,7 @@ class Browser:
             raise ForecastingError("The record of this forecast's inputs is missing. The next forecast has one.")
         self.store, self.latest, self.period = store, latest, request.serving.dataset.period
         self.target = request.run.pipeline.target
-        self.catalogue: Catalogue = read_catalogue(store, latest.pipeline, request.serving.dataset)
+        self.catalogue = read_catalogue(store, latest.pipeline, request.serving.dataset)
 
     def series(self, ids: list[str]) -> "SeriesView | None":
         history = self.catalogue.history(self.store, ids)

@@ -116,7 +116,7 @@ def test_a_pipeline_shows_its_history_and_what_is_wrong(get):
     assert re.search("refitted version 2, theta .* promoted version 1, theta", text(get("/pipelines/sales")))
     single = text(get("/pipelines/single"))
     assert "The data was refused." in single
-    assert "A forecast was due on 18 Jul 2024, 05:00 -05" in single
+    assert "A forecast was due on 18 Jul 2024, 05:00 UTC\N{MINUS SIGN}05" in single
     assert "was refused" in text(get("/pipelines/single/data-docs"))
     assert "Forecast of units" in text(get("/pipelines/single/series"))
     assert "none yet" in text(get("/pipelines/waiting"))
@@ -212,8 +212,12 @@ def test_a_person_logs_in_and_finds_a_series_in_airflows_ui(site):
         assert download.value.suggested_filename == "sales-2024-07-19T000000Z.csv"
         run = pages.get_by_role("link", name="MLflow run").get_attribute("href")
         assert re.fullmatch(rf"{site.running.mlflow_url}/#/experiments/\d+/runs/\w+", run)
+        pages.get_by_role("link", name="Report").first.click()
+        pages.get_by_role("link", name="Back to sales").wait_for()
+        tab.get_by_role("link", name="Forecasts").click()
+        pages.get_by_role("link", name="waiting").click()
         pages.get_by_role("link", name="Retrain").click()
-        tab.wait_for_url(f"{site.url}/dags/sales_retrain")
+        tab.wait_for_url(f"{site.url}/dags/waiting_retrain")
 
 
 def test_the_pages_load_no_model_library_and_other_processes_load_no_pages(tmp_path, monkeypatch):

@@ -52,6 +52,7 @@ def test_each_series_is_found_with_its_own_history_and_forecasts(shop):
     assert browser.catalogue.search("a / item 1", "", 1)[0][0].ids == ["a", "item 1"]
     assert browser.catalogue.search(".*", "", 5) == browser.catalogue.search("", "late", 5) == ([], 0)
 
-    store.write(browser.catalogue.histories[0].key.replace("history-", "names-"), b"damaged")
-    with pytest.raises(ForecastingError, match="list of series is missing or damaged"):
-        Browser(store, require_latest(store, shop.name))
+    for kind in ("history-", "names-"):
+        store.write(browser.catalogue.histories[0].key.replace("history-", kind), b"a damaged file")
+        with pytest.raises(ForecastingError, match="list of series is missing or damaged"):
+            Browser(store, require_latest(store, shop.name)).series(list(min(IDS)))

@@ -56,6 +56,11 @@ def test_a_random_walk_leans_on_its_latest_values():
     assert next(iter(found)) == "latest 7 values"
 
 
+def test_importance_leaves_out_what_the_earliest_window_is_too_short_for():
+    panel = panel_of(50 + WEEK[:17] + noise(1, 17), reach=2)
+    assert "latest 7 values" not in rises(*trained(panel, horizon=2, season=7))
+
+
 def test_importance_takes_a_bounded_sample_of_many_series():
     assert 16 <= importance(*trained(panel_of(50 + noise(4000, 60)))).series < 2000
 
@@ -63,9 +68,11 @@ def test_importance_takes_a_bounded_sample_of_many_series():
 def test_the_largest_and_the_worst_series_are_shown():
     target = 50 + WEEK + noise(12, 200)
     target[3] += 1000
-    target[8, -14:] -= 30
+    target[8, -14:-7] -= 30
+    target[8, -7:] -= 25
     found = performance(*trained(panel_of(target)))
     assert (found.largest[0].name, found.worst[0].name) == ("s0003", "s0008")
+    assert found.worst[0].backtest.times[-1] < found.worst[0].history.times[-1]
     example = found.largest[0]
     assert example.history.values[-1] == target[3, -1]
     assert example.backtest.times == example.history.times[-7:]

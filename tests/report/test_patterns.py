@@ -27,9 +27,10 @@ def test_noise_has_no_main_period(shape):
     assert sum(map(bool, found)) <= 1
 
 
-def test_autocorrelation_is_that_of_the_process():
-    shocks = noise(20, 900)
-    rhythm = patterns(panel_of(shocks + np.roll(shocks, 1, axis=1)), (1,)).rhythm
+@pytest.mark.parametrize("gaps", [False, True])
+def test_autocorrelation_is_that_of_the_process(gaps):
+    shocks, missing = noise(20, 900), gaps & (noise(20, 900, seed=1) > 0.3)
+    rhythm = patterns(panel_of(np.where(missing, np.nan, shocks + np.roll(shocks, 1, axis=1))), (1,)).rhythm
     assert rhythm.autocorrelation[:3] == pytest.approx([0.5, 0, 0], abs=0.03)
 
 

@@ -32,7 +32,7 @@ def test_the_largest_series_are_drawn_and_their_names_stay_text(tmp_path):
 
 def test_a_series_is_chosen_by_name():
     assert list(plot(HISTORY, forecast_after(HISTORY), PIPELINE, "0150").drawings) == ["0150"]
-    with pytest.raises(UsageError, match="no series '150'. Did you mean '0150'"):
+    with pytest.raises(UsageError, match=r"no series '150'\. Did you mean '0150'"):
         plot(HISTORY, forecast_after(HISTORY), PIPELINE, ["a", "150"])
 
 

@@ -26,7 +26,7 @@ def test_each_retrain_says_its_verdict_and_what_changed(shop):
     assert re.search(
         r"The new champion is theta, with \d\d% less error than seasonal naive\. Why: theta has", first.text
     )
-    assert f"theta {board['sql']:.3f}" in first.text
+    assert f"theta winner {board['sql']:.3f}" in first.text
     assert "What changed?" not in first.text
     assert Path(shop.mlflow.download_artifacts(run_id, "report.html", str(shop.folder))).read_text() == first.source
 
