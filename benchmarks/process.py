@@ -4,19 +4,24 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 
 def measure(folder: Path, *arguments: str, log: Path | None = None) -> dict[str, float]:
-    """Seconds and peak memory of the whole process, with the embedded defaults in `folder`."""
+    """Seconds, and the peak memory of all its processes together, with the embedded defaults in `folder`."""
     settings = {key: value for key, value in os.environ.items() if not key.startswith(("FORECASTING", "MLFLOW"))}
-    command = [sys.executable, "-m", "forecasting", *arguments]
+    command, peak = [sys.executable, "-m", "forecasting", *arguments], 0
     with (log or folder / "log").open("w") as stream:
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=settings, stdout=stream, stderr=stream)
-        _, status, usage = os.wait4(process.pid, 0)
+        process = psutil.Popen(command, cwd=folder, env=settings, stdout=stream, stderr=stream)
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+            time.sleep(0.1)
         seconds = time.perf_counter() - start
-    process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return {"seconds": seconds, "peak_gib": usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)}
+    return {"seconds": seconds, "peak_gib": peak / 2**30}

@@ -123,3 +123,13 @@ def test_each_retrain_has_a_report(shop):
     assert shop.attempt("report", "-o", shop.folder / "report.html").status == 0
     assert "theta" in (shop.folder / "report.html").read_text()
     assert "report.html" in [artifact.path for artifact in shop.mlflow.list_artifacts(mlflow_run)]
+
+
+def test_the_real_process_validates_in_its_helper_and_passes_on_its_errors(shop):
+    def check(**rule):
+        shop.configure(expectations=[{"expect_column_values_to_be_between": {"column": "units", **rule}}])
+        return subprocess.run([sys.executable, "-m", "forecasting", "check", shop.file], capture_output=True, text=True)
+
+    refused, misspelt = check(max_value=100), check(maximum=100)
+    assert refused.returncode == 3 and "expect_column_values_to_be_between on 'units'" in refused.stderr
+    assert misspelt.returncode == 2 and "Traceback" not in misspelt.stderr

@@ -5,9 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from forecasting.cli.parser import build_parser
 from forecasting.errors import ForecastingError
+
+_VALIDATING = ("run", "retrain", "forecast", "backtest", "check", "rollback")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,9 +33,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def console() -> int:
-    """`main` as a process of its own."""
-    # Our libraries create millions of lasting objects as they load, and collecting often only walks them.
+    """`main` as a process of its own, where the time goes into loading libraries."""
+    # They create millions of lasting objects, and collecting often only walks them.
     gc.set_threshold(200_000, 50, 100)
-    status = main()
+    with ExitStack() as stack:
+        if (command := build_parser().parse_args().command) in _VALIDATING:
+            from forecasting.services.aside import helper
+
+            stack.enter_context(helper("forecasting.services.quality", () if command == "check" else ("torch",)))
+        status = main()
     gc.freeze()
     return status

@@ -11,6 +11,7 @@ import pandas as pd
 
 from forecasting import settings
 from forecasting.errors import UsageError, suggest
+from forecasting.services import aside
 
 SAMPLE_ROWS = 5
 
@@ -73,7 +74,8 @@ def few(among: int, share: float) -> int:
 
 
 @cache
-def _context() -> Any:
+def warm_up() -> Any:
+    """Load Great Expectations, and return its context."""
     settings.silence_telemetry()
     # The import makes a million lasting objects, which the collector would walk again and again.
     collecting = gc.isenabled()
@@ -94,7 +96,7 @@ def _context() -> Any:
 
 def expectation_class(name: str) -> Any:
     """The built-in expectation called `name`."""
-    _context()
+    warm_up()
     from great_expectations.expectations import registry
 
     known = [name for name in registry.list_registered_expectation_implementations() if name.startswith("expect_")]
@@ -143,7 +145,11 @@ def _outcome(suite: Suite, rule: Rule, result: Any) -> Outcome:
 
 def judge(suites: Sequence[Suite]) -> list[Outcome]:
     """The outcome of every rule, in order. Each suite is one pass over its table."""
-    context = _context()
+    return aside.call(_judge, suites)
+
+
+def _judge(suites: Sequence[Suite]) -> list[Outcome]:
+    context = warm_up()
     from great_expectations.core.batch import Batch
     from great_expectations.execution_engine import PandasExecutionEngine
     from great_expectations.validator.validator import Validator
