@@ -279,7 +279,7 @@ class Pipeline(Section):
     def columns(self) -> tuple[str, ...]:
         """Every column that has a role."""
         roles = (*self.id, *self.time, self.target, *self.static, *self.future, *self.past)
-        return tuple(dict.fromkeys(filter(None, (*roles, self.mask and self.mask.column, self.available_at))))
+        return tuple(dict.fromkeys(filter(None, (*roles, self.mask.column if self.mask else None, self.available_at))))
 
     @property
     def fills_zero(self) -> bool:

@@ -131,7 +131,7 @@ class Calendar(Record):
 
     def _wall(self, units: np.ndarray) -> np.ndarray:
         if self.unit == "business_day":
-            return np.busday_offset("1970-01-01", units).astype(np.int64) * DAY
+            return np.busday_offset(np.datetime64(0, "D"), units, roll="forward").astype(np.int64) * DAY
         if self.unit == "month":
             return units.astype("M8[M]").astype("M8[us]").astype(np.int64)
         return units * _SPANS[self.unit]

@@ -52,7 +52,11 @@ class _Feed:
             used &= np.isin(owners, keys)
             owners = np.searchsorted(keys, owners)
         shape = (int(owner_of.max()) + 1, width)
-        cells, values = (owners * np.int64(width) + rows["period"])[used], values[used]
+        cells = owners * np.int64(width) + rows["period"]
+        if "poll" in rows and "available" not in rows:
+            polls = pd.Series(np.where(used, rows["poll"], -1))  # The latest answer for a time stands.
+            used &= polls.eq(polls.groupby([cells, rows.get("time", cells)], sort=False).transform("max")).to_numpy()
+        cells, values = cells[used], values[used]
         times = rows["time"][used] if "time" in rows else None
         try:
             if "available" not in rows:
@@ -87,6 +91,8 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     """The panel of one shard. It depends neither on the order of the rows nor on the other series in the shard."""
     table, rows = read_shard(shard)
     ids, ledger, width = columns_of(table, ID), Ledger(), grid.length + pipeline.reach
+    if "poll" in rows[0] and pipeline.aggregate in ADDITIVE:
+        rows[0] = _without_overlap(rows[0], ledger)
     feeds = [
         _Feed(pipeline, grid, ids, part, table[KEY + str(n)].to_numpy() if n else None) for n, part in enumerate(rows)
     ]
@@ -120,6 +126,16 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     # A series whose rows all lie beyond the last step does not exist yet.
     exists = has_row[:, :width].any(axis=1)
     return Cleaned(panel if exists.all() else panel.select(np.flatnonzero(exists)), ledger.repairs, ledger.examples)
+
+
+def _without_overlap(rows: Rows, ledger: Ledger) -> Rows:
+    """A row that several polls returned counts as often as one poll had it."""
+    frame = pd.DataFrame({name: values for name, values in rows.items() if name != "available"})
+    frame["poll"] = frame.groupby(list(frame), dropna=False, sort=False).cumcount()
+    order = np.argsort(rows["available"], kind="stable") if "available" in rows else np.arange(len(frame))
+    kept = order[~frame.iloc[order].duplicated().to_numpy()]
+    ledger.count("duplicates", len(frame) - len(kept))
+    return {name: values[kept] for name, values in rows.items() if name != "poll"}
 
 
 def _target(

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _BETWEEN = "\x1f"
+_PADDING = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
 
 
 def from_cells(cells: Sequence[object] | pd.Series) -> pa.Array:
     """Python values as a column of their one type, or as text where they have several."""
     try:
         column = pa.array(cells, from_pandas=True)
-        if not pa.types.is_nested(column.type):
+        if not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)):
             return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     except (pa.ArrowException, OverflowError, TypeError):
         pass
@@ -41,10 +42,31 @@ def encode(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Values as text without surrounding space. Null is empty, and 150.0 is `150`."""
+    """Values as text without surrounding space, and with accents in one form. Null is empty, and 150.0 is `150`."""
     if pa.types.is_floating(column.type):
-        column = pa.array([None if pd.isna(cell) else cell_text(cell) for cell in column.to_pylist()])
-    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 1e18))
+        digits = pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.string())
+        column = pc.if_else(pc.is_nan(column), "", pc.coalesce(digits, column.cast(pa.string())))
+    text = pc.utf8_trim(column.cast(pa.string()), _PADDING).fill_null("")
+    return text if pc.all(pc.string_is_ascii(text)).as_py() is not False else pc.utf8_normalize(text, "NFC")
+
+
+def cast_or_none(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """None unless every value can be cast. Arrow is slow to fail on many, so a few go first."""
+    try:
+        column[:100].cast(kind, safe=False)
+        return column.cast(kind, safe=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def rewritten(text: pa.Array, concerned: str, rules: Sequence[tuple[str, str]]) -> pa.Array:
+    """The values that match the pattern `concerned` go to plain lower case, and through each replacement in turn."""
+    chosen = pc.match_substring_regex(text, concerned)
+    part = pc.utf8_lower(pc.utf8_normalize(text.filter(chosen), "NFKC"))
+    for pattern, replacement in rules if len(part) else ():
+        part = pc.replace_substring_regex(part, pattern, replacement)
+    return pc.replace_with_mask(text, chosen, part)
 
 
 def encode_together(columns: Sequence[pa.Array]) -> tuple[np.ndarray, list[pa.Array]]:

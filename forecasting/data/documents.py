@@ -1,24 +1,40 @@
 """Formats that are read whole: JSON, JSON Lines and spreadsheets."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from forecasting.data.columns import cell_text, from_cells
 from forecasting.data.delimited import find_encoding
+from forecasting.data.ledger import Ledger
 from forecasting.data.table import HEAD_ROWS, Table, column_names, find_header, in_memory, matches
 from forecasting.errors import DataRefused, suggest
 from forecasting.sections import Source
+
+_BATCH_ROWS = 100_000
 
 
 def open_json(path: Path, name: str, source: Source) -> Table:
     """One document or several in a row. Nested keys are joined by dots; values beside the rows join each row."""
     text = path.read_text(find_encoding(path, name, source)).removeprefix("\ufeff")
-    rows = [row for document in _documents(text) for row in _rows(document, name, source.records)]
-    columns = list({key: None for row in rows for key in row})
-    return in_memory(name, columns, lambda position: from_cells([row.get(columns[position]) for row in rows]))
+
+    def rows() -> Iterator[dict[str, Any]]:
+        return (row for document in _documents(text) for row in _rows(document, name, source.records))
+
+    head = list(islice(rows(), _BATCH_ROWS))
+    columns = list({key: None for row in head for key in row})
+
+    def read(positions: Sequence[int], ledger: Ledger) -> Iterator[list[pa.Array]]:
+        rest = rows() if len(head) == _BATCH_ROWS else iter(head)
+        while batch := list(islice(rest, _BATCH_ROWS)):
+            yield [from_cells([row.get(columns[position]) for row in batch]) for position in positions]
+
+    return Table(name, columns, read)
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -56,7 +72,8 @@ def _rows(document: Any, name: str, records: str | None) -> list[dict[str, Any]]
     path = records or next(iter(tables), None)
     if path in lists:
         return [beside | row for row in _rows(lists[path], name, None)]
-    prefix = f"{path}." if path else ""
+    parent = path or next(iter(lists), "").rpartition(".")[0]
+    prefix = parent and f"{parent}."
     columns = {key.removeprefix(prefix): value for key, value in lists.items() if key.startswith(prefix)}
     if len(columns) > 1 and len({len(values) for values in columns.values()}) == 1:
         return [beside | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -75,7 +92,7 @@ def open_workbook(path: Path, name: str, source: Source, wanted: Collection[str]
         if source.sheet and source.sheet not in workbook.sheet_names:
             raise DataRefused(f"{name} has no sheet '{source.sheet}'. {suggest(source.sheet, workbook.sheet_names)}")
         titles = [source.sheet] if source.sheet else workbook.sheet_names
-        sheets = {title: workbook.get_sheet_by_name(title).to_python() for title in titles}
+        sheets = {title: workbook.get_sheet_by_name(title, load_merged_cells=False).to_python() for title in titles}
     except CalamineError as error:
         raise ValueError(str(error)) from None
     heads = {title: [list(map(cell_text, row)) for row in rows[:HEAD_ROWS]] for title, rows in sheets.items() if rows}

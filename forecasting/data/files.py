@@ -28,6 +28,7 @@ MAX_UNPACKED, MAX_RATIO = 256 << 20, 200
 MAX_DOCUMENT = 512 << 20
 """The most bytes of a JSON file or an unpacked workbook, which are read whole."""
 
+_SIGNS = {"parquet": (b"PAR1",), "excel": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "json": (b"{", b"[{", b"[]", b"[[")}
 _DOCUMENTATION = (".md", ".pdf", ".html", ".xml")
 
 
@@ -61,12 +62,12 @@ def unpacked(files: Sequence[RawFile], folder: Path) -> list[RawFile]:
             plain += _members(file, folder)
     sizes = Counter(file.path.stat().st_size for file in plain)
     distinct: dict[int | bytes, RawFile] = {}
-    for file in plain:
+    for file in reversed(plain):  # Of equal polls, the latest keeps its place.
         size = file.path.stat().st_size
         with file.path.open("rb") as stream:
             distinct.setdefault(size if sizes[size] == 1 else hashlib.file_digest(stream, "sha256").digest(), file)
     # A day without rows may be exported as no bytes.
-    return [file for key, file in distinct.items() if file.path.stat().st_size or len(distinct) == 1]
+    return [file for file in reversed(distinct.values()) if file.path.stat().st_size or len(distinct) == 1]
 
 
 def _start(path: Path) -> bytes:
@@ -106,16 +107,18 @@ def _is_data(member: str) -> bool:
     return not aside and path.suffix not in _DOCUMENTATION
 
 
+def _format_of(name: str, start: bytes) -> str:
+    letters = start.translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
+    if letters.lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        raise DataRefused(f"{name} is a web page or XML, not a table. Check the address.")
+    named = "json" if name.lower().endswith((".json", ".jsonl", ".ndjson")) and letters else "csv"
+    return next((kind for kind, signs in _SIGNS.items() if letters.startswith(signs)), named)
+
+
 def open_table(file: RawFile, source: Source, wanted: Collection[str]) -> Table:
     """The table in an unpacked file. The `wanted` column names help to find its header."""
     start = _start(file.path)
-    kind = source.format
-    if kind is None:
-        letters = start.translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
-        signs = {"parquet": b"PAR1", "excel": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "json": (b"{", b"[{", b"[]", b"[[")}
-        kind = next((kind for kind, sign in signs.items() if letters.startswith(sign)), "csv")
-        if letters.lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-            raise DataRefused(f"{file.name} is a web page or XML, not a table. Check the address.")
+    kind = source.format or _format_of(file.name, start)
     with refusing_damage(file.name):
         if kind == "csv":
             return open_delimited(file.path, file.name, source, wanted)

@@ -52,7 +52,7 @@ def find_calendar(pipeline: Pipeline, times: np.ndarray) -> Calendar:
             return calendar
     shown = ", ".join(map(str, to_index(times[-4:], pipeline.timezone)))
     raise DataRefused(
-        f"The times in '{', '.join(pipeline.time)}' show no one frequency (the last are {shown}). "
+        f"The times in '{', '.join(pipeline.time)}' show no one frequency (they end with {shown}). "
         "Set 'frequency', such as D or 15min, and 'aggregate' if a period can hold several rows."
     )
 
@@ -142,7 +142,7 @@ def _day_of_month(wall: np.ndarray) -> dict[str, int]:
     if share >= _MOST:
         return {"day": day}
     typical = int(np.median(dates.day))
-    return {"day": 31 if typical > 25 else 1 if typical < 5 else day, "on_weekdays": bool(dates.dayofweek.max() < 5)}
+    return {"day": 31 if typical > 25 else 1 if typical < 5 else day, "on_weekdays": bool(dates.day_of_week.max() < 5)}
 
 
 def _declared(pipeline: Pipeline, alias: str, times: np.ndarray) -> Calendar:

@@ -1,7 +1,8 @@
 """Which source gives which column, and how a further source is joined to the first."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -34,14 +35,19 @@ class Feed:
     target: str | None = None
     main: bool = False
     others: tuple[str, ...] = ()
-    """Columns that only the user's expectations look at."""
+    """Columns that the user's expectations see as they are written."""
+    borrowed: dict[str, Source] = field(default_factory=dict)
+    """The columns that rows take from a further source."""
+
+    def source_of(self, column: str) -> Source:
+        return self.borrowed.get(column, self.source)
 
 
 class _Lookup:
     """Columns that rows of the main source take from the row of another with the same `keys`."""
 
     def __init__(self, tables: Tables, keys: Sequence[str], names: Sequence[str]) -> None:
-        self.keys, self._vocabulary = keys, Vocabulary(keys)
+        self.keys, self._vocabulary, self.matched = keys, Vocabulary(keys), False
         numbers, parts = [np.empty(0, np.int32)], {name: [pa.array([], pa.string())] for name in names}
         for table in tables():
             self.name = table.name
@@ -63,6 +69,7 @@ class _Lookup:
 
     def columns_for(self, batch: Batch) -> Batch:
         numbers = self._vocabulary.number([batch[key] for key in self.keys], len(batch[self.keys[0]]), grow=False)
+        self.matched |= bool((numbers >= 0).any())
         rows = pa.array(numbers, mask=numbers < 0)
         return {name: pa.DictionaryArray.from_arrays(rows, column) for name, column in self._columns.items()}
 
@@ -77,54 +84,61 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     made = made_columns(layout_of(main, pipeline), pipeline)
     target = None if pipeline.aggregate == "count" and not (made or main.has(pipeline.target)) else pipeline.target
     series = tuple(dict.fromkeys((*pipeline.id, *pipeline.static)))
-    covariates = (*pipeline.future, *pipeline.past)
-    needed = [name for name in pipeline.columns if name not in (pipeline.target, pipeline.available_at)]
+    covariates, mask = (*pipeline.future, *pipeline.past), pipeline.mask and pipeline.mask.column
+    needed = [name for name in pipeline.columns if name == mask or name not in (pipeline.target, pipeline.available_at)]
     own = [name for name in needed if name in made or main.has(name)]
     lacking = [name for name in needed if name not in own]
-    available_at = pipeline.available_at
-    if available_at and not any(table.has(available_at) for table in (main, *further)):
-        lacking.append(available_at)
+    if pipeline.available_at and not any(table.has(pipeline.available_at) for table in (main, *further)):
+        lacking.append(pipeline.available_at)
     feeds, lookups = [], []
+    borrowed: dict[str, Source] = {}
     for source, tables, table in zip(pipeline.join, sources[1:], further, strict=False):
         given = [name for name in lacking if table.has(name)]
-        shared = [name for name in (*main.columns, *made[:1]) if table.has(name) and name != available_at]
-        shared = [name for name in shared if folded(name) != folded(pipeline.target)]
+        no_keys = {folded(name) for name in (pipeline.target, pipeline.available_at or "", *covariates)}
+        shared = [name for name in (*main.columns, *made[:1]) if table.has(name) and folded(name) not in no_keys]
         timed = tuple(name for name in given if name in covariates and table.has(*pipeline.time))
-        if by_row := [name for name in given if name not in timed]:
+        if by_row := [name for name in given if name not in timed or name == mask]:
             if not shared:
                 raise DataRefused(f"{table.name} shares no column with {main.name} to join on. Name them alike.")
             lookups.append(_Lookup(tables, shared, by_row))
             own += shared
+            borrowed |= dict.fromkeys(by_row, source)
         if timed:
             keys = _series_keys(pipeline, [name for name in series if table.has(name)], shared)
             own += [name for name in keys if name not in series]
             series = tuple(dict.fromkeys((*series, *keys)))
-            feeds.append(_timed(pipeline, source, tables, keys, timed, _if_in(table, available_at)))
+            feeds.append(_timed(pipeline, source, tables, keys, timed, _if_in(table, pipeline.available_at)))
         lacking = [name for name in lacking if name not in given]
     if lacking:
         where = " or ".join(table.name for table in (main, *further))
         choices = [name for table in (main, *further) for name in table.columns]
         raise DataRefused(f"There is no column '{lacking[0]}' in {where}. {suggest(lacking[0], choices)}")
 
-    available_at = _if_in(main, available_at)
+    available_at = _if_in(main, pipeline.available_at)
     own += filter(None, (target, available_at))
-    read = {folded(name) for name in (*series, *covariates, *pipeline.time[:1], pipeline.target)}
-    if len(pipeline.time) > 1:
-        read = (read - {folded(pipeline.time[0])}) | {folded(pipeline.time_column)}
-    others = [name for name in main.columns if folded(name) not in read] if pipeline.expectations and not made else []
+    here = tuple(name for name in covariates if not any(name in feed.covariates for feed in feeds))
+    typed = {folded(name) for name in (*series, *here, pipeline.time_column, pipeline.target)}
+    others = [name for name in main.columns if folded(name) not in typed] if pipeline.expectations and not made else []
+    batches = partial(_main_batches, pipeline, sources[0], own, others, lookups)
+    written = (*others, *here) if pipeline.expectations else ()
+    return [Feed(pipeline.source, batches, series, here, available_at, target, True, written, borrowed), *feeds]
 
-    def batches(ledger: Ledger) -> Iterator[tuple[Table, Batch]]:
-        for table in sources[0]():
-            names = dict.fromkeys((*own, *filter(table.has, others)))
-            with refusing_damage(table.name):
-                for batch in long_batches(table, pipeline, list(names), ledger):
-                    for lookup in lookups:
-                        batch |= lookup.columns_for(batch)
-                    yield table, batch
 
-    elsewhere = {name for feed in feeds for name in feed.covariates}
-    here = tuple(name for name in covariates if name not in elsewhere)
-    return [Feed(pipeline.source, batches, series, here, available_at, target, True, tuple(others)), *feeds]
+def _main_batches(
+    pipeline: Pipeline, tables: Tables, names: list[str], optional: list[str], lookups: list[_Lookup], ledger: Ledger
+) -> Iterator[tuple[Table, Batch]]:
+    for table in tables():
+        present = dict.fromkeys((*names, *(name for name in optional if table.columns.count(name) == 1)))
+        with refusing_damage(table.name):
+            for batch in long_batches(table, pipeline, list(present), ledger):
+                for lookup in lookups:
+                    batch |= lookup.columns_for(batch)
+                yield table, batch
+    for lookup in (lookup for lookup in lookups if not lookup.matched):
+        raise DataRefused(
+            f"No row of {lookup.name} matches one of the first source in {', '.join(lookup.keys)}. "
+            "Spell the values alike, and rename any column that should not be matched."
+        )
 
 
 def _if_in(table: Table, name: str | None) -> str | None:

@@ -5,8 +5,9 @@ from difflib import get_close_matches
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from forecasting.data.columns import as_text, encode
+from forecasting.data.columns import as_text, encode, is_text
 from forecasting.data.ledger import Ledger
 from forecasting.data.table import Table, folded
 from forecasting.data.times import are_times
@@ -21,7 +22,9 @@ def date_columns(table: Table, date_format: str | None = None) -> list[int]:
 
 
 def layout_of(table: Table, pipeline: Pipeline) -> str:
-    """The declared layout, else the wide one whose own columns are absent, else the long one."""
+    """Long if the table has all the columns; else as declared, else the wide layout whose own columns are absent."""
+    if table.has(*pipeline.id, *pipeline.time, pipeline.target):
+        return "long"
     if pipeline.layout or table.has(pipeline.target):
         return pipeline.layout or "long"
     if not table.has(*pipeline.time):
@@ -63,17 +66,39 @@ def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], ledger:
     spread = [position for position in spread if position not in kept.values()]
     if not spread:
         raise DataRefused(f"{table.name} has no columns for the layout {layout}. Check 'layout' and the header.")
-    headings = pa.array([table.columns[position] for position in spread])
     for columns in table.read([*kept.values(), *spread], ledger):
-        cells, rows = columns[len(kept) :], len(columns[0])
-        if len({column.type for column in cells}) > 1:
-            cells = [as_text(column) for column in cells]
-        batch = {
-            heading: pa.DictionaryArray.from_arrays(np.arange(len(spread), dtype=np.int32).repeat(rows), headings),
-            target: pa.concat_arrays(cells),
-        }
-        for name, column in zip(kept, columns, strict=False):
-            codes, values = encode(column)
-            batch[name] = pa.DictionaryArray.from_arrays(np.tile(codes, len(spread)), values)
-        if rows:
+        if not len(columns[0]):
+            continue
+        labels, cells = columns[: len(kept)], dict(zip(spread, columns[len(kept) :], strict=True))
+        if layout == "series_in_columns":
+            cells = {position: column for position, column in cells.items() if _holds_numbers(column)}
+        if len({column.type for column in cells.values()}) > 1:
+            cells = {position: _as_cells(column) for position, column in cells.items()}
+        if not cells:
+            continue
+        values, rows = pa.concat_arrays(list(cells.values())), len(columns[0])
+        headings = pa.array([table.columns[position] for position in cells])
+        places = np.arange(len(cells), dtype=np.int32).repeat(rows)
+        batch = {heading: pa.DictionaryArray.from_arrays(places, headings), target: values}
+        for name, column in zip(kept, labels, strict=True):
+            codes, distinct = encode(column)
+            batch[name] = pa.DictionaryArray.from_arrays(np.tile(codes, len(cells)), distinct)
+        if layout == "dates_in_columns" and values.null_count:
+            # A line without any value is a footnote, or at best a series of which nothing is known.
+            valued = values.is_valid().to_numpy(zero_copy_only=False).reshape(-1, rows).any(axis=0)
+            ledger.count("notes", rows - valued.sum())
+            if not valued.all():
+                batch = {name: column.filter(np.tile(valued, len(cells))) for name, column in batch.items()}
+        if len(batch[target]):
             yield batch
+
+
+def _as_cells(column: pa.Array) -> pa.Array:
+    return pc.if_else(column.is_valid(), as_text(column), None)
+
+
+def _holds_numbers(column: pa.Array) -> bool:
+    """False for a column of remarks or weekdays beside the series."""
+    if not is_text(column) and not pa.types.is_dictionary(column.type):
+        return not pa.types.is_temporal(column.type)
+    return bool(pc.any(pc.match_substring_regex(column.cast(pa.string()), r"^\PL*\d\PL*$|\d[eE][+-]?\d")).as_py())

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
+from typing import SupportsInt
 
 import pandas as pd
 
-SET_ASIDE = ("malformed_row", "missing_id", "impossible_time", "stray_time", "unreadable_value", "out_of_bounds")
+UNPLACED = ("malformed_row", "missing_id", "impossible_time")
+SET_ASIDE = (*UNPLACED, "stray_time", "unreadable_value", "not_finite", "out_of_bounds")
 """The repairs that take a bad row or value out. The other counts are of what is declared or expected."""
 EXAMPLES = 200
 """How many rows are kept for inspection, for each reason."""
@@ -17,13 +19,13 @@ class Ledger:
         self._counts: Counter[str] = Counter()
         self._examples: list[dict[str, str]] = []
 
-    def count(self, repair: str, number: int) -> None:
+    def count(self, repair: str, number: SupportsInt) -> None:
         self._counts[repair] += int(number)
 
-    def set_aside(self, reason: str, number: int, rows: Iterable[dict[str, str]]) -> None:
+    def set_aside(self, reason: str, number: SupportsInt, rows: Iterable[dict[str, str]]) -> None:
         """Count `number` bad rows. `rows` describes them, and is read only as far as there is room."""
         room = max(EXAMPLES - self._counts[reason], 0)
-        self._examples += ({"reason": reason, **row} for row in islice(rows, room))
+        self._examples += ({"reason": reason, "file": "", **row} for row in islice(rows, room))
         self.count(reason, number)
 
     def add(self, other: "Ledger") -> None:
@@ -36,7 +38,7 @@ class Ledger:
 
     @property
     def examples(self) -> pd.DataFrame:
-        return pd.DataFrame(self._examples, columns=["reason", "file", "row"]).fillna("").astype("str")
+        return pd.DataFrame(self._examples, columns=["reason", "file", "row"], dtype="str")
 
 
 def count_set_aside(repairs: dict[str, int]) -> int:

@@ -38,6 +38,12 @@ class Activity:
             enough = enough | (habitual & (3 * counts.to_numpy() >= 2 * usual))
         return int(reported[enough][-1])
 
+    def is_always_silent(self, start: int) -> bool:
+        """Whether the periods from `start` on have no rows, and had none at the same times of earlier weeks."""
+        rest = np.arange(start, len(self.rows))
+        before = self._before(self.rows, rest, np.full(len(rest), start))
+        return not self.rows[start:].any() and bool((_quantile(before, 1) == 0).all())
+
     def outages(self, length: int) -> tuple[tuple[int, int], ...]:
         """Ranges with no rows at all, at times when the feed seldom has fewer than 2 series or 4 rows."""
         silent = np.flatnonzero(self.rows[:length] == 0)
@@ -49,25 +55,25 @@ class Activity:
         busy = (_quantile(series, 0.25) >= 2) | (_quantile(rows, 0.25) >= 4)
         lost = np.zeros(length + 2, bool)
         lost[1 + silent[np.isin(run, run[busy]) & (_quantile(rows, 1) != 0)]] = True
-        return tuple(map(tuple, np.flatnonzero(np.diff(lost)).reshape(-1, 2).tolist()))
+        return tuple((int(start), int(stop)) for start, stop in np.flatnonzero(np.diff(lost)).reshape(-1, 2))
 
     def _before(self, counts: np.ndarray, positions: np.ndarray, limits: np.ndarray) -> np.ndarray:
         """(positions, _CYCLES): counts at the same time of the weeks before `limits`; NaN before the data.
 
         In the data's first week, days stand in for weeks. Periods of a week or more look at the ones before them.
         """
-        back = np.arange(1, _CYCLES + 1)
-        if self.calendar.span >= WEEK:
-            earlier = limits[:, None] - back
-        else:
-            zone = self.calendar.zone
-            wall, limit, start = (
-                to_wall(self.calendar.labels(self.first + at), zone) for at in (positions, limits, np.zeros(1, int))
-            )
-            cycle = np.where(limit - start >= WEEK, WEEK, DAY)[:, None]
-            times = wall[:, None] - ((wall - limit)[:, None] // cycle + back) * cycle
-            earlier = self.calendar.periods(to_utc(times.ravel(), zone)).reshape(times.shape) - self.first
-        return np.where(earlier >= 0, counts[np.clip(earlier, 0, len(counts) - 1)], np.nan)
+        zone, before = self.calendar.zone, np.empty((len(positions), _CYCLES), np.float32)
+        wall, limit, start = (
+            to_wall(self.calendar.labels(self.first + at), zone) for at in (positions, limits, np.zeros(1, int))
+        )
+        cycle = np.where(limit - start >= WEEK, WEEK, DAY)
+        for back in range(1, _CYCLES + 1):
+            earlier = limits - back
+            if self.calendar.span < WEEK:
+                times = to_utc(wall - ((wall - limit) // cycle + back) * cycle, zone)
+                earlier = self.calendar.periods(times) - self.first
+            before[:, back - 1] = np.where(earlier >= 0, counts[np.clip(earlier, 0, len(counts) - 1)], np.nan)
+        return before
 
 
 def _quantile(values: np.ndarray, level: float) -> np.ndarray:

@@ -29,7 +29,7 @@ def sample_rows_of(pipeline: Pipeline, spool: Spool, series: SeriesList, grid: G
     columns[pipeline.time_column] = to_index(rows["time"].to_numpy(), pipeline.timezone)
     columns[pipeline.target] = rows["target"].to_numpy()
     columns |= {name: rows[COVARIATE + name].to_numpy() for name in spool.feed.covariates}
-    for name in spool.feed.others:
+    for name in (name for name in spool.feed.others if name not in columns or name in grid.categorical):
         columns[name] = _typed(name, rows[RAW + name].combine_chunks(), pipeline)
     return pd.DataFrame(columns)
 

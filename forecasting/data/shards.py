@@ -51,7 +51,10 @@ def write_shards(
     load = np.cumsum(np.maximum(series.rows, window.length + pipeline.reach))
     shard_of = np.unique((load - 1) * max(np.ceil(load[-1] / shard_cells), 1) // load[-1], return_inverse=True)[1]
     paths = [folder / f"shard-{n}.arrows" for n in range(shard_of[-1] + 1)]
-    keys = [np.arange(len(load), dtype=np.int32), *(_joined_keys(spool, series) for spool in spools[1:])]
+    keys = [
+        np.arange(len(load), dtype=np.int32),
+        *(_joined_keys(spool, series, window, pipeline.reach) for spool in spools[1:]),
+    ]
     table = pa.table(
         {ID + name: from_cells(series.keys[name]) for name in pipeline.id}
         | {STATIC + name: from_cells(series.static[name]) for name in pipeline.static}
@@ -87,13 +90,14 @@ def write_shards(
     return paths
 
 
-def _joined_keys(spool: Spool, series: SeriesList) -> np.ndarray:
+def _joined_keys(spool: Spool, series: SeriesList, window: Window, reach: int) -> np.ndarray:
     columns = [from_cells(series.keys[name]) for name in spool.feed.keys]
     numbers = spool.vocabulary.number(columns, len(series.keys), grow=False)
-    if (numbers < 0).all() or not spool.rows.any():
+    start, end = window.calendar.bounds(np.array([window.first, window.first + window.length + reach]))
+    if (numbers < 0).all() or not ((start[0] <= spool.times) & (spool.times < end[1])).any():
         raise DataRefused(
-            f"The source of '{spool.feed.covariates[0]}' has no row for any series. "
-            f"Check that it is not empty, and spells {', '.join(spool.feed.keys) or 'its times'} as the first does."
+            f"The source of '{spool.feed.covariates[0]}' has no row for any series and period of the first. "
+            f"Check its times{''.join(f', and how it spells {key}' for key in spool.feed.keys)}."
         )
     return numbers
 

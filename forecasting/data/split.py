@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -10,19 +10,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from forecasting.data.calendar import to_datetime, to_index, to_micros
+from forecasting.data.calendar import WEEK, to_datetime, to_index, to_micros
+from forecasting.data.cells import ADDITIVE
 from forecasting.data.files import RawFile as RawFile
 from forecasting.data.files import open_table, unpacked
 from forecasting.data.frequency import are_labels, find_calendar, plausible_range
-from forecasting.data.grid import Grid as Grid
+from forecasting.data.grid import Grid
 from forecasting.data.joins import Tables, plan_feeds
-from forecasting.data.ledger import Ledger, count_set_aside
+from forecasting.data.ledger import UNPLACED, Ledger, count_set_aside
 from forecasting.data.reporting import breaks_off
 from forecasting.data.sample import sample_rows_of
 from forecasting.data.series import SeriesList, list_series
 from forecasting.data.shards import Window, write_shards
 from forecasting.data.spool import Spool
 from forecasting.data.survey import survey
+from forecasting.data.table import Table
 from forecasting.errors import DataRefused
 from forecasting.pipeline import Pipeline
 from forecasting.sections import Source
@@ -31,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 SHARD_CELLS = 8_000_000
 SAMPLE_ROWS = 200_000
-MAX_PERIODS = 6_000_000
+MAX_PERIODS = 12_000_000
 MAX_CELLS, MAX_CELLS_PER_ROW = 50_000_000, 200
 """A grid may have this many cells, or this many for each row if that is more."""
 
@@ -80,10 +82,20 @@ def split(
 
 
 def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile]) -> Tables:
-    if not files:
-        raise DataRefused("The source holds no data file. Check its address.")
-    first = open_table(files[0], source, pipeline.columns)
-    return lambda: (open_table(file, source, pipeline.columns) if n else first for n, file in enumerate(files))
+    """A file without any column, such as an empty JSON list, has nothing to add."""
+    for position in range(len(files)):
+        if (first := open_table(files[position], source, pipeline.columns)).columns:
+            break
+    else:
+        raise DataRefused("The source is empty: it holds no data file with rows. Check it.")
+
+    def tables() -> Iterator[Table]:
+        yield first
+        yield from (
+            table for file in files[position + 1 :] if (table := open_table(file, source, pipeline.columns)).columns
+        )
+
+    return tables
 
 
 def split_tables(
@@ -101,11 +113,14 @@ def split_tables(
         spools = [Spool(pipeline, feed, Path(scratch, str(n))) for n, feed in enumerate(feeds)]
         for spool in spools:
             ledger.add(spool.ledger)
-            refuse_if_bad(spool.ledger, _rows_read(spool), share=0.5)
+            _refuse_if_mostly_bad(spool)
         if not spools[0].rows.any():
-            raise DataRefused("The data has a header and no rows. Check the source.")
+            times = ", ".join(pipeline.time)
+            raise DataRefused(
+                f"The data is empty: it has a header, and no rows with a time in '{times}'. Check the source."
+            )
         series = list_series(pipeline, spools[0])
-        window = _window(pipeline, spools[0].times, series, to_micros(as_of))
+        window = _window(pipeline, spools[0], series, to_micros(as_of))
         shards = write_shards(pipeline, spools, series, window, folder, shard_cells, ledger)
         found = survey(pipeline, shards, window, [name for spool in spools for name in spool.categorical])
         grid = found.grid
@@ -126,14 +141,14 @@ def split_tables(
 
 
 def _rows_read(spool: Spool) -> int:
-    repairs = spool.ledger.repairs
-    return int(spool.rows.sum()) + count_set_aside(repairs) - repairs.get("unreadable_value", 0)
+    return int(spool.rows.sum()) + sum(spool.ledger.repairs.get(reason, 0) for reason in UNPLACED)
 
 
-def refuse_if_bad(ledger: Ledger, rows: int, share: float) -> None:
-    bad = count_set_aside(ledger.repairs)
-    if bad > share * rows:
-        examples = ledger.examples
+def _refuse_if_mostly_bad(spool: Spool) -> None:
+    """Such data is misread rather than faulty, and what is left of it would only mislead the checks."""
+    bad, rows = count_set_aside(spool.ledger.repairs), _rows_read(spool)
+    if bad > rows / 2:
+        examples = spool.ledger.examples
         reason, file, row = examples[examples["reason"] == examples["reason"].mode()[0]].iloc[0]
         cure = {
             "impossible_time": "Check 'time', or set 'date_format' under 'source'.",
@@ -143,8 +158,9 @@ def refuse_if_bad(ledger: Ledger, rows: int, share: float) -> None:
         raise DataRefused(f"{bad:,} of {rows:,} rows are bad. In {file}, {reason.replace('_', ' ')}: {row}. {cure}")
 
 
-def _window(pipeline: Pipeline, times: np.ndarray, series: SeriesList, as_of: int) -> Window:
+def _window(pipeline: Pipeline, spool: Spool, series: SeriesList, as_of: int) -> Window:
     """The periods from the first value to the last that is finished, within the limits on a grid's size."""
+    times, empty = spool.times, spool.empty_times
     if not len(times):
         raise DataRefused(f"The column '{pipeline.target}' has no values. Check 'target' and 'missing_values'.")
     too_early = DataRefused(
@@ -156,12 +172,15 @@ def _window(pipeline: Pipeline, times: np.ndarray, series: SeriesList, as_of: in
         raise too_early
     low, high = plausible_range(times)
     times = times[(low <= times) & (times <= high)]
-    calendar = find_calendar(pipeline, times)
+    between = empty[(low < empty) & (empty < high) & (pipeline.frequency is None)]  # They show the frequency too.
+    calendar = find_calendar(pipeline, np.union1d(times, between) if len(between) else times)
     labels = are_labels(times, calendar)
     snap = labels and not (pipeline.aggregate and pipeline.frequency)
     first, last = calendar.periods(times[[0, -1]], snap).tolist()
-    if pipeline.aggregate in ("sum", "count") and not labels and breaks_off(calendar, times):
+    if pipeline.aggregate in ADDITIVE and not labels and breaks_off(calendar, times):
         last -= 1
+    elif pipeline.fills_zero and as_of - times[-1] < WEEK:
+        last = int(calendar.periods(np.array([as_of]))[0])  # The feed may be in its usual silence.
     while calendar.bounds(np.array([last]))[1][0] > as_of:
         last -= 1
     length = last - first + 1

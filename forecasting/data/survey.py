@@ -40,8 +40,8 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: Window, categoric
         reported.ravel()[(series * np.int64(width) + period)[valued]] = True
         reporters += reported[:, :length].sum(axis=0)
         rows += np.bincount(period[valued], minlength=width)
-        repeats |= (reported.sum(axis=1) > 2).any()
-        adjacent |= (reported[:, 1:] & reported[:, :-1]).any()
+        repeats = repeats or bool((reported.sum(axis=1) > 2).any())
+        adjacent = adjacent or bool((reported[:, 1:] & reported[:, :-1]).any())
         if "available" in feeds[0]:
             _note_releases(released, feeds[0], valued & (period < length))
         for n, feed in enumerate(feeds):
@@ -55,6 +55,9 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: Window, categoric
 
     activity = Activity(window.calendar, window.first, reporters, rows[:length])
     length = activity.origin(events=pipeline.aggregate is not None) + 1
+    waiting = window.calendar.bounds(np.array([window.first + window.length]))[1][0] > window.as_of
+    if pipeline.fills_zero and waiting and activity.is_always_silent(length):
+        length = window.length
     ends = window.calendar.bounds(window.first + np.arange(max(length - 28, 0), length))[1]
     releases = released[:length][-28:]
     waits = (releases - ends)[releases != NEVER]

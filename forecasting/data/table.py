@@ -1,10 +1,10 @@
 """A table of any format, and how its header and columns are found."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -53,12 +53,13 @@ def in_memory(name: str, columns: Sequence[str], column_at: Callable[[int], pa.A
     return Table(name, columns, read)
 
 
+@lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
-    return " ".join(re.split(r"[\s_]+", unicodedata.normalize("NFKC", name).strip("\ufeff").casefold())).strip()
+    return " ".join(unicodedata.normalize("NFKC", name).strip("\ufeff").casefold().replace("_", " ").split())
 
 
 def matches(row: Sequence[str], wanted: Collection[str]) -> int:
-    return len({folded(cell) for cell in row} & {folded(name) for name in wanted})
+    return len(set(map(folded, row)).intersection(map(folded, wanted)))
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
@@ -72,7 +73,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
 
     def merit(n: int) -> tuple[int, bool, bool, int]:
         wide = widths[n] > 0.5 * width and sum(bool(cell.strip()) for cell in rows[n]) >= 0.5 * width
-        names_time = wide and any(re.fullmatch(TIME_WORDS, folded(cell)) for cell in rows[n])
+        names_time = wide and matches(rows[n], TIME_WORDS.split("|")) > 0
         return matches(rows[n], wanted), wide, names_time, -n
 
     return max(range(len(rows)), key=merit)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import date
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecasting.data.calendar import DAY, HOUR, MINUTE, NEVER, SECOND, to_utc
-from forecasting.data.columns import as_text, encode, encode_together
+from forecasting.data.columns import as_text, cast_or_none, encode, encode_together, rewritten
 from forecasting.data.dates import FIRST_YEAR, LAST_YEAR, ORDERS, read_date
 from forecasting.errors import DataRefused
 
@@ -35,8 +34,8 @@ _SHAPES = (
     (r"(\s\d\d?)\pZ?([ap]\.?m\.?)$", r"\1:00\2"),
     (r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)([0-5]\d)(z?)$", r"\1 \2:\3:\4\5"),
     (r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)$", r"\1 \2:\3"),
-    (r"^((?:19|20)\d\d-?[01]\d-?[0-3]\d)[t ]?([0-2]\d)$", r"\1 \2:00"),
 )
+_DATE_AND_HOUR = (r"^((?:19|20)\d\d-?[01]\d-?[0-3]\d)[t ]?([0-2]\d)$", r"\1 \2:00")
 _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
 _POSSIBLE = ((date(FIRST_YEAR, 1, 1) - _EPOCH).days * DAY, (date(LAST_YEAR, 12, 31) - _EPOCH).days * DAY)
@@ -45,12 +44,8 @@ _POSSIBLE = ((date(FIRST_YEAR, 1, 1) - _EPOCH).days * DAY, (date(LAST_YEAR, 12, 
 def part_named(column: str) -> str | None:
     """Which of PARTS a column's name says that it holds."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.strip()).lower()
-    found = (
-        part
-        for part, words in PARTS.items()
-        if re.fullmatch(rf"(?:.*[\W_])?(?:{words})(?:[\W_]?(?:no|num|number|name))?", name)
-    )
-    return "week" if re.fullmatch(PARTS["week"], name) else next(found, None)
+    pattern = r"(?:[a-z]+[\W_])?(?:{})(?:[\W_]?(?:no|num|number|name))?"
+    return next((part for part, words in PARTS.items() if re.fullmatch(pattern.format(words), name)), None)
 
 
 class Times:
@@ -79,10 +74,11 @@ class Times:
             self._only_dates = not self._has_clock
         # Midnights with an offset name days, and must not slip into the day before.
         aware &= not self._only_dates
-        first, second = (to_utc(wall, self._zone, early) for early in (True, False))
+        zone = None if (aware | ~known).all() else self._zone
+        first, second = (to_utc(wall, zone, early) for early in (True, False))
         # Where the clocks jump at midnight, the day still exists; other skipped times do not.
-        skipped = (to_utc(wall, self._zone, skipped="NaT") == NEVER) & (wall % DAY != 0)
-        second = np.where(wall % DAY == 0, first, second) if not self._has_clock else second
+        skipped = (to_utc(wall, zone, skipped="NaT") == NEVER) & (wall % DAY != 0)
+        second = second if self._has_clock else first
         possible = known & (aware | ~skipped)
         first, second = (np.where(aware, wall - offset * aware, local) for local in (first, second))
         return codes, np.where(possible, first, NEVER), np.where(possible, second, NEVER)
@@ -111,12 +107,21 @@ class Times:
         """The orders under which the dates exist; of several, the one that gives a regular calendar."""
         readings = list(zip(*map(read_date, sorted(self._doubtful)), strict=True))
         failures = [days.count(None) for days in readings]
-        allowed = min(min(failures) + 0.02 * len(self._doubtful), len(self._doubtful) - 1)
-        orders = [n for n, days in enumerate(readings) if failures[n] <= allowed and days not in readings[:n]]
-        regular = [order for order in orders if _is_regular(readings[order])]
-        if len(regular) == 1:
-            return regular
-        return [order for order in regular or orders if failures[order] == min(failures)] or orders
+        gaps = [np.diff(sorted({day.toordinal() for day in days if day})) for days in readings]
+        # Almost any date exists with its year first, so there a typing error must not decide.
+        allowed = min(*failures[:2], failures[2] + max(0.1 * len(self._doubtful), 1)) + 0.02 * len(self._doubtful)
+        orders = [
+            order
+            for order, days in enumerate(readings)
+            if failures[order] <= allowed and any(days) and days not in readings[:order]
+        ]
+        regular = [
+            order for order in orders if len(gaps[order]) and gaps[order].max() <= 5 * np.quantile(gaps[order], 0.25)
+        ]
+        if 2 in orders and gaps[2].sum() > (10 if 2 in regular else 1) * gaps[orders[0]].sum():
+            orders.remove(2)  # Days taken for years stretch over decades.
+        orders = [order for order in orders if order in regular] or orders
+        return [order for order in orders if 2 in orders or failures[order] == min(failures[n] for n in orders)]
 
     def _assembled(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, pa.Array]:
         codes, texts = encode_together(columns)
@@ -143,19 +148,18 @@ class Times:
         if pa.types.is_timestamp(values.type) and values.type.tz:
             wall = _micros(pc.local_timestamp(values))
             return wall, wall - _micros(values.cast(pa.timestamp(values.type.unit)))
-        no_offset = np.full(len(values), NEVER)
         if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-            return _micros(values), no_offset
+            return _micros(values), np.full(len(values), NEVER)
         text = as_text(values)
+        iso = None if self._format and self._format.startswith("%Y-%d") else _iso(text)
+        if iso:
+            return iso
         if self._format:
             return self._by_format(text, self._format)
-        with suppress(pa.ArrowInvalid):
-            return _micros(text), no_offset
-        with suppress(pa.ArrowInvalid):
-            utc = text.cast(pa.timestamp("us", "UTC")).cast(pa.int64()).to_numpy()
-            offset = _micros(pc.utf8_slice_codeunits(text, 0, 16)) - utc // MINUTE * MINUTE
-            return utc + offset, offset
-        return self._spelt(pc.utf8_lower(text))
+        # Ten digits are seconds since 1970, unless all of them can be a date and an hour.
+        hours = pc.all(pc.match_substring_regex(text.filter(pc.utf8_is_digit(text)), _DATE_AND_HOUR[0])).as_py()
+        shapes = _SHAPES if hours is False else (*_SHAPES, _DATE_AND_HOUR)
+        return self._spelt(rewritten(pc.utf8_lower(text), "^[^:]*$|[\"']", shapes))
 
     def _by_format(self, text: pa.Array, pattern: str) -> tuple[np.ndarray, np.ndarray]:
         """A pattern without a time of day governs the date alone."""
@@ -165,8 +169,6 @@ class Times:
         return _with_clock(_parsed(parts.field("date"), pattern), parts)
 
     def _spelt(self, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        for pattern, replacement in _SHAPES:
-            text = pc.replace_substring_regex(text, pattern, replacement)
         counted = pc.match_substring_regex(text, r"^(?:\d{5}|\d{9,19})(?:[.,]\d+)?$")
         parts = pc.extract_regex(pc.if_else(counted, "", text), "(?s)" + _CLOCK)
         codes, spellings = encode(parts.field("date"))
@@ -181,13 +183,19 @@ class Times:
         return wall, offset
 
 
-def _is_regular(days: Sequence[date | None]) -> bool:
-    gaps = np.diff(sorted({day.toordinal() for day in days if day}))
-    return len(gaps) > 0 and gaps.max() <= 5 * np.median(gaps)
-
-
 def _micros(values: pa.Array) -> np.ndarray:
     return values.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(NEVER).to_numpy()
+
+
+def _iso(text: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
+    """Wall times and offsets by the fast way, if all the text is in one form of ISO 8601."""
+    if plain := cast_or_none(text, pa.timestamp("us")):
+        return _micros(plain), np.full(len(text), NEVER)
+    zoned = cast_or_none(text, pa.timestamp("us", "UTC"))
+    if minutes := zoned and cast_or_none(pc.utf8_slice_codeunits(text, 0, 16), pa.timestamp("us")):
+        offset = _micros(minutes) - _micros(zoned) // MINUTE * MINUTE
+        return _micros(zoned) + offset, offset
+    return None
 
 
 def _parsed(text: pa.Array, pattern: str) -> np.ndarray:
