@@ -102,7 +102,7 @@ def main() -> None:
         "jobs", nargs="*", default=[*default, "long-parquet:145000:run"], metavar="FORM:SERIES:COMMANDS"
     )
     options = parser.parse_args()
-    pages = pd.read_csv(options.pages, index_col="Page")
+    pages = pd.read_csv(options.pages, index_col="Page").astype(float).copy()
     for job in options.jobs:
         if job == "prophet":
             print(json.dumps(_against_prophet(pages, options.folder)), flush=True)

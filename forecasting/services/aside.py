@@ -49,6 +49,9 @@ def helper(module: str, meanwhile: Sequence[str] = ()) -> Iterator[None]:
         yield
     finally:
         del _helpers[module]
+        idle = ours.poll()
+        ours.close()
+        process.join(5 if idle else 0)
         process.kill()
         process.join()
 

@@ -81,6 +81,12 @@ def recall(store: Store, key: str, kind: type[R]) -> R | None:
     return None
 
 
+def clear(store: Store, folder: str) -> None:
+    """Remove everything below `folder`."""
+    for entry in store.entries(folder):
+        store.delete(entry.key)
+
+
 def encode(record: Record) -> bytes:
     """The bytes under which a record is stored."""
     return record.model_dump_json(indent=1).encode()

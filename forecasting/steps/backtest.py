@@ -96,7 +96,7 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
 
 
 def read_attempt(run: Run, contest: Contest, name: str) -> Attempt | None:
-    return recall(run.store, contest.key(run, f"trials/{name}.json"), Attempt)
+    return recall(run.store, contest.key(run, f"attempts/{name}.json"), Attempt)
 
 
 def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:
@@ -107,14 +107,27 @@ def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:
     return datetime.now(UTC) - run.started > _BACKTEST_SHARE * run.pipeline.time_limit
 
 
-def backtest_candidate(run: Run, contest: Contest, name: str) -> Attempt:
+def model_key(run: Run, training: str) -> str:
+    """Where a contest's fitted winner lies until it is registered; a backfill's stays here."""
+    return run.key(f"work/{training}/model.zip")
+
+
+def is_decided(run: Run, contest: Contest) -> bool:
+    """Whether the winner is fitted and stored, so that the trials are needed no more."""
+    record = recall(run.store, run.key(f"trainings/{contest.id}/training.json"), Stored)
+    return record is not None and intact(run.store, model_key(run, contest.id))
+
+
+def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
     """Backtest one candidate and store its trial. If the model fails, that is recorded and the others go on."""
     from forecasting.evaluation.judge import try_backtest
     from forecasting.models.device import resolve_device
 
     trial_key = contest.key(run, f"trials/{name}.zip")
-    if (done := read_attempt(run, contest, name)) and intact(run.store, trial_key):
-        return done
+    if read_attempt(run, contest, name) and (
+        intact(run.store, trial_key) or (not run.dry and is_decided(run, contest))
+    ):
+        return
 
     candidate = contest.plan.candidates[contest.candidates.index(name)]
     if _out_of_time(run, contest, candidate):
@@ -131,5 +144,4 @@ def backtest_candidate(run: Run, contest: Contest, name: str) -> Attempt:
             log.info("Backtested %s in %.1f s on %s", name, attempt.seconds, device)
             with writing_folder(run.store, trial_key) as folder:
                 trial.save(folder)
-    run.store.write(contest.key(run, f"trials/{name}.json"), encode(attempt))
-    return attempt
+    run.store.write(contest.key(run, f"attempts/{name}.json"), encode(attempt))

@@ -14,6 +14,7 @@ from forecasting.services.archive import intact, reading_folder, write_table
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.registry import Registry, Version
 from forecasting.services.store import encode, recall
+from forecasting.steps.backtest import model_key
 from forecasting.steps.ingest import Dataset
 from forecasting.steps.register import load_version
 from forecasting.steps.retrain import Track, retrain, untracked
@@ -21,7 +22,6 @@ from forecasting.steps.run import Run, stamp
 from forecasting.steps.series import keep_series
 from forecasting.steps.standing import Event, current_champion, read_standing
 from forecasting.steps.task import changed_keys, task_of
-from forecasting.steps.train import model_key
 from forecasting.steps.validate import load_shard
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from forecasting.services.archive import reading_folder
 from forecasting.services.published import read_latest
 from forecasting.services.registry import Registry, Version
 from forecasting.services.webhook import announce
-from forecasting.steps.backtest import Contest, load_sample
+from forecasting.steps.backtest import Contest, load_sample, model_key
 from forecasting.steps.register import load_version
 from forecasting.steps.report import write_report
 from forecasting.steps.run import Run
 from forecasting.steps.standing import Event, Outcome, Standing, commit, current_champion, read_standing
 from forecasting.steps.task import changed_keys, task_of
-from forecasting.steps.train import Training, model_key, optional_report, proof
+from forecasting.steps.train import Training, optional_report, proof
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from forecasting.services.published import (
 )
 from forecasting.services.quality import forecast_faults
 from forecasting.services.spreadsheet import csv_chunks
-from forecasting.services.store import Store, encode, read_record
+from forecasting.services.store import Store, clear, encode, read_record
 from forecasting.steps.checked import checksum
 from forecasting.steps.predict import Serving
 from forecasting.steps.run import Run, stamp
@@ -190,6 +190,7 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
         manifest = _add_to_history(run, serving, stale, Path(scratch))
     if not run.backfill:
         commit_latest(run.store, manifest, run.pipeline.csv)
+    clear(run.store, serving.key(run, "rows"))
     address = run.store.address(published_key(manifest.pipeline, manifest.files[0].key))
     log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
     return manifest

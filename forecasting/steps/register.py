@@ -10,10 +10,10 @@ from forecasting.errors import ForecastingError, Unavailable
 from forecasting.services.archive import reading_folder
 from forecasting.services.pyfunc import MODEL_FOLDER, save_pyfunc
 from forecasting.services.registry import Provenance, Registry, Version
-from forecasting.steps.backtest import Attempt, Contest
+from forecasting.steps.backtest import Attempt, Contest, model_key
 from forecasting.steps.run import Run
 from forecasting.steps.task import task_of
-from forecasting.steps.train import Training, model_key
+from forecasting.steps.train import Training
 
 if TYPE_CHECKING:
     from forecasting.evaluation.fitted import FittedModel

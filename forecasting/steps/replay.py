@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from forecasting.errors import ForecastingError
 from forecasting.services.published import Manifest
-from forecasting.services.store import open_store, read_record
+from forecasting.services.store import clear, open_store, read_record
 from forecasting.steps.ingest import ingest
 from forecasting.steps.predict import predict_shard
 from forecasting.steps.publish import Request, assemble
@@ -28,6 +28,7 @@ def replay(manifest: Manifest, track: Track = untracked) -> None:
         predict_shard(run, serving, shard)
     with TemporaryDirectory() as scratch:
         checksum = assemble(run, serving, manifest.revision, Path(scratch, "forecast.parquet"))
+    clear(run.store, run.key(f"work/{serving.id}"))
     if checksum != manifest.files[0].sha256:
         raise ForecastingError(
             f"Run {manifest.run} came out differently ({checksum[:12]}, not {manifest.files[0].sha256[:12]}). "

@@ -13,10 +13,10 @@ from forecasting.errors import Unavailable
 from forecasting.evaluation.plan import Recipe
 from forecasting.evaluation.promotion import Decision
 from forecasting.records import Record, Stored
-from forecasting.services.archive import intact, reading_folder, writing_folder
+from forecasting.services.archive import reading_folder, writing_folder
 from forecasting.services.pyfunc import MODEL_FOLDER
-from forecasting.services.store import encode, recall
-from forecasting.steps.backtest import Attempt, Contest, load_sample, read_attempt
+from forecasting.services.store import clear, encode, recall
+from forecasting.steps.backtest import Attempt, Contest, is_decided, load_sample, model_key, read_attempt
 from forecasting.steps.report import gather_findings
 from forecasting.steps.run import Run
 
@@ -51,11 +51,6 @@ class Training(Stored):
     recipe: Recipe
     weights: dict[str, float]
     device: str
-
-
-def model_key(run: Run, training: str) -> str:
-    """Where a fitted model lies until it is registered; a backfill's stays here."""
-    return run.key(f"work/{training}/model.zip")
 
 
 def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Judgement", Leaderboard]:
@@ -112,7 +107,7 @@ def train(run: Run, contest: Contest) -> Training:
     from forecasting.models.device import resolve_device
 
     key = run.key(f"trainings/{contest.id}/training.json")
-    if (done := recall(run.store, key, Training)) and intact(run.store, model_key(run, contest.id)):
+    if (done := recall(run.store, key, Training)) and is_decided(run, contest):
         return done
 
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
@@ -136,5 +131,6 @@ def train(run: Run, contest: Contest) -> Training:
         device=device,
     )
     run.store.write(key, encode(training))
+    clear(run.store, contest.key(run, "trials"))
     log.info("Fitted %s on all the data", training.recipe.name)
     return training

@@ -8,6 +8,7 @@ def test_pruning_shows_first_and_keeps_what_is_needed(shop, home):
     manifests = [shop.deliver(sales(days)).do("run", at=days)["manifest"] for days in (150, 151, 152)]
     newest = shop.deliver(sales(153)).do("forecast", at=153)["manifest"]
     assert shop.do("prune", "--yes")["keys"] == []
+    assert not [*home.glob("store/pipelines/sales/work/*/trials"), *home.glob("store/pipelines/sales/work/*/rows")]
 
     files = {path for path in (home / "store").rglob("*") if path.is_file()}
     for path in files:
