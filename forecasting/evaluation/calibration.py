@@ -77,7 +77,7 @@ class Calibration(Record):
         plain, rounded = (
             pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
         )
-        update = {"lift": _lift(evidence, quantiles, horizon), "rounded": bool(whole and rounded < 0.999 * plain)}
+        update = {"lift": _lift(evidence, quantiles, horizon), "rounded": bool(whole and rounded < 0.995 * plain)}
         return stretched.model_copy(update=update)
 
     def _stretched(self, quantiles: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -84,6 +84,14 @@ def _calendar(history: Panel, length: int) -> tuple[str, ...]:
     return tuple(cycle for cycle, periods in calendar_periods(history).items() if shown(cycle, periods))
 
 
+def _classical(seen: np.ndarray, length: int, spiky: bool) -> float:
+    """Per-series models hold their own on short, smooth series, and lead where there is little to learn from."""
+    scarcity = min(5.0, 1000 / max(seen.size, 1))
+    if spiky or (seen == 0).sum() > 0.25 * seen.size:
+        return 0.08 + 0.1 * scarcity
+    return (0.7 if length <= 400 else 0.08) + scarcity
+
+
 def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
     length = usual_length(history)
     if pipeline.season:
@@ -94,7 +102,6 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
     seen = history.target[~np.isnan(history.target)]
     nonnegative = bool((seen < 0).sum() <= 0.002 * seen.size) and (pipeline.bounds.min or 0) >= 0
     log_offset = _log_offset(history.target, season) if nonnegative else None
-    smooth = log_offset is None and (seen == 0).sum() < 0.25 * seen.size
     return Problem(
         reach=pipeline.reach,
         season=season,
@@ -104,7 +111,7 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         log_offset=log_offset,
         nonnegative=nonnegative,
         whole=bool((seen % 1 == 0).all()),
-        classical=bool(smooth and (length <= 400 or seen.size <= 2000)),
+        classical=_classical(seen, length, spiky=log_offset is not None),
         outliers=pipeline.outliers,
         scaled=pipeline.metric not in ("wql", "mae", "rmse"),
         effort=effort,

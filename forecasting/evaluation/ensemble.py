@@ -7,17 +7,17 @@ import numpy as np
 from forecasting.evaluation.evidence import Evidence
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
 
-_PRIOR = {"seasonal_naive": 0.03, "prophet": 0.1, "linear": 0.5, "lstm": 2.0, "gru": 2.0, "chronos": 3.0}
-"""A family's weight before any evidence; 1 unless listed."""
-_CLASSICAL = ("theta", "ets", "arima")
+_PRIOR = {"seasonal_naive": 0.03, "prophet": 0.1, "lstm": 2.0, "gru": 1.0, "chronos": 3.0}
+"""A family's weight before any evidence, shared by its candidates; 1 unless listed."""
 _SMALLEST = 0.04
 _ROUNDS = 40
 _PULL = 0.05
 
 
 def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
-    priors = _PRIOR | dict.fromkeys(_CLASSICAL, 0.7 if problem.classical else 0.08)
-    prior = np.array([priors.get(family, 1.0) for family in families])
+    priors = _PRIOR | dict.fromkeys(("theta", "ets", "arima"), problem.classical)
+    priors["linear"] = max(0.2, problem.classical - 0.5)
+    prior = np.array([priors.get(family, 1.0) / families.count(family) for family in families])
     return prior / prior.sum()
 
 

@@ -8,16 +8,18 @@ class Preset(NamedTuple):
     effort: float
 
 
-_BALANCED: dict[str, dict[str, Any]] = {
-    "theta": {},
-    "ets": {},
-    "random_forest": {},
-    "xgboost": {},
-    "lstm": {},
+_PER_SERIES: dict[str, dict[str, Any]] = {"theta": {}, "ets": {}}
+_BALANCED = _PER_SERIES | {"linear": {}, "random_forest": {}, "xgboost": {}, "lstm": {}}
+_MORE: dict[str, dict[str, Any]] = {
+    "arima": {},
+    "gru": {"seed": 1},
+    "xgboost_deep": {"family": "xgboost", "depth": 7, "learning_rate": 0.08, "seed": 1},
+    "lstm_wide": {"family": "lstm", "hidden": 64, "seed": 2},
+    "chronos": {},
 }
 
 PRESETS = {
-    "fast": Preset({"theta": {}, "ets": {}, "lstm": {}}, 0.5),
+    "fast": Preset(_PER_SERIES | {"linear": {}, "lstm": {}}, 0.7),
     "balanced": Preset(_BALANCED, 1.0),
-    "best": Preset(_BALANCED | {"arima": {}, "gru": {"seed": 1}, "chronos": {}}, 2.5),
+    "best": Preset(_BALANCED | _MORE, 1.5),
 }

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.data.panel import Panel
-from forecasting.evaluation.metrics import mean_of
+from forecasting.evaluation.cycles import autocorrelation, detrend
 
 _DAYS = {"day": 1.0, "week": 7.0, "month": 30.44, "year": 365.25}
 _LONGEST_SHORT_SEASON = 300
@@ -29,15 +29,10 @@ def _hidden_season(target: np.ndarray, known: list[int]) -> int | None:
     length = values.shape[1]
     if length < 16:
         return None
-    periods = np.where(np.isnan(values), np.nan, np.arange(length))
-    periods, values = (np.nan_to_num(part - mean_of(part, 1)[:, None]) for part in (periods, values))
-    slopes = (periods * values).sum(1, keepdims=True) / ((periods**2).sum(1, keepdims=True) + 1e-9)
-    detrended = values - slopes * periods
-    detrended = detrended[(detrended**2).sum(1) > 1e-12 * (values**2).sum(1)]
+    detrended = detrend(values)
     if not len(detrended):
         return None
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(detrended, 2 * length)) ** 2)[:, :length] / np.arange(length, 0, -1)
-    correlation = (covariances / covariances[:, :1]).mean(0)
+    correlation = autocorrelation(detrended) * length / np.arange(length, 0, -1)
     rise = correlation - np.minimum.accumulate(correlation)
     lags = np.arange(2, min(length // 3 + 1, _LONGEST_SHORT_SEASON))
     peaks = lags[(correlation[lags] > correlation[lags - 1]) & (correlation[lags] >= correlation[lags + 1])]

@@ -60,13 +60,13 @@ def _boost(rows: Rows, rounds: int, leaf: float, parameters: BoostingParameters)
 
 def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
-    rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 30 + sampler.observations**0.5))
+    rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 5 + sampler.observations**0.5))
     if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
         rounds = min(rounds, 20 + int(1.5 * _useful_rounds(start, later, device)))
     examples = sampler.draw((parameters.rows or int(70_000 * problem.effort)) // min(STEPS, problem.reach), STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = Rows.of(examples, ridge)
-    booster = _boost(rows, rounds, 60 * max(1, len(rows.weight) / sampler.observations) ** 0.5, parameters)
+    booster = _boost(rows, rounds, max(60, 20 * len(rows.weight) / sampler.observations), parameters)
     spread = fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
     return spread | {"booster": pack(booster.save_raw())}
 

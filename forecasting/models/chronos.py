@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from chronos import BaseChronosPipeline, Chronos2Pipeline, ChronosBoltPipeline
+from transformers.utils.logging import disable_progress_bar
 
 from forecasting.data.panel import Panel
 from forecasting.errors import Unavailable, UsageError
@@ -17,6 +18,7 @@ from forecasting.models.levels import interpolate
 
 @lru_cache(maxsize=1)
 def _pretrained(model: str, device: str) -> Any:
+    disable_progress_bar()
     try:
         pretrained = BaseChronosPipeline.from_pretrained(model, device_map=device, use_safetensors=True)
     except OSError as error:
@@ -42,12 +44,23 @@ def _with_covariates(panel: Panel, target: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
+def _has_bfloat16(device: str) -> bool:
+    return device == "cpu" and bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+
+
+def fit(panel: Panel, problem: Problem, parameters: ChronosParameters, device: str, start: State | None) -> State:
+    """Only the precision is settled, so that a model made in float32 on CUDA keeps to it on a CPU."""
+    return {"bfloat16": np.array([parameters.bfloat16 and _has_bfloat16(device)])}
+
+
 def predict(state: State, panel: Panel, problem: Problem, parameters: ChronosParameters, device: str) -> np.ndarray:
     pretrained = _pretrained(parameters.model, device)
-    target = panel.target[:, -parameters.context :].astype(np.float32)
+    context = parameters.context or int(np.clip(3 * max((problem.season, *problem.long_seasons)), 512, 1100))
+    target = panel.target[:, -context:].astype(np.float32)
     size = batch_size(32 * (target.shape[1] + problem.reach), device)
     if isinstance(pretrained, Chronos2Pipeline):
-        parts = pretrained.predict(_with_covariates(panel, target), problem.reach, batch_size=size)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bool(state["bfloat16"][0]) and _has_bfloat16(device)):
+            parts = pretrained.predict(_with_covariates(panel, target), problem.reach, batch_size=size)
     else:
         parts = [pretrained.predict(batch, problem.reach) for batch in torch.from_numpy(target).split(size)]
     quantiles = torch.cat(parts).mT.double().sort().values.cpu().numpy()

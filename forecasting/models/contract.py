@@ -39,8 +39,8 @@ class Problem(Record):
     nonnegative: bool = False
     whole: bool = False
     """The target is a count."""
-    classical: bool = False
-    """The series are short and smooth, or few: where ETS, Theta and ARIMA are known to hold their own."""
+    classical: float = 1.0
+    """The weight of each of ETS, Theta and ARIMA before any backtest, where XGBoost has 1."""
     outliers: bool = False
     scaled: bool = True
     """The metric weighs all series alike, whatever their size."""

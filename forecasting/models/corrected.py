@@ -23,7 +23,9 @@ def fit_spread(sampler: Sampler, ridge: Tensor, correct: Correction, seed: int) 
     features, residual, weight = Rows.of(sampler.draw(count, STEPS), ridge)
     correction = correct(features)
     rows = Rows(torch.cat([features, correction[:, None]], 1), residual - correction, weight)
-    leaves = fit_leaves(rows, trees=8, depth=7, leaf=60, seed=seed, centred=True)
+    leaves = fit_leaves(
+        rows, trees=8, depth=7, leaf=max(60, 15 * len(weight) / sampler.observations), seed=seed, centred=True
+    )
     return sampler.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
 
 

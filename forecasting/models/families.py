@@ -92,7 +92,8 @@ class ProphetParameters(Section):
 
 class ChronosParameters(Section):
     model: str = "amazon/chronos-2"
-    context: int = Field(512, ge=1)
+    context: int | None = Field(None, ge=1)
+    bfloat16: bool = True
 
 
 class Family(NamedTuple):
@@ -117,7 +118,7 @@ FAMILIES = {
     "lstm": Family("lstm", RecurrentParameters, 2.0, 1e-4),
     "gru": Family("gru", RecurrentParameters, 2.5, 1e-4),
     "sklearn": Family("sklearn", SklearnParameters, 5.0, 2e-4),
-    "chronos": Family("chronos", ChronosParameters, 3.0, 0.04, "chronos"),
+    "chronos": Family("chronos", ChronosParameters, 3.0, 0.025, "chronos"),
     "prophet": Family("prophet", ProphetParameters, 1.0, 0.07, "prophet"),
 }
 """Cheap before dear."""

@@ -51,6 +51,12 @@ def _smooth(values: Tensor, present: Tensor) -> Tensor:
     return (values.nan_to_num() @ weights) / (present @ weights)
 
 
+def _quantiles(values: Tensor) -> Tensor:
+    """(windows, 3): a low, a middle and a high value, which spikes do not move."""
+    last = ((values == values).sum(1, keepdim=True) - 1).clamp(min=0)
+    return values.sort(1).values.gather(1, (last * values.new_tensor([0.15, 0.5, 0.85])).long())
+
+
 class _Columns(NamedTuple):
     recent: list[Tensor]
     traits: list[Tensor]
@@ -136,6 +142,7 @@ def describe(history: History, rows: Tensor, origins: Tensor, steps: Tensor) -> 
             _smooth(context, present)[:, :1],
             _smooth(context * nonzero, nonzero)[:, 3],
             folded.adjusted[:, -tail:].nanmedian(1).values,
+            _quantiles(folded.adjusted[:, -2 * tail :]),
             context[:, -4 * tail :].nanmedian(1).values,
             scaled(overall[:, None]),
             scaled(history.levels.mean(rows, origins - 3 * span, origins)[:, None]),

@@ -13,15 +13,20 @@ from forecasting.models.encoding import Encoding
 from forecasting.models.families import RecurrentParameters
 from forecasting.models.features import Windows
 from forecasting.models.network import Network
+from forecasting.models.ridge import apply_ridge, fit_ridge
 from forecasting.models.windows import Examples, Sampler, predict_windows
 
 Cell = type[nn.LSTM | nn.GRU]
 
 _BATCH = 256
 _STEPS = 8
-_POOL_CELLS = 40_000_000
+_POOL_CELLS = 30_000_000
 _CHECKPOINTS = (1 / 6, 1 / 3, 2 / 3, 1)
-_DECAY = 0.4
+
+
+def _on_ridge(windows: Windows, ridge: Tensor) -> Windows:
+    """The linear skip: the ridge's forecast becomes the first guide, which the network corrects."""
+    return windows._replace(guides=torch.cat([apply_ridge(ridge, windows)[..., None], windows.guides], 2))
 
 
 def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Generator | None = None) -> Tensor:
@@ -31,9 +36,8 @@ def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Ge
 
 
 @torch.no_grad()
-def _assign(network: Network, vector: Tensor) -> None:
+def _assign(weights: list[nn.Parameter], vector: Tensor) -> None:
     """Copy, where torch would alias: cuDNN needs the recurrent weights to stay in its own block."""
-    weights = list(network.parameters())
     for weight, part in zip(weights, vector.split([weight.numel() for weight in weights]), strict=True):
         weight.copy_(part.view_as(weight))
 
@@ -50,6 +54,7 @@ def _train(network: Network, examples: Examples, updates: int, rate: float, samp
     random = torch.Generator(device).manual_seed(int(sampler.random.integers(2**31)))
     batch = min(_BATCH, max(32, count // 8))
     order = np.concatenate([sampler.random.permutation(count) for _ in range(-(-updates * batch // count))])
+    decay = min(0.4, 150 / updates)
     checkpoints: list[Tensor] = []
     for done, positions in enumerate(torch.tensor(order[: updates * batch], device=device).view(updates, batch), 1):
         loss = _loss(network, examples.take(positions), levels, random)
@@ -59,9 +64,9 @@ def _train(network: Network, examples: Examples, updates: int, rate: float, samp
         variance.lerp_(gradient.square(), 0.02)
         pace = rate * min(done / 20, 1, 0.1 + 2 * (1 - done / updates))
         size = (variance / (1 - 0.98**done)).sqrt_().add_(1e-8)
-        vector.mul_(1 - _DECAY * pace).addcdiv_(momentum, size, value=-pace / (1 - 0.9**done))
+        vector.mul_(1 - decay * pace).addcdiv_(momentum, size, value=-pace / (1 - 0.9**done))
         average.lerp_(vector, min(1, 6 / done))
-        _assign(network, vector)
+        _assign(weights, vector)
         checkpoints += [average.clone() for share in _CHECKPOINTS if math.ceil(share * updates) == done]
     return torch.stack(checkpoints)
 
@@ -70,13 +75,15 @@ def _train(network: Network, examples: Examples, updates: int, rate: float, samp
 def _resume(network: Network, start: State, later: Examples | None, device: str) -> float:
     """Stop early, in hindsight: load the checkpoint that does best on later data, and give its share of the run."""
     checkpoints, levels = torch.tensor(start["checkpoints"], device=device), torch.tensor(LEVELS, device=device)
+    if later:
+        later = later._replace(windows=_on_ridge(later.windows, torch.tensor(start["ridge"], device=device)))
     losses = []
     for checkpoint, share in zip(checkpoints, _CHECKPOINTS, strict=True):
-        _assign(network, checkpoint)
+        _assign(list(network.parameters()), checkpoint)
         # A near tie goes to the longer training, since the final fit has more data.
         losses.append((float(_loss(network, later, levels)) if later else 1) * (1 - 0.01 * share))
     best = int(np.argmin(losses))
-    _assign(network, checkpoints[best])
+    _assign(list(network.parameters()), checkpoints[best])
     return _CHECKPOINTS[best]
 
 
@@ -84,15 +91,18 @@ def fit(
     cell: Cell, panel: Panel, problem: Problem, parameters: RecurrentParameters, device: str, start: State | None
 ) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
-    updates = parameters.steps or int(min(300 * problem.effort, 30 + 2 * sampler.observations**0.5))
+    updates = parameters.steps or int(min(300 * problem.effort**1.7, 10 + 0.7 * sampler.observations**0.6))
+    few = sampler.draw(5000, 4)
+    ridge = fit_ridge(few, sampler.observations)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(parameters.seed)
-        network = Network(cell, sampler.draw(1, 1).windows, problem, sampler.encoding, parameters).to(device)
+        network = Network(cell, _on_ridge(few.windows, ridge), problem, sampler.encoding, parameters).to(device)
     if start:
         updates = math.ceil(0.8 * updates * _resume(network, start, sampler.later_than(start, _STEPS), device))
-    count = min(updates * _BATCH // 3, _POOL_CELLS // (sampler.history.span + 40 * _STEPS))
-    checkpoints = _train(network, sampler.draw(count, _STEPS), updates, parameters.learning_rate, sampler)
-    return sampler.to_state() | {"checkpoints": checkpoints.cpu().numpy()}
+    examples = sampler.draw(min(updates * _BATCH // 3, _POOL_CELLS // (sampler.history.span + 40 * _STEPS)), _STEPS)
+    examples = examples._replace(windows=_on_ridge(examples.windows, ridge))
+    checkpoints = _train(network, examples, updates, parameters.learning_rate, sampler)
+    return sampler.to_state() | {"ridge": ridge.cpu().numpy(), "checkpoints": checkpoints.cpu().numpy()}
 
 
 def predict(
@@ -101,10 +111,11 @@ def predict(
     networks: list[Network] = []
 
     def quantiles_of(windows: Windows) -> Tensor:
+        windows = _on_ridge(windows, torch.tensor(state["ridge"], device=device))
         if not networks:
             # In float64 the result depends neither on the batch nor on the device's kernels.
             networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())
-            _assign(networks[0], torch.tensor(state["checkpoints"][-1], device=device))
+            _assign(list(networks[0].parameters()), torch.tensor(state["checkpoints"][-1], device=device))
         return networks[0](windows)
 
     return predict_windows(state, panel, problem, parameters, device, quantiles_of)

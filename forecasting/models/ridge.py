@@ -7,18 +7,18 @@ from torch.nn.functional import one_hot
 from forecasting.models.features import Windows
 from forecasting.models.windows import Examples
 
-_PENALTY = 30.0
+_PENALTY = 80.0
 _MAX_ROWS = 30_000
 _MAX_LABELS = 12
 
 
-def _inputs(windows: Windows, covariates: bool) -> Tensor:
-    shared = [windows.recent, torch.ones_like(windows.recent[:, :1])]
-    if covariates:
-        labels = one_hot(windows.categories.clamp(max=_MAX_LABELS), _MAX_LABELS + 1)[..., 1:]
-        shared += [windows.traits, labels.flatten(1).float()]
-    repeated = torch.cat(shared, 1)[:, None].expand(-1, windows.steps.shape[1], -1)
-    return torch.cat([windows.guides, repeated, *([windows.known] if covariates else [])], 2)
+def _inputs(windows: Windows, covariates: bool) -> tuple[Tensor, Tensor]:
+    """Those of each step, and those that a window's steps share."""
+    shared = torch.cat([windows.recent, torch.ones_like(windows.recent[:, :1])], 1)
+    if not covariates:
+        return windows.guides, shared
+    labels = one_hot(windows.categories.clamp(max=_MAX_LABELS), _MAX_LABELS + 1)[..., 1:].flatten(1)
+    return torch.cat([windows.guides, windows.known], 2), torch.cat([shared, windows.traits, labels.float()], 1)
 
 
 def _bases(windows: Windows) -> Tensor:
@@ -29,7 +29,9 @@ def fit_ridge(examples: Examples, observations: int, covariates: bool = False) -
     """Coefficients (inputs, 3), shrunk toward level plus seasonal profile as far as observations are few."""
     stride = -(-examples.target.numel() // _MAX_ROWS)
     windows, target, weight = examples.take(torch.arange(0, len(examples.target), stride).to(examples.target.device))
-    design = (_inputs(windows, covariates)[..., None] * _bases(windows)[..., None, :]).flatten(2).flatten(0, 1)
+    by_step, shared = _inputs(windows, covariates)
+    inputs = torch.cat([by_step, shared[:, None].expand(-1, target.shape[1], -1)], 2)
+    design = (inputs[..., None] * _bases(windows)[..., None, :]).flatten(2).flatten(0, 1)
     target, weight = (target - windows.guides[..., 0]).flatten(), weight.flatten() / target.numel()
     penalty = torch.eye(design.shape[1], device=design.device).double() * _PENALTY / min(observations, len(target))
     errors = target
@@ -45,5 +47,7 @@ def fit_ridge(examples: Examples, observations: int, covariates: bool = False) -
 
 def apply_ridge(coefficients: Tensor, windows: Windows, covariates: bool = False) -> Tensor:
     """(windows, steps). Summed in float64, so that the result does not depend on the batch or the device."""
-    parts = _inputs(windows, covariates).double() @ coefficients.double()
+    by_step, shared = (part.double() for part in _inputs(windows, covariates))
+    on_step, on_shared = coefficients.double().split([by_step.shape[2], shared.shape[1]])
+    parts = by_step @ on_step + (shared @ on_shared)[:, None]
     return windows.guides[..., 0] + (parts * _bases(windows)).sum(2).float()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from forecasting.data.panel import Panel
 from forecasting.errors import DataRefused
-from forecasting.models.contract import LEVELS, Problem, State
+from forecasting.models.contract import LEVELS, MEDIAN, Problem, State
 from forecasting.models.device import batch_size
 from forecasting.models.encoding import Encoding
 from forecasting.models.families import WindowParameters
@@ -17,7 +17,8 @@ from forecasting.models.features import Windows, describe
 from forecasting.models.history import History
 
 _CELLS_PER_STEP = 24
-_LEAN = 1.5
+_LEAN = 1.25
+_OPTIMISM = 70
 _LOG_HEADROOM = 1.0
 """How far a forecast may pass its series' peak on the log scale, where a small error is a vast one."""
 
@@ -27,7 +28,7 @@ class Examples(NamedTuple):
     target: Tensor
     """(windows, steps), scaled as the windows are."""
     weight: Tensor
-    """(windows, steps): makes the training loss the metric. 0 where the target is missing."""
+    """(windows, steps): brings the training loss near the metric. 0 where the target is missing."""
 
     def take(self, positions: Tensor) -> Self:
         windows = Windows(*(part.index_select(0, positions) for part in self.windows))
@@ -65,7 +66,8 @@ class Sampler:
             raise DataRefused("No series has two observations to learn from. Use seasonal_naive until one has.")
 
     def to_state(self) -> State:
-        return self.encoding.to_state() | {"length": np.array([self.history.values.shape[1]])}
+        counts = {"length": self.history.values.shape[1], "observations": self.observations}
+        return self.encoding.to_state() | {name: np.array([count]) for name, count in counts.items()}
 
     def draw(self, count: int, steps: int) -> Examples:
         """Up to `count` windows of `steps` steps each."""
@@ -100,7 +102,7 @@ class Sampler:
         unit = (history.restore(windows.level + windows.scale) - history.restore(windows.level)).nan_to_num()
         weight = unit * self.importance[row]
         typical = weight[weight > 0].quantile(0.9) if (weight > 0).any() else 1.0
-        weight = ((weight / typical).clamp(1e-3, 2) * shares)[:, None] * ~target.isnan()
+        weight = ((weight / typical).clamp(1e-3, 2) ** 0.7 * shares)[:, None] * ~target.isnan()
         weight = weight / weight.mean().clamp(min=1e-12)
         return Examples(windows, target.nan_to_num().clamp(-100, 100).float(), weight.float())
 
@@ -116,6 +118,8 @@ def predict_windows(
     """Quantiles in the target's units, from a function that gives scaled ones (windows, steps, LEVELS)."""
     encoding, problem = Encoding.from_state(state), _transformed(problem, parameters)
     quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
+    # Errors on the few observations that a model has learned from understate those on new ones.
+    widening = (1 + _OPTIMISM / max(int(state["observations"][0]), 30)) ** 0.5
     size = batch_size(panel.length + _CELLS_PER_STEP * problem.reach, device)
     for first in range(0, panel.series, size):
         part = panel.select(np.arange(first, min(first + size, panel.series)))
@@ -125,6 +129,8 @@ def predict_windows(
         windows = describe(history, rows, torch.full_like(rows, part.length), steps)
         with torch.no_grad():
             scaled = quantiles_of(windows).float()
+        median = scaled[..., MEDIAN, None]
+        scaled = median + widening * (scaled - median)
         values = windows.level[:, None, None] + windows.scale[:, None, None] * scaled
         if problem.log_offset is not None:
             values = values.minimum(history.values.nan_to_num().amax(1)[:, None, None] + _LOG_HEADROOM)
