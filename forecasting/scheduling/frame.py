@@ -29,7 +29,7 @@ def asset(name: str, topic: Topic) -> Asset:
 
 
 def timetable(pipeline: Pipeline, *crons: str) -> CronTriggerTimetable | MultipleCronTriggerTimetable:
-    kind = CronTriggerTimetable if len(crons) == 1 else MultipleCronTriggerTimetable
+    kind: Any = CronTriggerTimetable if len(crons) == 1 else MultipleCronTriggerTimetable
     return kind(*crons, timezone=pipeline.timezone or "UTC", run_immediately=_GRACE)
 
 
@@ -62,14 +62,15 @@ def _parameter(pipeline: Pipeline, name: str) -> Param:
         "preset": {
             "type": ["null", "string"],
             "enum": [None, *get_args(Preset)],
+            "values_display": {"null": "As in the pipeline file"},
             "title": "Preset",
-            "description": "The effort of any training in this run. Leave it empty to follow the pipeline file.",
+            "description": "The effort of any training in this run.",
         },
         "models": {
             "type": ["null", "array"],
             "examples": list(dict.fromkeys([*(pipeline.models or ()), *get_args(Family)])),
             "title": "Models",
-            "description": "The candidates of any training in this run. Leave it empty to follow the preset.",
+            "description": "The candidates of any training in this run. Leave it empty to follow the file or the preset.",
         },
     }
     return Param(**{"default": None} | fields[name])

@@ -1,6 +1,7 @@
 """A step as a task: its run, the records that it hands on, and the events that it emits."""
 
 import json
+import logging
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -17,6 +18,8 @@ from forecasting.scheduling.moments import chosen_moment, due_moment
 if TYPE_CHECKING:
     from forecasting.steps.run import Run
     from forecasting.steps.standing import Event
+
+logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
 
@@ -64,7 +67,9 @@ def start_run() -> "Run":
     dag, dag_run = context["dag"], context["dag_run"]
     chosen, due = (chosen_moment(dag_run), due_moment(dag_run)) if "as_of" in dag.params else (None, dag_run.start_date)
     asked = {name: context["params"][name] for name in dag.params if name != "to"}
-    run = start(pipeline_of(dag.dag_id), due=due, **asked | {"as_of": asked.get("as_of") or chosen})
+    run = start(pipeline_of(dag.dag_id), as_of=asked.pop("as_of", None) or chosen, due=due, **asked)
+    if run.backfill:
+        logger.warning("A forecast later than %s is published, so this run is a backfill.", run.as_of)
     context["ti"].xcom_push("Run", run.model_dump_json(exclude={"pipeline": _SOURCES}))
     return run
 
