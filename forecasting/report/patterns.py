@@ -1,7 +1,6 @@
 """What the data itself shows, from a bounded sample of its series."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ _TREND_POINTS = 400
 _SPECTRUM_POINTS = 300
 _MOST_LAGS = 400
 _MAIN_PERIODS = 3
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.01
 
 
 class Trend(Record):
@@ -48,18 +47,12 @@ class Rhythm(Record):
     cycles: tuple[Cycle, ...]
 
 
-class RankTest(NamedTuple):
-    lower: float
-    """The chance that a value of the first sample is below one of the second; a tie counts half."""
-    p_value: float
-
-
 class Masking(Record):
     count: int
     share: float
     difference: float | None
     """The masked values' mean over the others', less one."""
-    test: RankTest
+    p_value: float
     masked: Histogram
     unmasked: Histogram
 
@@ -94,19 +87,23 @@ def _trend(values: np.ndarray, times: pd.DatetimeIndex, season: int) -> Trend | 
     )
 
 
-def _cycles(periods: np.ndarray, power: np.ndarray, length: int, series: int) -> tuple[Cycle, ...]:
+def _cycles(
+    periods: np.ndarray, power: np.ndarray, length: int, series: int, seasons: tuple[int, ...]
+) -> tuple[Cycle, ...]:
     """The peaks that stand well above their surroundings, and repeat three times or more in the history."""
     cycles: list[Cycle] = []
-    lobe, left = round(4 * len(power) / length), np.where(periods <= length / 3, power, 0)
-    for _ in range(4 * _MAIN_PERIODS):
-        peak = int(left.argmax())
-        own = slice(max(0, peak - lobe), peak + lobe + 1)
+    lobe = round(4 * len(power) / length)
+    highest = pd.Series(power).rolling(2 * lobe + 1, center=True, min_periods=1).max().to_numpy()
+    strong = power * (2 * lobe + 1) >= _LEAST_SHARE * power.sum()
+    for peak in np.flatnonzero((power == highest) & strong & (periods <= length / 3)):
         reach = max(4 * lobe, peak // 4)
         floor = np.median(power[max(0, peak - reach) : peak + reach + 1])
-        share = (power[own] - floor).clip(min=0).sum() / power.sum()
-        if left[peak] == power[own].max() > floor * (1.3 + 4 / series**0.5 + 10 / series) and share >= _LEAST_SHARE:
-            cycles.append(Cycle(periods=periods[peak], share=share))
-        left[own] = 0
+        share = (power[max(0, peak - lobe) : peak + lobe + 1] - floor).clip(min=0).sum() / power.sum()
+        # Noise has lower peaks the more series are averaged.
+        if power[peak] > floor * (1.3 + 4 / series**0.5 + 10 / series) and share >= _LEAST_SHARE:
+            # A short history cannot tell 12.5 periods from the 12 of the calendar.
+            alike = (season for season in seasons if abs(1 / season - 1 / periods[peak]) < 0.5 / length)
+            cycles.append(Cycle(periods=next(alike, periods[peak]), share=share))
     return tuple(sorted(cycles, key=lambda cycle: -cycle.share)[:_MAIN_PERIODS])
 
 
@@ -131,7 +128,7 @@ def _rhythm(target: np.ndarray, seasons: tuple[int, ...]) -> Rhythm | None:
         chance=1.96 / length**0.5,
         periods=periods[shown].tolist(),
         power=(power[shown] / power[shown].max()).tolist(),
-        cycles=_cycles(periods, power, length, len(detrended)),
+        cycles=_cycles(periods, power, length, len(detrended), seasons),
     )
 
 
@@ -157,15 +154,15 @@ def _correlations(few: Panel) -> dict[str, float | None]:
     return dict(sorted(found.items(), key=lambda item: -abs(item[1] or 0)))
 
 
-def rank_test(first: np.ndarray, second: np.ndarray) -> RankTest:
-    """Mann and Whitney's two-sided test, by the normal approximation with ties."""
+def rank_test(first: np.ndarray, second: np.ndarray) -> float:
+    """The p-value of Mann and Whitney's two-sided test, by the normal approximation with ties."""
     _, places, ties = np.unique(np.concatenate([first, second]), return_inverse=True, return_counts=True)
     ranks = (ties.cumsum() - (ties - 1) / 2)[places]
     pairs, count = len(first) * len(second), len(ranks)
     above = ranks[: len(first)].sum() - len(first) * (len(first) + 1) / 2
     variance = pairs / 12 * (count + 1 - (ties.astype(float) ** 3 - ties).sum() / (count * (count - 1)))
     distance = max(abs(above - pairs / 2) - 0.5, 0)
-    return RankTest(1 - above / pairs, math.erfc(distance / (2 * variance) ** 0.5) if len(ties) > 1 else 1.0)
+    return math.erfc(distance / (2 * variance) ** 0.5) if len(ties) > 1 else 1.0
 
 
 def _masking(panel: Panel) -> Masking | None:
@@ -187,7 +184,7 @@ def _masking(panel: Panel) -> Masking | None:
         count=counts.sum(),
         share=counts.sum() / (counts.sum() + np.isfinite(panel.target).sum()),
         difference=masked.mean() / kept.mean() - 1 if kept.mean() > 0 else None,
-        test=rank_test(masked, kept),
+        p_value=rank_test(masked, kept),
         masked=Histogram.of(masked, edges),
         unmasked=Histogram.of(kept, edges),
     )

@@ -21,6 +21,12 @@ def test_the_main_periods_are_found_strongest_first(series):
     assert [cycle.share for cycle in rhythm.cycles] == pytest.approx([4.5 / 7.5, 2 / 7.5], abs=0.05)
 
 
+def test_a_weak_cycle_is_found_under_slow_drift():
+    drift = pd.DataFrame(noise(900, 100)).ewm(alpha=0.05).mean().to_numpy().T
+    cycles = patterns(panel_of(drift + 0.04 * np.sin(2 * np.pi * DAYS / 7)), (7,)).rhythm.cycles
+    assert [cycle.periods for cycle in cycles] == pytest.approx([7], rel=0.02)
+
+
 @pytest.mark.parametrize("shape", [(1, 60), (1, 900), (40, 200)])
 def test_noise_has_no_main_period(shape):
     found = [patterns(panel_of(noise(*shape, seed=seed)), (1,)).rhythm.cycles for seed in range(20)]
@@ -57,8 +63,7 @@ def test_correlations_are_taken_within_each_series():
 def test_the_rank_test_agrees_with_scipy(seed):
     rng = np.random.default_rng(seed)
     first, second = rng.poisson(3, 25), rng.poisson(3.5, 60)
-    expected, found = mannwhitneyu(first, second, method="asymptotic"), rank_test(first, second)
-    assert found == pytest.approx((1 - expected.statistic / (25 * 60), expected.pvalue))
+    assert rank_test(first, second) == pytest.approx(mannwhitneyu(first, second, method="asymptotic").pvalue)
 
 
 @pytest.mark.parametrize(("factor", "differs"), [(0.6, True), (1.0, False)])
@@ -68,4 +73,4 @@ def test_masked_values_are_compared_with_the_kept_ones(factor, differs):
     masking = patterns(panel, (1,)).masking
     assert (masking.count, masking.share) == (225, 0.125)
     assert masking.difference == pytest.approx(factor - 1, abs=0.02)
-    assert (masking.test.p_value < 0.05) == differs
+    assert (masking.p_value < 0.05) == differs
