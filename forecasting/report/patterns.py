@@ -95,7 +95,7 @@ def _cycles(
     lobe = round(4 * len(power) / length)
     highest = pd.Series(power).rolling(2 * lobe + 1, center=True, min_periods=1).max().to_numpy()
     strong = power * (2 * lobe + 1) >= _LEAST_SHARE * power.sum()
-    for peak in np.flatnonzero((power == highest) & strong & (periods <= length / 3)):
+    for peak in np.flatnonzero((power == highest) & strong & (periods <= length / 3)).tolist():
         reach = max(4 * lobe, peak // 4)
         floor = np.median(power[max(0, peak - reach) : peak + reach + 1])
         share = (power[max(0, peak - lobe) : peak + lobe + 1] - floor).clip(min=0).sum() / power.sum()
