@@ -61,7 +61,9 @@ def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[
     squared_widths = []
     if (count := int(series.sum())) > 1:
         variance = _resampled_variance(saved.sum(axis=1)[series], base.sum(axis=1)[series], rng)
-        squared_widths.append(stdtrit(count - 1, CONFIDENCE) ** 2 * variance * count / (count - 1))
+        # The series are all that will be forecast, not a sample: a few of them, seen in many windows, are well known.
+        freedom = (count - 1) * windows.sum()
+        squared_widths.append(stdtrit(freedom, CONFIDENCE) ** 2 * variance * (1 + 1 / freedom))
     if (count := int(windows.sum())) > 1:
         # Overlapping windows share errors, so they differ less than independent ones would and their
         # mean is less sure. Their overlap gives the correction, and the degrees of freedom.

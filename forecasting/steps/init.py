@@ -14,6 +14,9 @@ from forecasting.pipeline import parse_pipeline
 from forecasting.sections import Source
 from forecasting.services.sources import list_items
 
+_FILES = 300
+"""Of many files, the last by name are looked at."""
+
 
 def _default_path(data: str) -> Path:
     """Named after the last part of the address that is not a pattern."""
@@ -27,10 +30,12 @@ def write_pipeline_file(data: str, path: Path | None = None) -> Path:
     path = path or _default_path(data)
     if path.exists():
         raise UsageError(f"{path} exists already. Name another file with --output.")
-    item = max(list_items(Source(uri=data), Path.cwd()), key=lambda item: item.name)
+    items = list_items(Source(uri=data), Path.cwd())[-_FILES:]
     with TemporaryDirectory() as scratch:
-        item.fetch(Path(scratch, "data"))
-        keys = propose(RawFile(Path(scratch, "data"), item.name))
+        files = [RawFile(Path(scratch, str(number)), item.name) for number, item in enumerate(items)]
+        for item, file in zip(items, files, strict=True):
+            item.fetch(file.path)
+        keys = propose(*files)
 
     # Relative paths in a pipeline file start at its folder.
     uri = data if "://" in data or data.startswith(("/", "~", "$")) else os.path.relpath(data, path.parent)

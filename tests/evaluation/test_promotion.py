@@ -37,7 +37,7 @@ APART, OVERLAPPING = (0, 12, 24, 36, 48), (0, 3, 6, 9)
 
 
 @pytest.mark.parametrize("cutoffs", [APART, OVERLAPPING])
-@pytest.mark.parametrize(("series", "shock"), [(1, 0.05), (5, 0.05), (200, 0.05), (200, 0.4)])
+@pytest.mark.parametrize(("series", "shock"), [(1, 0.05), (2, 0.05), (5, 0.05), (200, 0.05), (200, 0.4)])
 def test_equally_good_recipes_rarely_switch(series, shock, cutoffs):
     assert switches(series, cutoffs, better=0, shock=shock) <= 0.05
 
@@ -48,6 +48,12 @@ def test_a_challenger_five_percent_better_over_200_series_wins():
 
 def test_a_far_better_challenger_wins_on_one_series():
     assert switches(1, APART, better=0.4) >= 0.9
+
+
+def test_a_gain_in_each_of_a_few_series_counts_however_unequal():
+    champion = np.random.default_rng(0).gamma(20, size=(3, 5))
+    losses = {"new": champion * np.array([[0.95], [0.75], [0.55]]), "old": champion}
+    assert decide(losses, "old", APART, HORIZON, margin=0.01).winner == "new"
 
 
 def test_a_sure_gain_within_the_margin_does_not_switch():
