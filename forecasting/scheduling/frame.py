@@ -70,7 +70,7 @@ def _parameter(pipeline: Pipeline, name: str) -> Param:
             "type": ["null", "array"],
             "examples": list(dict.fromkeys([*(pipeline.models or ()), *get_args(Family)])),
             "title": "Models",
-            "description": "The candidates of any training in this run. Leave it empty to follow the file or the preset.",
+            "description": "The candidates of any training in this run. Leave it empty for the usual ones.",
         },
     }
     return Param(**{"default": None} | fields[name])
