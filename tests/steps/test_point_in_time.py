@@ -1,10 +1,13 @@
 import io
+from datetime import datetime, timedelta
 from functools import partial
 
 import pandas as pd
 
 from forecasting.data.split import split
+from forecasting.pipeline import load_pipeline
 from forecasting.steps import ingest
+from forecasting.steps.start import start
 from tests.cli import run_cli
 from tests.shop import START, day, sales
 
@@ -29,6 +32,13 @@ def test_a_backfill_uses_the_model_of_its_time_and_changes_nothing_else(shop):
     assert state() == before
     assert len(shop.keys("history")) == 4
     assert published(shop, early)["origin"][0] == pd.Timestamp(day(119))
+
+
+def test_a_retrain_that_a_forecast_overtook_catches_up(shop):
+    shop.do("run", at=160)
+    pipeline, due = load_pipeline(shop.file), datetime.fromisoformat(f"{day(150)}T00:00Z")
+    assert start(pipeline, due=due).backfill and start(pipeline, as_of=due, catch_up=True).backfill
+    assert start(pipeline, due=due, catch_up=True).as_of == due + timedelta(days=10)
 
 
 def test_what_came_later_does_not_reach_a_backfill(shop):
