@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from datetime import timedelta
@@ -10,6 +11,7 @@ import yaml
 
 from forecasting.errors import UsageError
 from forecasting.pipeline import Pipeline, file_schema, load_pipeline
+from forecasting.sections import Source
 
 ROOT = Path(__file__).parents[1]
 BASE = {"source": "sales.csv", "id": "shop", "time": "date", "target": "units", "horizon": "7"}
@@ -146,6 +148,21 @@ def test_the_schema_judges_files_as_the_loader_does():
     assert not any(validator.is_valid(keys | wrong) for wrong in ({"name": "a"}, {"horizon": 0}, {"preset": "slow"}))
     del keys["target"]
     assert (validator.is_valid(keys), validator.is_valid(keys | {"aggregate": "count"})) == (False, True)
+
+
+def test_the_manual_lists_every_key():
+    page = (ROOT / "docs/pipeline-file.md").read_text()
+    keys = {*Pipeline.model_fields, *Source.model_fields} - {"name", "folder"}
+    assert set(re.findall(r"(?m)^\| `(\w+)` \|", page)) == keys
+
+
+@pytest.mark.parametrize("page", ["pipeline-file.md", "data.md"])
+def test_the_examples_in_the_manual_load(page, tmp_path):
+    examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / page).read_text())
+    assert examples
+    for example in examples:
+        (tmp_path / "example.yaml").write_text(example)
+        assert load_pipeline(tmp_path / "example.yaml").name == "example"
 
 
 def test_the_pipeline_imports_nothing_heavy():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from forecasting.data.cells import ADDITIVE, Conflict, combine, combine_versions
 from forecasting.data.grid import Grid
-from forecasting.data.ledger import Ledger, count_set_aside
+from forecasting.data.ledger import Ledger
 from forecasting.data.panel import TARGET, Panel, earlier_of
 from forecasting.data.public_holidays import holidays_in
 from forecasting.data.series import describe
@@ -23,10 +23,6 @@ class Cleaned:
     panel: Panel
     repairs: dict[str, int]
     set_aside: pd.DataFrame
-
-    @property
-    def set_aside_rows(self) -> int:
-        return count_set_aside(self.repairs)
 
 
 @dataclass(frozen=True)

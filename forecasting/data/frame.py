@@ -36,7 +36,7 @@ def panel_from_frame(
             pipeline, [lambda: iter([table])], as_of or _END_OF_TIME, Path(folder), math.inf, 1, require_future
         )
         cleaned = clean(pipeline, found.grid, found.shards[0])
-    if bad := count_set_aside(found.repairs) + cleaned.set_aside_rows:
+    if bad := count_set_aside(found.repairs) + count_set_aside(cleaned.repairs):
         reason, _, row = pd.concat([found.set_aside, cleaned.set_aside]).iloc[0]
         logger.warning("Set aside %d of %d rows, such as this one (%s): %s", bad, found.rows, reason, row)
     return cleaned.panel

@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -49,18 +49,6 @@ class Split:
     set_aside: pd.DataFrame
     """Examples of the bad rows: `reason`, `file` and `row`."""
     sample: pd.DataFrame
-
-    @property
-    def set_aside_rows(self) -> int:
-        return count_set_aside(self.repairs)
-
-    @property
-    def observed_until(self) -> datetime:
-        return self.grid.observed_until
-
-    @property
-    def period(self) -> timedelta:
-        return self.grid.period
 
 
 def split(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.data.clean import clean
+from forecasting.data.ledger import count_set_aside
 from forecasting.data.panel import Panel
 from forecasting.data.panel_file import save_panel
 from forecasting.data.split import SHARD_CELLS, RawFile, Split, split
@@ -27,6 +28,10 @@ class Reading:
     def values(self):
         """The first series' target."""
         return self.panel.target[0]
+
+    @property
+    def set_aside(self):
+        return count_set_aside(self.repairs)
 
     @property
     def history(self):

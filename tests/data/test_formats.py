@@ -92,7 +92,7 @@ def test_a_file_saved_another_way_gives_the_same_panel(data):
     assert found.panel.ids["shop"].tolist() == ["Köln"]
     same(found.values, [1200.5, -3, 0.25])
     assert bytes_of(found.panel) == bytes_of(read(CLEAN, id="shop").panel)
-    assert found.split.set_aside_rows == 0
+    assert found.set_aside == 0
 
 
 def test_ids_stay_exact_text():

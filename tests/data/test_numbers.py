@@ -30,7 +30,7 @@ def numbers(*cells, separator=",", **keys):
 def test_a_column_is_read_the_one_way_that_fits_all_of_it(cells, separator, expected):
     found = numbers(*cells, separator=separator)
     same(found.values, expected)
-    assert found.split.set_aside_rows == 0
+    assert found.set_aside == 0
 
 
 @pytest.mark.parametrize(

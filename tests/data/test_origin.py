@@ -120,4 +120,4 @@ def test_summed_series_have_no_zeros_before_they_start_or_once_retired():
 def test_one_stray_year_neither_widens_the_grid_nor_moves_the_origin(stray):
     found = read(series([*days(500, freq="min").strftime("%Y-%m-%d %H:%M"), stray]))
     same(found.values, np.arange(1, 501))
-    assert found.split.set_aside_rows == (stray != "2099-01-01 00:00")
+    assert found.set_aside == (stray != "2099-01-01 00:00")

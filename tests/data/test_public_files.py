@@ -126,7 +126,7 @@ def test_victoria_electricity(shared_data):
 def test_exports_need_only_their_columns(shared_data, file, time, target, first, last, length):
     found = read(shared_data / "exports" / file, time=time, target=target)
     assert [(found.history[end], found.values[end]) for end in (0, -1)] == [first, last]
-    assert (np.isfinite(found.values).sum(), found.split.set_aside_rows) == (length, 0)
+    assert (np.isfinite(found.values).sum(), found.set_aside) == (length, 0)
 
 
 def test_world_bank(shared_data):
