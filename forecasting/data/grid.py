@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from forecasting.data.calendar import DAY, Calendar, to_datetime, to_index, to_micros, to_wall
+from forecasting.data.calendar import Calendar, to_datetime, to_index
 from forecasting.records import Record
 
 
@@ -38,15 +38,6 @@ class Grid(Record):
     @property
     def period(self) -> timedelta:
         return timedelta(microseconds=self.calendar.span)
-
-    def behind(self, as_of: datetime) -> timedelta:
-        """How long before `as_of` the origin's period ended. Weekends are no delay for business days."""
-        times = np.array([to_micros(self.observed_until), to_micros(as_of)])
-        if self.calendar.unit == "business_day":
-            days, clock = np.divmod(to_wall(times, self.calendar.zone), DAY)
-            dates = days.astype("M8[D]")
-            times = np.busday_count(dates[0], dates) * DAY + clock * np.is_busday(dates)
-        return timedelta(microseconds=int(times[1] - times[0]))
 
     def times(self, positions: np.ndarray) -> pd.DatetimeIndex:
         return to_index(self.calendar.labels(self.first + positions.astype(np.int64)), self.calendar.zone)

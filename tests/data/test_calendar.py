@@ -128,10 +128,10 @@ def test_holidays_follow_the_local_date():
     assert panel.future["public_holidays"].sum() == 24
 
 
-def test_a_weekend_is_no_delay_for_business_days():
+def test_a_business_friday_is_over_on_saturday():
     grid = read(series(days(20, freq="B")), as_of="2024-01-27 05:00").split.grid
     assert str(grid.origin) == "2024-01-26 00:00:00"
-    assert grid.behind(pd.Timestamp("2024-01-29 05:00", tz="UTC")) == pd.Timedelta(hours=5)
+    assert grid.observed_until == pd.Timestamp("2024-01-27", tz="UTC")
 
 
 def test_a_day_without_a_row_is_missing_unless_rows_are_summed():
