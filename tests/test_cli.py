@@ -133,3 +133,10 @@ def test_the_real_process_validates_in_its_helper_and_passes_on_its_errors(shop)
     refused, misspelt = check(max_value=100), check(maximum=100)
     assert refused.returncode == 3 and "expect_column_values_to_be_between on 'units'" in refused.stderr
     assert misspelt.returncode == 2 and "Traceback" not in misspelt.stderr
+
+
+def test_only_a_forecast_needs_future_covariates_ahead(shop):
+    shop.deliver(sales().assign(price=lambda rows: rows.index % 3)).configure(future="price", models=["linear"])
+    assert shop.do("retrain", at=200)["event"]["outcome"] == "promoted"
+    refused = shop.attempt("forecast", at=200)
+    assert refused.status == 3 and "'price'" in refused.err and "2024-07-19" in refused.err

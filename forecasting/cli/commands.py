@@ -32,7 +32,7 @@ def _started(options: Namespace, dry: bool = False) -> Iterator[Run]:
         key: value for key, value in vars(options).items() if key in ("as_of", "accept", "release", "models", "preset")
     }
     try:
-        yield start(pipeline, dry=dry, **flags)
+        yield start(pipeline, dry=dry, trains_only=options.command in ("retrain", "backtest"), **flags)
     except Exception as error:
         if not dry:
             announce_failure(pipeline, error)

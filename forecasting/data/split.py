@@ -58,6 +58,7 @@ def split(
     folder: Path,
     shard_cells: int = SHARD_CELLS,
     sample_rows: int = SAMPLE_ROWS,
+    require_future: bool = True,
 ) -> Split:
     """Read the files of `source`, then those of each `join`, as they were known at `as_of`. Shards go into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +67,7 @@ def split(
             _tables(pipeline, source, unpacked(delivered, Path(scratch)))
             for source, delivered in zip((pipeline.source, *pipeline.join), files, strict=True)
         ]
-        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows)
+        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future)
 
 
 def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile]) -> Tables:

@@ -74,7 +74,7 @@ def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
     files = [[RawFile(folder / file.sha256, file.name) for file in source] for source in snapshot.sources]
     (work := folder / "split").mkdir()
     sample_rows = EXPECTATION_ROWS if run.pipeline.expectations else SAMPLE_ROWS
-    parts = split(run.pipeline, files, run.as_of, work, sample_rows=sample_rows)
+    parts = split(run.pipeline, files, run.as_of, work, sample_rows=sample_rows, require_future=not run.trains_only)
     dataset = Dataset(
         key=key,
         snapshot=snapshot.id,
@@ -101,7 +101,8 @@ def ingest(run: Run, snapshot: str | None = None) -> Dataset:
             pulled = snapshots.take_snapshot(run, folder)
         else:
             pulled = snapshots.read_snapshot(run.store, run.pipeline.name, snapshot)
-        key = digest(pulled.id, run.pipeline.model_dump(exclude={"folder", "models", "preset"}), run.as_of)
+        reading = run.pipeline.model_dump(exclude={"folder", "models", "preset"})
+        key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.future) and run.trains_only)
         if restore_checked(run.store, run.key(f"datasets/{key}/dataset.json"), folder / "dataset.json"):
             return Dataset.model_validate_json((folder / "dataset.json").read_bytes())
         return _derive(run, pulled, key, folder)

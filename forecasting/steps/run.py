@@ -25,6 +25,8 @@ class Run(Record):
     """A real change in the data is accepted."""
     release: bool = False
     """A pinned champion may be replaced."""
+    trains_only: bool = False
+    """No forecast follows, so `future` columns need no values beyond the origin."""
     backfill: bool = False
     """A later forecast is already published."""
     dry: bool = False

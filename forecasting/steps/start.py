@@ -72,7 +72,7 @@ def start(
     *,
     as_of: str | datetime | None = None,
     due: datetime | None = None,
-    catch_up: bool = False,
+    trains_only: bool = False,
     accept: bool = False,
     release: bool = False,
     models: Sequence[str] | None = None,
@@ -81,7 +81,7 @@ def start(
 ) -> Run:
     """Resolve a request. Its moment is `as_of`, else when a scheduler had it `due`, else now.
 
-    With `catch_up`, a run that was due before the newest forecast moves up to that one's moment: a
+    With `trains_only`, a run that was due before the newest forecast moves up to that one's moment: a
     retrain that waited in a queue must not turn into a backfill, which promotes nothing.
     A naive `as_of` is in the pipeline's zone. `models` keep the parameters that the file gives them.
     """
@@ -95,7 +95,7 @@ def start(
 
     store = open_store()
     latest = read_latest(store, pipeline.name)
-    if catch_up and latest and not as_of:
+    if trains_only and latest and not as_of:
         moment = max(moment, latest.as_of)
     if not dry:
         _require_conditional_writes(store, pipeline.name)
@@ -107,6 +107,7 @@ def start(
         started=now,
         accept=accept,
         release=release,
+        trains_only=trains_only,
         backfill=latest is not None and moment < latest.as_of,
         dry=dry,
     )

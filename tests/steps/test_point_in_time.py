@@ -37,8 +37,8 @@ def test_a_backfill_uses_the_model_of_its_time_and_changes_nothing_else(shop):
 def test_a_retrain_that_a_forecast_overtook_catches_up(shop):
     shop.do("run", at=160)
     pipeline, due = load_pipeline(shop.file), datetime.fromisoformat(f"{day(150)}T00:00Z")
-    assert start(pipeline, due=due).backfill and start(pipeline, as_of=due, catch_up=True).backfill
-    assert start(pipeline, due=due, catch_up=True).as_of == due + timedelta(days=10)
+    assert start(pipeline, due=due).backfill and start(pipeline, as_of=due, trains_only=True).backfill
+    assert start(pipeline, due=due, trains_only=True).as_of == due + timedelta(days=10)
 
 
 def test_what_came_later_does_not_reach_a_backfill(shop):
