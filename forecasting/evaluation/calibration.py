@@ -11,7 +11,8 @@ from forecasting.models.contract import LEVELS, MEDIAN, Forecast
 from forecasting.models.levels import expectation, interpolate
 from forecasting.records import Record
 
-_ANCHORS = (0.01, 0.1, 0.9, 0.99)
+_TAILS = (0.01, 0.1)
+"""The intervals that are calibrated: the 98% and the 80% one. Narrower ones follow the latter."""
 _FACTORS = np.linspace(np.log(0.4), np.log(4), 47)
 _LOW, _HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
 
@@ -21,20 +22,22 @@ def _believed(estimate: np.ndarray, variance: float) -> np.ndarray:
     return estimate**3 / (estimate**2 + variance)
 
 
-def _stretch(evidence: Evidence, quantiles: np.ndarray, level: float, groups: np.ndarray) -> np.ndarray:
-    """For each group of steps, the log of the factor on a quantile's distance from the median that holds its level."""
-    median, quantile = quantiles[:, MEDIAN], quantiles[:, LEVELS.index(level)]
-    # A quantile that rests on the floor says nothing about width.
-    movable = (quantile != median) & (quantile > evidence.floor)
-    needed = np.log(((evidence.truth - median)[movable] / (quantile - median)[movable]).clip(min=1e-9))
+def _stretch(evidence: Evidence, quantiles: np.ndarray, tail: float, groups: np.ndarray) -> np.ndarray:
+    """For each group of steps, the log of the factor on an interval's width that makes it hold its level.
+
+    Both sides share the factor: misses on one side alone mostly show a passing shift, not a wrong shape.
+    """
+    median, ends = quantiles[:, [MEDIAN]], quantiles[:, [LEVELS.index(tail), -1 - LEVELS.index(tail)]]
+    # An end that rests on the floor says nothing about width.
+    rows, sides = np.nonzero((ends != median) & (ends > evidence.floor[:, None]))
+    needed = (evidence.truth[:, None] - median)[rows, 0] / (ends - median)[rows, sides]
     bins = len(_FACTORS) + 1
-    cells = groups[movable] * bins + np.searchsorted(_FACTORS, needed)
+    cells = groups[rows] * bins + np.searchsorted(_FACTORS, np.log(needed.clip(min=1e-9)))
     counts = np.bincount(cells, minlength=(groups.max() + 1) * bins).reshape(-1, bins)
     # Each group leans on the others.
     shares = (counts + counts.mean(0)).cumsum(1)
-    wanted = max(level, 1 - level)
-    enough = shares[:, -1] * (1 - wanted) >= 3
-    return enough * np.array([np.interp(wanted * row[-1], row[:-1], _FACTORS) for row in shares])
+    enough = shares[:, -1] * tail >= 3
+    return enough * np.array([np.interp((1 - tail) * row[-1], row[:-1], _FACTORS) for row in shares])
 
 
 def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
@@ -47,14 +50,14 @@ def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
         return 0.0
     shortfalls = np.bincount(stretch, (evidence.truth - expectation(quantiles)) * weight)
     lifts = shortfalls[widths > 0] / widths[widths > 0]
-    variance = 4 * lifts.var() / len(lifts) + 0.04**2 * evidence.doubt(horizon)
+    variance = 4 * lifts.var() / len(lifts) + 0.07**2 * evidence.doubt(horizon)
     return float(_believed(np.median(lifts), variance).clip(-0.25, 0.25))
 
 
 class Calibration(Record):
     steps: tuple[float, ...] = (0.0,)
-    stretches: tuple[tuple[float, ...], ...] = ((0.0,),) * len(_ANCHORS)
-    """For each anchor level and each of `steps`, the log of the factor on the distance from the median."""
+    stretches: tuple[tuple[float, ...], ...] = ((0.0,),) * len(_TAILS)
+    """For each interval and each of `steps`, the log of the factor on the distance from the median."""
     lift: float = 0.0
     """Added to the mean, in widths of the 80% interval."""
     rounded: bool = False
@@ -69,9 +72,7 @@ class Calibration(Record):
         groups = np.unique((3 * (evidence.step / horizon) ** 0.5).astype(int), return_inverse=True)[1]
         stretched = cls(
             steps=tuple(np.bincount(groups, evidence.step) / np.bincount(groups)),
-            stretches=tuple(
-                tuple(_believed(_stretch(evidence, quantiles, level, groups), variance)) for level in _ANCHORS
-            ),
+            stretches=tuple(tuple(_believed(_stretch(evidence, quantiles, tail, groups), variance)) for tail in _TAILS),
         )
         quantiles = np.maximum(stretched._stretched(quantiles, evidence.step), evidence.floor[:, None])
         plain, rounded = (
@@ -81,14 +82,9 @@ class Calibration(Record):
         return stretched.model_copy(update=update)
 
     def _stretched(self, quantiles: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        by_level = np.empty((len(self.steps), len(LEVELS)))
-        by_level[:, :MEDIAN] = [
-            np.interp(LEVELS[:MEDIAN], _ANCHORS[:2], column[:2]) for column in zip(*self.stretches, strict=True)
-        ]
-        by_level[:, MEDIAN:] = [
-            np.interp(LEVELS[MEDIAN:], _ANCHORS[2:], column[2:]) for column in zip(*self.stretches, strict=True)
-        ]
-        factors = np.exp([np.interp(np.arange(steps.max() + 1), self.steps, column) for column in by_level.T]).T
+        outer, inner = (np.interp(np.arange(steps.max() + 1), self.steps, row)[:, None] for row in self.stretches)
+        inwardness = np.interp(np.minimum(LEVELS, LEVELS[::-1]), _TAILS, (0, 1))
+        factors = np.exp(outer + (inner - outer) * inwardness)
         median = quantiles[..., MEDIAN, None]
         stretched = median + (quantiles - median) * factors[steps]
         for level in (1, 0):

@@ -29,7 +29,10 @@ def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: 
         quantiles = np.maximum(evidence.quantiles[..., columns], evidence.floor[:, None, None])
         errors = (evidence.truth[:, None, None] - quantiles) * evidence.weight[:, None, None]
         errors = errors.swapaxes(0, 1).reshape(len(prior), -1)
-        errors = (errors / (np.abs(errors).mean(1).min() + 1e-9 * np.abs(errors).mean() + 1e-300)).astype(np.float32)
+        # In units of the best member's usual error, which a few wild ones must not set.
+        sizes = np.abs(errors)
+        usual = np.minimum(sizes, 8 * sizes.mean(1).min()).mean(1).min()
+        errors = (errors / (usual + 1e-9 * sizes.mean() + 1e-300)).astype(np.float32)
         levels = np.tile(np.array(LEVELS, np.float32)[columns], len(evidence.truth))
         pull, logits = _PULL * evidence.doubt(horizon), np.zeros(len(prior))
         for _ in range(_ROUNDS):

@@ -19,7 +19,7 @@ _MORE: dict[str, dict[str, Any]] = {
 }
 
 PRESETS = {
-    "fast": Preset(_PER_SERIES | {"linear": {}, "lstm": {}}, 0.7),
+    "fast": Preset(_PER_SERIES | {"linear": {}, "lstm": {}}, 0.65),
     "balanced": Preset(_BALANCED, 1.0),
     "best": Preset(_BALANCED | _MORE, 1.5),
 }

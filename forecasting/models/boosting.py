@@ -63,7 +63,7 @@ def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: 
     rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 5 + sampler.observations**0.5))
     if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
         rounds = min(rounds, 20 + int(1.5 * _useful_rounds(start, later, device)))
-    examples = sampler.draw((parameters.rows or int(70_000 * problem.effort)) // min(STEPS, problem.reach), STEPS)
+    examples = sampler.draw((parameters.rows or int(60_000 * problem.effort**0.7)) // min(STEPS, problem.reach), STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = Rows.of(examples, ridge)
     booster = _boost(rows, rounds, max(60, 20 * len(rows.weight) / sampler.observations), parameters)

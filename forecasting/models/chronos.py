@@ -45,7 +45,7 @@ def _with_covariates(panel: Panel, target: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _has_bfloat16(device: str) -> bool:
-    return device == "cpu" and bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def fit(panel: Panel, problem: Problem, parameters: ChronosParameters, device: str, start: State | None) -> State:

@@ -15,7 +15,7 @@ from forecasting.models.windows import Sampler, predict_windows
 
 def fit(panel: Panel, problem: Problem, parameters: ForestParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
-    budget = parameters.rows or int(50_000 * problem.effort)
+    budget = parameters.rows or int(40_000 * problem.effort**0.7)
     examples = sampler.draw(budget // min(STEPS, problem.reach), STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = Rows.of(examples, ridge)

@@ -70,7 +70,7 @@ class Model:
             seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
             parameters = parameters_of(self.candidate)
             quantiles[~new] = _family(self.candidate).predict(self.state, seen, self.problem, parameters, device)
-        failed = ~np.isfinite(quantiles).all(axis=(1, 2))
+        failed = np.asarray(~np.isfinite(quantiles).all(axis=(1, 2)))
         if failed.any():
             fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)
             quantiles[failed] = np.nan_to_num(fallback)

@@ -21,6 +21,8 @@ def _squash(values: Tensor) -> Tensor:
 class Network(nn.Module):
     """The head weighs the windows' guesses, so a seasonal or linear pattern is copied, not relearned."""
 
+    distances: Tensor
+
     def __init__(
         self,
         cell: type[nn.LSTM | nn.GRU],

@@ -21,12 +21,17 @@ Cell = type[nn.LSTM | nn.GRU]
 _BATCH = 256
 _STEPS = 8
 _POOL_CELLS = 30_000_000
+_SCARCE = 3000
+"""With fewer observations than this the network cannot find a linear pattern itself, and starts from the ridge."""
 _CHECKPOINTS = (1 / 6, 1 / 3, 2 / 3, 1)
 
 
-def _on_ridge(windows: Windows, ridge: Tensor) -> Windows:
-    """The linear skip: the ridge's forecast becomes the first guide, which the network corrects."""
-    return windows._replace(guides=torch.cat([apply_ridge(ridge, windows)[..., None], windows.guides], 2))
+def _on_ridge(windows: Windows, state: State) -> Windows:
+    """With a ridge in the state, its forecast becomes the first guide, which the network corrects."""
+    if "ridge" not in state:
+        return windows
+    base = apply_ridge(torch.tensor(state["ridge"], device=windows.guides.device), windows)
+    return windows._replace(guides=torch.cat([base[..., None], windows.guides], 2))
 
 
 def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Generator | None = None) -> Tensor:
@@ -54,7 +59,7 @@ def _train(network: Network, examples: Examples, updates: int, rate: float, samp
     random = torch.Generator(device).manual_seed(int(sampler.random.integers(2**31)))
     batch = min(_BATCH, max(32, count // 8))
     order = np.concatenate([sampler.random.permutation(count) for _ in range(-(-updates * batch // count))])
-    decay = min(0.4, 150 / updates)
+    decay = min(0.4, 200 / updates)
     checkpoints: list[Tensor] = []
     for done, positions in enumerate(torch.tensor(order[: updates * batch], device=device).view(updates, batch), 1):
         loss = _loss(network, examples.take(positions), levels, random)
@@ -76,7 +81,7 @@ def _resume(network: Network, start: State, later: Examples | None, device: str)
     """Stop early, in hindsight: load the checkpoint that does best on later data, and give its share of the run."""
     checkpoints, levels = torch.tensor(start["checkpoints"], device=device), torch.tensor(LEVELS, device=device)
     if later:
-        later = later._replace(windows=_on_ridge(later.windows, torch.tensor(start["ridge"], device=device)))
+        later = later._replace(windows=_on_ridge(later.windows, start))
     losses = []
     for checkpoint, share in zip(checkpoints, _CHECKPOINTS, strict=True):
         _assign(list(network.parameters()), checkpoint)
@@ -91,18 +96,20 @@ def fit(
     cell: Cell, panel: Panel, problem: Problem, parameters: RecurrentParameters, device: str, start: State | None
 ) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
-    updates = parameters.steps or int(min(300 * problem.effort**1.7, 10 + 0.7 * sampler.observations**0.6))
-    few = sampler.draw(5000, 4)
-    ridge = fit_ridge(few, sampler.observations)
+    updates = parameters.steps or int(min(300 * problem.effort**1.6, 10 + 0.7 * sampler.observations**0.6))
+    state = sampler.to_state()
+    if (start or state)["observations"][0] < _SCARCE:
+        state["ridge"] = fit_ridge(sampler.draw(5000, 4), sampler.observations).cpu().numpy()
+    like = _on_ridge(sampler.draw(1, 1).windows, state)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(parameters.seed)
-        network = Network(cell, _on_ridge(few.windows, ridge), problem, sampler.encoding, parameters).to(device)
+        network = Network(cell, like, problem, sampler.encoding, parameters).to(device)
     if start:
         updates = math.ceil(0.8 * updates * _resume(network, start, sampler.later_than(start, _STEPS), device))
     examples = sampler.draw(min(updates * _BATCH // 3, _POOL_CELLS // (sampler.history.span + 40 * _STEPS)), _STEPS)
-    examples = examples._replace(windows=_on_ridge(examples.windows, ridge))
+    examples = examples._replace(windows=_on_ridge(examples.windows, state))
     checkpoints = _train(network, examples, updates, parameters.learning_rate, sampler)
-    return sampler.to_state() | {"ridge": ridge.cpu().numpy(), "checkpoints": checkpoints.cpu().numpy()}
+    return state | {"checkpoints": checkpoints.cpu().numpy()}
 
 
 def predict(
@@ -111,7 +118,7 @@ def predict(
     networks: list[Network] = []
 
     def quantiles_of(windows: Windows) -> Tensor:
-        windows = _on_ridge(windows, torch.tensor(state["ridge"], device=device))
+        windows = _on_ridge(windows, state)
         if not networks:
             # In float64 the result depends neither on the batch nor on the device's kernels.
             networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())

@@ -102,7 +102,7 @@ class Sampler:
         unit = (history.restore(windows.level + windows.scale) - history.restore(windows.level)).nan_to_num()
         weight = unit * self.importance[row]
         typical = weight[weight > 0].quantile(0.9) if (weight > 0).any() else 1.0
-        weight = ((weight / typical).clamp(1e-3, 2) ** 0.7 * shares)[:, None] * ~target.isnan()
+        weight = ((weight / typical).clamp(1e-3, 2) ** 0.75 * shares)[:, None] * ~target.isnan()
         weight = weight / weight.mean().clamp(min=1e-12)
         return Examples(windows, target.nan_to_num().clamp(-100, 100).float(), weight.float())
 
