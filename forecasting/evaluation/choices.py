@@ -84,10 +84,22 @@ def _calendar(history: Panel, length: int) -> tuple[str, ...]:
     return tuple(cycle for cycle, periods in calendar_periods(history).items() if shown(cycle, periods))
 
 
+def _intermittent(seen: np.ndarray) -> bool:
+    return bool(0.25 * seen.size < (seen == 0).sum() < seen.size)
+
+
+def _dormant_scale(seen: np.ndarray, log_offset: float | None) -> float:
+    """Half a usual sale, on the scale that the models see."""
+    if not _intermittent(seen):
+        return 0.0
+    half = float(np.median(np.abs(seen[seen != 0]))) / 2
+    return half if log_offset is None else float(np.log1p(half / log_offset))
+
+
 def _classical(seen: np.ndarray, length: int, spiky: bool) -> float:
     """Per-series models hold their own on short, smooth series, and lead where there is little to learn from."""
     scarcity = min(5.0, 1000 / max(seen.size, 1))
-    if spiky or (seen == 0).sum() > 0.25 * seen.size:
+    if spiky or _intermittent(seen):
         return 0.08 + 0.1 * scarcity
     return (0.7 if length <= 400 else 0.08) + scarcity
 
@@ -111,6 +123,7 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         log_offset=log_offset,
         nonnegative=nonnegative,
         whole=bool((seen % 1 == 0).all()),
+        dormant_scale=_dormant_scale(seen, log_offset),
         classical=_classical(seen, length, spiky=log_offset is not None),
         outliers=pipeline.outliers,
         scaled=pipeline.metric not in ("wql", "mae", "rmse"),

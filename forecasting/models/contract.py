@@ -39,6 +39,8 @@ class Problem(Record):
     nonnegative: bool = False
     whole: bool = False
     """The target is a count."""
+    dormant_scale: float = 0.0
+    """In intermittent data, the scale of a series that has been zero so far, and may yet start."""
     classical: float = 1.0
     """The weight of each of ETS, Theta and ARIMA before any backtest, where XGBoost has 1."""
     outliers: bool = False

@@ -120,7 +120,8 @@ def describe(history: History, rows: Tensor, origins: Tensor, steps: Tensor) -> 
     level = filled_with(history.levels.mean(rows, origins - season * -(-4 // season), origins), centre)
     change = history.changes.mean(rows, start, origins).nan_to_num()
     spread = filled_with((raw - centre[:, None]).abs().nansum(1) / count, change)
-    scale = spread + 0.1 * change + 1e-12 * level.abs() + 1e-100
+    dormant = (overall == 0) & (change == 0)
+    scale = spread + 0.1 * change + dormant * level.new_tensor(problem.dormant_scale) + 1e-12 * level.abs() + 1e-100
 
     def scaled(values: Tensor) -> Tensor:
         return (values - level[:, None]) / scale[:, None]
@@ -129,7 +130,7 @@ def describe(history: History, rows: Tensor, origins: Tensor, steps: Tensor) -> 
     folded = fold(context, season)
     smooth = _smooth(folded.adjusted, present)
     moves = folded.adjusted.diff().abs()
-    jitter = (_smooth(moves, (moves == moves).double())[:, [2, 4, 6]] + 0.01).log().nan_to_num()
+    jitter = (_smooth(moves, (moves == moves).double())[:, [2, 4, 6]] + 0.01).log().nan_to_num() * ~dormant[:, None]
     nonzero = present * (raw != 0)
     ahead, phase = steps.double() + 1, steps % season
 

@@ -86,8 +86,8 @@ class History:
         return values if offset is None else values.expm1() * offset
 
     def importance(self) -> Tensor:
-        """(series,): what a unit of error in each series costs in the metric."""
+        """(series,): what a unit of error in each series costs in the metric; for a flat one, the usual cost."""
         scale = (self.raw[:, self.problem.season :] - self.raw[:, : -self.problem.season]).abs().nanmean(1)
         scale = torch.where(scale > 0, scale, self.raw.diff().abs().nanmean(1))
         weight = 1 / scale if self.problem.scaled else torch.ones_like(scale)
-        return torch.where(scale > 0, weight, 0)
+        return torch.where(scale > 0, weight, weight[scale > 0].nanmedian().nan_to_num())

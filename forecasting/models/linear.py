@@ -30,7 +30,12 @@ def fit(panel: Panel, problem: Problem, parameters: TableParameters, device: str
     sizes = (errors.abs() + 0.1 * errors.abs().mean() + 1e-6).log()
     gram = weighted.T @ weighted + torch.eye(inputs.shape[1], device=device)
     width = torch.linalg.solve(gram, weighted.T @ (sizes * roots))
-    shape = np.quantile((errors / (inputs @ width).exp()).cpu().numpy(), LEVELS)
+    shape = np.quantile(
+        (errors / (inputs @ width).exp()).cpu().numpy(),
+        LEVELS,
+        weights=roots.square().cpu().numpy(),
+        method="inverted_cdf",
+    )
     learned = {"coefficients": coefficients.cpu().numpy(), "width": width.cpu().numpy(), "shape": shape}
     return sampler.to_state() | learned
 

@@ -64,7 +64,11 @@ class Network(nn.Module):
 
         dtype = self.head.weight.dtype
         recent, guides = windows.recent.to(dtype), windows.guides.to(dtype)
-        labels = [dropped(table(codes), 0.3) for table, codes in zip(self.labels, windows.categories.T, strict=True)]
+        # The fewer the labels, the more windows speak for each, and the faster it may be learned.
+        labels = [
+            dropped(table(codes), 0.3) * max(1, 8 / len(table.weight) ** 0.5)
+            for table, codes in zip(self.labels, windows.categories.T, strict=True)
+        ]
         summary = self.summary(torch.cat([_squash(recent), windows.traits.to(dtype), *labels], 1))
 
         context = pad(windows.context, (-windows.context.shape[1] % self.patch, 0), value=torch.nan)

@@ -45,6 +45,15 @@ def test_the_summed_mean_of_intermittent_demand_is_near_the_truth():
     assert forecast.mean.mean() == pytest.approx(0.3 * 4, rel=0.05)
 
 
+def test_intermittent_series_that_have_not_started_share_in_the_mean():
+    random = np.random.default_rng(0)
+    started = np.arange(57) >= random.integers(0, 70, (400, 1))
+    demand = started * random.poisson(1, started.shape)
+    waiting = ~demand[:, :50].any(axis=1)
+    forecast = forecast_of(demand[:, :50], models=["random_forest"])
+    assert forecast.mean[waiting].sum() > 0.2 * demand[waiting, 50:].sum()
+
+
 def test_the_mean_is_unbiased_after_a_log_transform():
     forecast = forecast_of(np.random.default_rng(0).lognormal(3, 1, (200, 150)), models=["xgboost"])
     assert forecast.mean.mean() == pytest.approx(np.exp(3.5), rel=0.06)

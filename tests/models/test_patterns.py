@@ -54,7 +54,7 @@ def test_static_covariates_are_used_unless_switched_off(family):
         candidate = Candidate(name=family, family=family, parameters={"static": static})
         forecasts = Model.fit(candidate, panel, problem, "cpu").predict(twins, "cpu")[0][:, -1, MEDIAN]
         gaps.append((forecasts[::2] - forecasts[1::2]).mean())
-    assert gaps[0] > 0.1
+    assert gaps[0] > 0.3
     assert gaps[1] == 0
 
 
