@@ -1,16 +1,13 @@
 """The Airflow DAG `<name>_retrain` of each pipeline file: backtest, fit, register, and promote if it wins."""
 
-from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import AssetOrTimeSchedule
 
 from forecasting.pipeline import Pipeline
-from forecasting.scheduling.frame import asset, pipeline_dag, pipelines, timetable
+from forecasting.scheduling.frame import APPROVAL_TIMEOUT, asset, pipeline_dag, pipelines, timetable
 from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
 from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, started_run, step
-
-APPROVAL_TIMEOUT = timedelta(days=3)
 
 
 @step(trigger_rule=AFTER_SHARDS)

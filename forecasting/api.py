@@ -9,6 +9,7 @@ import pandas as pd
 
 from forecasting.data.frame import panel_from_frame
 from forecasting.data.panel import Panel
+from forecasting.errors import UsageError
 from forecasting.evaluation.fitted import FittedModel
 from forecasting.evaluation.judge import Judgement, judge, try_backtest
 from forecasting.evaluation.plan import make_plan
@@ -52,6 +53,8 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         """Write the model into a new folder."""
+        if Path(folder, "card.json").exists():
+            raise UsageError(f"{folder} holds a model already. Name a new folder.")
         self.fitted.save(Path(folder))
 
     @classmethod

@@ -19,9 +19,13 @@ def pipelines_folder() -> Path:
     return Path(os.environ.get("FORECASTING_PIPELINES") or "pipelines").expanduser().resolve()
 
 
+def embedded_tracking_uri() -> str:
+    return f"sqlite:///{home() / 'mlflow.db'}"
+
+
 def tracking_uri() -> str:
     """MLflow's address."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or embedded_tracking_uri()
 
 
 def mlflow_url() -> str:

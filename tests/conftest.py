@@ -7,6 +7,8 @@ import pytest
 
 from tests.seaweed import running_seaweed
 
+pytest_plugins = ["tests.postgres"]
+
 # No test may reach a real account: dummy keys, and an endpoint on loopback.
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",

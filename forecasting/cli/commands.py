@@ -50,7 +50,11 @@ def _print_results(
         return
     if retrained:
         print_leaderboard(retrained.training.leaderboard)
-        print(retrained.event.sentence if retrained.event else "A later forecast exists, so nothing is registered.")
+        print(
+            retrained.event.sentence
+            if retrained.event
+            else "A later forecast exists, so champion and pin stay as they are."
+        )
     if forecasted:
         manifest = forecasted.manifest
         key = manifest.files[0].key if started.backfill else "latest/forecast.parquet"

@@ -93,5 +93,5 @@ def build_parser() -> argparse.ArgumentParser:
     prune.add_argument("--keep-days", type=_positive, default=30, metavar="N", help="keep what is younger (30)")
     prune.add_argument("--yes", action="store_true", help="remove what is listed")
 
-    command("adopt", "move a pipeline to the present MLflow registry", json=False)
+    command("adopt", "pair the present store and MLflow registry, after either has moved", json=False)
     return parser

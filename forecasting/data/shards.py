@@ -124,7 +124,9 @@ def _placed(
                 examples = to_index(strays, pipeline.timezone)
                 ledger.set_aside("stray_time", len(strays), ({"row": f"{pipeline.time_column}={t}"} for t in examples))
                 keep &= ~(stray[codes] & valued)
-                if not pipeline.future:
+                if pipeline.future:
+                    columns["target"] = np.where(unknown[codes], np.nan, batch["target"].to_numpy())
+                else:
                     keep &= ~(unknown[codes] & valued)
         if "available" in columns:
             keep &= batch["available"].to_numpy() <= window.as_of

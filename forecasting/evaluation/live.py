@@ -76,7 +76,7 @@ def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd
     """The rows of several forecasts, oldest first, for which the truth has arrived."""
     # Weeks that shift at new year move the grid by a day or two from one run to another.
     times = pd.DatetimeIndex(actuals["time"].unique()).sort_values()
-    nearest = times.get_indexer(watched["time"], method="nearest", tolerance=0.45 * period)
+    nearest = times.get_indexer(watched["time"], method="nearest", tolerance=period / 2)
     watched = watched[nearest >= 0].assign(time=times[nearest[nearest >= 0]])
     watched = watched.assign(moved=watched.groupby(["series", "time"])["point"].diff().abs())
     rows = watched[watched["scale"] > 0].merge(actuals, on=["series", "time"])
@@ -103,6 +103,7 @@ def decay(rows: pd.DataFrame, origins: list[datetime]) -> float | None:
     An arrival is the truths between two consecutive `origins`, so one bad day counts once, however
     many forecasts it spoils.
     """
+    rows = rows.dropna(subset="promise")
     arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
     sums = rows[["error", "promise"]].groupby(arrival).sum().tail(DECAY_RUNS)
     if len(sums) < DECAY_RUNS or not (sums["error"] > DECAY_EACH * sums["promise"] + 1e-6).all():

@@ -26,12 +26,16 @@ def series_names(ids: pd.DataFrame) -> np.ndarray:
     return (first.str.cat(others, sep=" / ") if others else first).to_numpy()
 
 
+def statuses(panel: Panel, forecast: Forecast) -> np.ndarray:
+    return np.where(forecast.failed, "failed", panel.status())
+
+
 def forecast_rows(panel: Panel, forecast: Forecast, pipeline: Pipeline, model: str) -> pa.Table:
     """One row per series and step, with every published column but `revision`."""
     series = np.repeat(np.arange(panel.series), pipeline.horizon)
     steps = np.tile(np.arange(pipeline.horizon), panel.series)
     times = pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
-    status = np.where(forecast.failed, "failed", panel.status())
+    status = statuses(panel, forecast)
     return pa.table(
         {
             **{name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id},
@@ -66,7 +70,7 @@ def summarise(panel: Panel, forecast: Forecast, pipeline: Pipeline) -> pd.DataFr
     return pd.DataFrame(
         {
             "series": series_names(panel.ids),
-            "status": np.where(forecast.failed, "failed", panel.status()),
+            "status": statuses(panel, forecast),
             "missing_steps": pipeline.horizon - forecast.mean.shape[1],
             "not_finite": (~np.isfinite(values)).sum(axis=(1, 2)),
             "crossed": (np.diff(forecast.quantiles, axis=-1) < 0).sum(axis=(1, 2)),

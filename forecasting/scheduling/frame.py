@@ -14,6 +14,14 @@ from forecasting.scheduling.failure import announce_failed_run
 
 Topic = Literal["champion", "forecast", "decay"]
 
+APPROVAL_TIMEOUT = timedelta(days=3)
+_LONGEST = {
+    "retrain": timedelta(hours=24),
+    "forecast": timedelta(hours=12),
+    "rollback": timedelta(hours=12),
+    "poll": timedelta(minutes=30),
+}
+"""A run that hangs would keep all later ones waiting, and nobody would hear of it."""
 _GRACE = timedelta(minutes=5)
 """A new DAG waits for its next time, unless the last one was as recent as this."""
 
@@ -88,6 +96,7 @@ def pipeline_dag(
         tags={"forecasting", kind, pipeline.name},
         catchup=False,
         max_active_runs=1,
+        dagrun_timeout=_LONGEST[kind] + APPROVAL_TIMEOUT * (pipeline.approval and kind == "retrain"),
         default_args={
             "owner": "forecasting",
             "retries": 3,

@@ -67,6 +67,7 @@ def start_run() -> "Run":
     dag, dag_run = context["dag"], context["dag_run"]
     chosen, due = (chosen_moment(dag_run), due_moment(dag_run)) if "as_of" in dag.params else (None, dag_run.start_date)
     asked = {name: context["params"][name] for name in dag.params if name != "to"}
+    asked["trains_only"] = dag.dag_id.endswith("_retrain")
     run = start(pipeline_of(dag.dag_id), as_of=asked.pop("as_of", None) or chosen, due=due, **asked)
     if run.backfill:
         logger.warning("A forecast later than %s is published, so this run is a backfill.", run.as_of)

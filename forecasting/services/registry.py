@@ -2,9 +2,10 @@
 
 import math
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,12 @@ from forecasting.records import Record, Stored, digest
 from forecasting.services.pyfunc import MODEL_FOLDER
 
 ALIAS = "champion"
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 
 
 class Provenance(Stored):
@@ -103,6 +110,18 @@ class Registry:
                 with FileLock(settings.home() / "mlflow.lock"):
                     self.client = MlflowClient(uri, uri)
                 self._artifacts = (settings.home() / "artifacts" / name).as_uri()
+                if uri == settings.embedded_tracking_uri():
+                    self._follow_home()
+
+    def _follow_home(self) -> None:
+        """MLflow stores absolute paths and has no call to change them, so a moved home would lose its models."""
+        experiment = self.client.get_experiment_by_name(self.name)
+        old = experiment.artifact_location if experiment else ""
+        if old.endswith(f"/artifacts/{self.name}") and old != self._artifacts:
+            with closing(sqlite3.connect(settings.home() / "mlflow.db", timeout=30)) as database, database:
+                for table, column in _PATH_COLUMNS:
+                    change = f"UPDATE {table} SET {column} = replace({column}, :old, :new)"
+                    database.execute(change, {"old": old, "new": self._artifacts})
 
     def _experiment(self) -> Any:
         if self.client.get_experiment_by_name(self.name) is None:
@@ -114,6 +133,17 @@ class Registry:
     def identity(self) -> str:
         """Tells this registry from any other, under whichever address it is reached."""
         return digest(self.name, self._experiment().creation_time)
+
+    @_answering()
+    def bind(self, store: str, force: bool = False) -> bool:
+        """Tie the pipeline to one store; False if it is tied to another. A SQLite file is its user's own affair."""
+        if settings.tracking_uri().startswith("sqlite"):
+            return True
+        experiment = self._experiment()
+        if force or "store" not in experiment.tags:
+            self.client.set_experiment_tag(experiment.experiment_id, "store", store)
+            return True
+        return experiment.tags["store"] == store
 
     @_answering()
     def page(self, mlflow_run: str) -> str:
@@ -143,7 +173,7 @@ class Registry:
         self.client.log_batch(
             run.info.run_id,
             metrics=[
-                Metric(name, value, 1000 * seconds, seconds if moment else 0)
+                Metric(name, value, 1000 * max(seconds, 0), seconds if moment else 0)
                 for name, value in (metrics or {}).items()
                 if value is not None and math.isfinite(value)
             ],

@@ -14,8 +14,8 @@ from forecasting.services.archive import intact, reading_folder, writing_folder
 from forecasting.services.registry import Registry
 from forecasting.services.store import encode, recall
 from forecasting.steps.ingest import Dataset
-from forecasting.steps.run import Run, stamp
-from forecasting.steps.standing import current_champion, read_standing
+from forecasting.steps.run import Run, stamp, training_key
+from forecasting.steps.standing import Standing, current_champion, read_standing
 from forecasting.steps.task import changed_keys, task_of
 from forecasting.steps.validate import load_shard
 
@@ -65,28 +65,35 @@ def load_sample(run: Run, contest: Contest) -> Panel:
         return load_panel(folder / "panel")
 
 
+def _contest_id(run: Run, dataset: Dataset, standing: Standing) -> str:
+    """A repeated run meets its own contest again, unless somebody else has become champion since."""
+    inputs = f"{stamp(run.as_of)}-{digest(dataset.key, run.pipeline.models, run.pipeline.preset, run.live)}"
+    crowning = standing.crowning
+    if crowning and not standing.pinned and crowning.training.startswith(inputs):
+        return crowning.training
+    return f"{inputs}-{sum(event.crowned for event in standing.events)}"
+
+
 def open_contest(run: Run, dataset: Dataset) -> Contest:
     """Fix the sample, the cutoffs and the candidates. Only a live run has the champion's recipe among them."""
-    name = f"{stamp(run.as_of)}-{digest(dataset.key, run.pipeline.models, run.pipeline.preset, run.live)}"
+    standing = read_standing(run.store, run.pipeline.name) if run.live else Standing()
+    name = _contest_id(run, dataset, standing)
     key = run.key(f"work/{name}/contest.json")
     contest = recall(run.store, key, Contest)
     if contest and (dataset.shards == 1 or intact(run.store, contest.key(run, "sample.zip"))):
         return contest
 
     sample = _draw_sample(run, dataset)
-    recipe, against = None, None
-    if run.live:
-        standing = read_standing(run.store, run.pipeline.name)
-        champion, against = current_champion(standing, Registry(run.pipeline.name)), standing.champion
-        if champion and not changed_keys(champion, task_of(run.pipeline, sample.frequency)):
-            recipe = champion.provenance.recipe
+    champion = current_champion(standing, Registry(run.pipeline.name)) if run.live else None
+    task = task_of(run.pipeline, sample.frequency)
+    recipe = champion.provenance.recipe if champion and not changed_keys(champion, task) else None
     contest = contest or Contest(
         id=name,
         dataset=dataset,
         plan=make_plan(sample, run.pipeline, recipe, dataset.series),
         frequency=sample.frequency,
         champion=recipe,
-        against=against,
+        against=standing.champion,
     )
     if dataset.shards > 1:
         with writing_folder(run.store, contest.key(run, "sample.zip")) as folder:
@@ -114,7 +121,7 @@ def model_key(run: Run, training: str) -> str:
 
 def is_decided(run: Run, contest: Contest) -> bool:
     """Whether the winner is fitted and stored, so that the trials are needed no more."""
-    record = recall(run.store, run.key(f"trainings/{contest.id}/training.json"), Stored)
+    record = recall(run.store, training_key(run.pipeline.name, contest.id), Stored)
     return record is not None and intact(run.store, model_key(run, contest.id))
 
 

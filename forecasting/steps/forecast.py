@@ -10,7 +10,7 @@ from forecasting.steps.predict import choose_model, predict_shard
 from forecasting.steps.publish import publish
 from forecasting.steps.retrain import Track, untracked
 from forecasting.steps.run import Run
-from forecasting.steps.validate import Validation
+from forecasting.steps.verdict import Validation
 
 
 class Forecasted(NamedTuple):

@@ -14,10 +14,8 @@ from forecasting.services.store import encode
 from forecasting.steps import snapshots
 from forecasting.steps.checked import restore_checked, save_checked
 from forecasting.steps.run import Run
-from forecasting.steps.snapshots import Snapshot, pulled_keys, snapshot_keys
+from forecasting.steps.snapshots import Snapshot
 from forecasting.steps.verdict import refusal_recorded
-
-__all__ = ["Dataset", "ingest", "poll", "pull", "pulled_keys", "restore_part", "scratch", "snapshot_keys"]
 
 SAMPLE_ROWS = 100_000
 """The raw rows that the gate's own rules see. What decides at this size is counted exactly, on all rows."""
@@ -61,12 +59,6 @@ def poll(run: Run) -> None:
     """Add the present answers of the accumulated sources to those kept."""
     with scratch() as folder:
         snapshots.poll_sources(run, folder)
-
-
-def pull(run: Run) -> str:
-    """The id of a snapshot of what the sources hold now."""
-    with scratch() as folder, refusal_recorded(run):
-        return snapshots.take_snapshot(run, folder).id
 
 
 def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:

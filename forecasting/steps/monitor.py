@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from forecasting.errors import Unavailable
 from forecasting.evaluation.live import cool_down, decay, match, score
+from forecasting.records import digest
 from forecasting.services.archive import read_table, write_table
 from forecasting.services.published import Manifest
 from forecasting.services.registry import Registry
@@ -19,6 +20,7 @@ from forecasting.steps.overview import Accuracy, read_accuracy
 from forecasting.steps.predict import Serving
 from forecasting.steps.publish import joined
 from forecasting.steps.run import Run, stamp, unstamp
+from forecasting.steps.task import task_of
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +29,16 @@ _EARLIER = 16
 """The newest forecasts are all scored, and this many spread over the earlier ones."""
 
 
-def _keep_for_scoring(run: Run, serving: Serving, origin: datetime) -> None:
-    watched = joined(run, serving, "watched").assign(training=serving.training)
+def _keep_for_scoring(run: Run, serving: Serving, origin: datetime, **labels: str) -> None:
+    watched = joined(run, serving, "watched").assign(**labels)
     write_table(run.store, run.key(f"watched/{stamp(origin)}.parquet"), pa.Table.from_pandas(watched))
 
 
 def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[datetime, pd.DataFrame]:
-    """Watched rows by origin, oldest first."""
+    """Watched rows by origin, oldest first. Those from before `since` will never be scored again, and go."""
     keys = {unstamp(PurePosixPath(entry.key).stem): entry.key for entry in run.store.entries(run.key("watched"))}
+    for key in (key for moment, key in keys.items() if moment < since):
+        run.store.delete(key)
     origins = [moment for moment in keys if since <= moment < origin]
     older, newest = origins[:-_NEWEST], origins[-_NEWEST:]
     spread = np.unique(np.linspace(0, len(older) - 1, min(len(older), _EARLIER)).astype(int))
@@ -52,18 +56,23 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     if not run.live:
         return None
     origin = manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
-    _keep_for_scoring(run, serving, origin)
+    task = digest(task_of(run.pipeline, manifest.frequency))
+    _keep_for_scoring(run, serving, origin, task=task, model=manifest.model.name, as_of=stamp(run.as_of))
     actuals = joined(run, serving, "actuals")
     forecasts = _earlier_forecasts(run, actuals["time"].min(), origin)
     if not forecasts:
         return None
-    rows = match(pd.concat(forecasts.values(), ignore_index=True), actuals, serving.dataset.period)
+    watched = pd.concat(forecasts.values(), ignore_index=True)
+    rows = match(watched[watched["task"] == task], actuals, serving.dataset.period)
     if rows.empty:
         return None
 
     previous = read_accuracy(run.store, run.pipeline.name)
     called = previous.retrain_called if previous else None
-    ratio = decay(rows[rows["training"] == serving.training], list(forecasts))
+    # Evidence outlasts routine refreshes. It starts anew with another recipe, and once a call has been answered.
+    answered = called and serving.version and serving.version.provenance.as_of >= called
+    evidence = (rows["model"] == manifest.model.name) & (rows["as_of"] > (stamp(called) if called and answered else ""))
+    ratio = decay(rows[evidence], list(forecasts))
     if ratio and (called is None or run.as_of - called >= cool_down(serving.dataset.period)):
         called = run.as_of
     accuracy = Accuracy(
@@ -77,7 +86,7 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     run.store.write(run.key(f"accuracy/{stamp(run.as_of)}.json"), encode(accuracy))
     run.store.write(run.key("state/accuracy.json"), encode(accuracy))
     Registry(run.pipeline.name).log_run("live accuracy", metrics=accuracy.overall.model_dump(), moment=run.as_of)
-    if accuracy.calls_for_retrain:
+    if ratio and accuracy.calls_for_retrain:
         news = f"Live error has stayed at {ratio:.1f} times what the backtest promised. A retrain is due."
         log.warning("%s", news)
         announce(run.pipeline, "decay", news)

@@ -37,9 +37,7 @@ class Overview(Record):
 
     @property
     def champion(self) -> Event | None:
-        """The decision that put the champion in place."""
-        crownings = [event for event in self.standing.events if event.crowned]
-        return crownings[-1] if self.standing.lineage else None
+        return self.standing.crowning
 
 
 def read_accuracy(store: Store, name: str) -> Accuracy | None:

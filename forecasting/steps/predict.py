@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.card import Card
-from forecasting.evaluation.rows import active, forecast_rows, summarise
+from forecasting.evaluation.rows import active, forecast_rows, statuses, summarise
 from forecasting.records import Record, digest
 from forecasting.services.archive import intact, reading_folder, write_table
 from forecasting.services.pyfunc import MODEL_FOLDER
@@ -57,6 +57,11 @@ def _usable_version(run: Run, dataset: Dataset) -> Version | None:
     registry, standing = Registry(run.pipeline.name), read_standing(run.store, run.pipeline.name)
     task = task_of(run.pipeline, dataset.grid.frequency)
     champion = current_champion(standing, registry)
+    if champion is None and standing.champion:
+        raise ForecastingError(
+            f"The champion, version {standing.champion}, was deleted from MLflow. Choose another with "
+            "`forecasting rollback --to VERSION`, or make one with `forecasting retrain --release`."
+        )
     if champion is None:
         return None
     if champion.provenance.as_of > run.as_of:
@@ -113,7 +118,7 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
         "summary": pa.Table.from_pandas(summarise(panel, forecast, run.pipeline)),
     }
     if not serving.replayed:
-        keep_series(run, serving.dataset, shard, panel)
+        keep_series(run, serving.dataset, shard, panel, statuses(panel, forecast))
     run.store.write(card, encode(model.card))
     for part, table in tables.items():
         write_table(run.store, keys[part], table)

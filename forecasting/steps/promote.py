@@ -104,13 +104,15 @@ def promote(run: Run, contest: Contest, training: Training, version: Version, ap
         write_report(run, training, version, event)
     if event.outcome == "promoted":
         announce(run.pipeline, "promotion", event.sentence)
+    elif not (event.crowned or training.fair):
+        announce(run.pipeline, "failure", event.sentence)
     return event
 
 
-def _rollback_target(run: Run, standing: Standing, registry: Registry) -> int:
-    champion, latest = current_champion(standing, registry), read_latest(run.store, run.pipeline.name)
-    if champion and standing.pinned and latest and (latest.model.version or 0) > champion.number:
-        return champion.number  # The last rollback's forecast never went out: finish it, and go back no further.
+def _rollback_target(run: Run, standing: Standing, registry: Registry, published: str | None) -> int:
+    champion = current_champion(standing, registry)
+    if standing.pinned and standing.crowning and standing.crowning.published == published:
+        return standing.crowning.version  # Its forecast never went out: finish that rollback, and go no further.
     earlier = [number for number in standing.lineage if champion and number < champion.number]
     if not earlier:
         raise UsageError(f"'{run.pipeline.name}' has no earlier champion. Name a version with --to, or retrain.")
@@ -119,22 +121,24 @@ def _rollback_target(run: Run, standing: Standing, registry: Registry) -> int:
 
 def roll_back(run: Run, to: int | None = None) -> Event:
     """Return to the previous champion, or to version `to`, and pin it."""
-    registry = Registry(run.pipeline.name)
+    registry, latest = Registry(run.pipeline.name), read_latest(run.store, run.pipeline.name)
+    published = latest.run if latest else None
 
     def decide(standing: Standing) -> Event:
-        number = _rollback_target(run, standing, registry) if to is None else to
+        number = _rollback_target(run, standing, registry, published) if to is None else to
         if (version := registry.version(number)) is None:
             raise UsageError(f"'{run.pipeline.name}' has no version {number}. See `forecasting status`.")
-        frequency = (registry.champion() or version).provenance.task["frequency"]
-        if changed := changed_keys(version, task_of(run.pipeline, frequency)):
+        # The data's frequency is not known yet. The forecast checks it.
+        if changed := changed_keys(version, task_of(run.pipeline, version.provenance.task["frequency"])):
             raise UsageError(
                 f"Version {number} was trained for another {', '.join(changed)}. "
                 "Put the pipeline file back as it was, or choose a later version with --to."
             )
         load_version(registry, version, "cpu")
-        if standing.pinned and standing.champion == number:
-            return next(event for event in reversed(standing.events) if event.crowned)
-        return _event(registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`.")
+        if standing.pinned and standing.crowning and standing.champion == number:
+            return standing.crowning
+        event = _event(registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`.")
+        return event.model_copy(update={"published": published})
 
     event = commit(run.store, registry, decide)
     registry.describe(event.version, event.sentence)

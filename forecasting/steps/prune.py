@@ -6,9 +6,9 @@ from datetime import datetime
 from forecasting.services.published import read_latest
 from forecasting.services.store import Entry, Store, read_record, recall
 from forecasting.steps.backtest import Contest
-from forecasting.steps.ingest import pulled_keys, snapshot_keys
 from forecasting.steps.publish import Request
-from forecasting.steps.run import working_key
+from forecasting.steps.run import training_key, working_key
+from forecasting.steps.snapshots import pulled_keys, snapshot_keys
 from forecasting.steps.standing import read_standing
 from forecasting.steps.train import Training
 from forecasting.steps.verdict import Validation
@@ -50,7 +50,7 @@ def _needed(store: Store, name: str, kept: set[str]) -> set[str]:
     standing = read_standing(store, name)
     trainings = {event.version: event.training for event in standing.events}
     for number in standing.lineage[-_KEPT_CHAMPIONS:]:
-        if training := read_record(store, working_key(name, f"trainings/{trainings[number]}/training.json"), Training):
+        if training := read_record(store, training_key(name, trainings[number]), Training):
             snapshots.add(training.snapshot)
             datasets.add(training.dataset)
 

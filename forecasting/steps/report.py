@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from forecasting.errors import ForecastingError
 from forecasting.services.store import Store, encode, recall
-from forecasting.steps.run import Run, working_key
+from forecasting.steps.run import Run, training_key
 from forecasting.steps.standing import Event, read_standing
 from forecasting.steps.verdict import Validation
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def report_key(name: str, training: str) -> str:
-    return working_key(name, f"trainings/{training}/report.html")
+    return training_key(name, training, "report.html")
 
 
 def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model: "FittedModel", panel: "Panel") -> None:
@@ -50,13 +50,13 @@ def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model:
         importance=importance(judgement, model.forecaster, panel, run.pipeline),
         patterns=patterns(panel, (problem.season, *problem.long_seasons)),
     )
-    run.store.write(run.key(f"trainings/{contest.id}/findings.json"), encode(findings))
+    run.store.write(training_key(run.pipeline.name, contest.id, "findings.json"), encode(findings))
 
 
 def _findings(run: Run, training: str) -> "Findings | None":
     from forecasting.report.findings import Findings
 
-    return recall(run.store, run.key(f"trainings/{training}/findings.json"), Findings)
+    return recall(run.store, training_key(run.pipeline.name, training, "findings.json"), Findings)
 
 
 def _champion_before(run: Run, event: Event) -> Event | None:
@@ -77,7 +77,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
         return
     before = None
     if champion := _champion_before(run, event):
-        trained = recall(run.store, run.key(f"trainings/{champion.training}/training.json"), type(training))
+        trained = recall(run.store, training_key(run.pipeline.name, champion.training), type(training))
         found = _findings(run, champion.training)
         before = (champion.version, trained, found) if trained and found else None
     low, high = interval(run.pipeline.quantiles)

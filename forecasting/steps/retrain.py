@@ -11,7 +11,8 @@ from forecasting.steps.register import register
 from forecasting.steps.run import Run
 from forecasting.steps.standing import Event
 from forecasting.steps.train import Training, train
-from forecasting.steps.validate import Validation, clean_shard, validate
+from forecasting.steps.validate import clean_shard, validate
+from forecasting.steps.verdict import Validation
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
 """Goes through items of work under a label, and may show how far it is."""

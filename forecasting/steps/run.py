@@ -51,6 +51,11 @@ def working_key(name: str, path: str) -> str:
     return f"pipelines/{name}/{path}"
 
 
+def training_key(name: str, training: str, file: str = "training.json") -> str:
+    """A key among the lasting records of a retrain."""
+    return working_key(name, f"trainings/{training}/{file}")
+
+
 def stamp(moment: datetime) -> str:
     """A UTC moment as it stands in keys, where it sorts by time."""
     return moment.strftime(_STAMP)

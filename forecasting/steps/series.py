@@ -95,7 +95,7 @@ def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
     return content.getvalue()
 
 
-def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel) -> None:
+def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel, statuses: np.ndarray) -> None:
     """Store the names and the recent history of `panel`, the series of a shard that get a forecast."""
     shown = slice(max(0, panel.length - max(_KEPT_HORIZONS * run.pipeline.reach, _KEPT_PERIODS)), panel.length)
     recent, times = panel.target[:, shown], panel.times[shown].as_unit("ms")
@@ -105,7 +105,7 @@ def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel) -> None:
         {
             "name": pa.array(series_names(panel.ids), pa.string()),
             "ids": pa.array(panel.ids.to_numpy().tolist(), pa.list_(pa.string())),
-            "status": pa.array(panel.status(), pa.string()),
+            "status": pa.array(statuses, pa.string()),
             "size": pa.array(mean_of(np.abs(recent), 1), from_pandas=True),
             "shard": np.full(panel.series, shard),
             "row": np.arange(panel.series),

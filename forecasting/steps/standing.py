@@ -25,6 +25,8 @@ class Event(Record):
     training: str
     reason: str
     mlflow_page: str
+    published: str | None = None
+    """The newest forecast's run when a rollback was made."""
 
     @property
     def crowned(self) -> bool:
@@ -50,6 +52,11 @@ class Standing(Stored):
     @property
     def champion(self) -> int | None:
         return self.lineage[-1] if self.lineage else None
+
+    @property
+    def crowning(self) -> Event | None:
+        """The decision that put the champion in place."""
+        return next(event for event in reversed(self.events) if event.crowned) if self.lineage else None
 
     def after(self, event: Event) -> Self:
         """The standing once `event` has happened."""
@@ -94,9 +101,9 @@ def commit(store: Store, registry: "Registry", decide: Callable[[Standing], Even
 
 
 def current_champion(standing: Standing, registry: "Registry") -> "Version | None":
-    """The version with the alias. A pin holds even if the alias was moved, or never reached it."""
+    """The version with the alias. An alias that is missing, or that was moved off a pin, is put back first."""
     champion = registry.champion()
-    if standing.pinned and standing.champion and (champion is None or champion.number != standing.champion):
-        registry.crown(standing.champion, pinned=True)
-        return registry.champion()
+    astray = champion is None or (standing.pinned and champion.number != standing.champion)
+    if standing.champion and astray and (champion := registry.version(standing.champion)):
+        registry.crown(champion.number, standing.pinned)
     return champion

@@ -1,5 +1,6 @@
 """The first step of every run: fix its moment, and make sure that it may write where it will."""
 
+import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -19,6 +20,8 @@ class Owner(Stored):
 
     registry: str
     address: str
+    store: str
+    """A random name, by which the registry knows this store."""
 
 
 def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> datetime:
@@ -42,29 +45,36 @@ def _require_conditional_writes(store: Store, name: str) -> None:
         )
 
 
-def _this_owner(name: str) -> Owner:
-    return Owner(registry=Registry(name).identity(), address=shown_uri())
+def _new_owner(registry: Registry) -> Owner:
+    return Owner(registry=registry.identity(), address=shown_uri(), store=uuid.uuid4().hex)
 
 
 def _claim(store: Store, name: str) -> None:
-    key, ours = published_key(name, "owner.json"), _this_owner(name)
-    store.swap(key, encode(ours), None)
-    owner = read_record(store, key, Owner)
-    if owner and owner.registry != ours.registry:
+    """A store and a registry belong together: with either of its own, a laptop could replace production's champion."""
+    key, registry = published_key(name, "owner.json"), Registry(name)
+    store.swap(key, encode(ours := _new_owner(registry)), None)
+    owner = read_record(store, key, Owner) or ours
+    move = "or move the pipeline on purpose with `forecasting adopt FILE`."
+    if owner.registry != ours.registry:
         raise ForecastingError(
             f"{store.address(published_key(name, ''))} belongs to another MLflow registry ({owner.address}). "
-            "Point MLFLOW_TRACKING_URI at that one, use another store, or move the pipeline to this registry "
-            "on purpose with `forecasting adopt FILE`."
+            f"Point MLFLOW_TRACKING_URI at that one, use another store, {move}"
+        )
+    if not registry.bind(owner.store):
+        raise ForecastingError(
+            f"The model '{name}' in MLflow at {ours.address} serves another store than {store.address('')}. "
+            f"Point FORECASTING_STORE at that one, use another registry, {move}"
         )
 
 
 def adopt(pipeline: Pipeline) -> None:
-    """Make the present registry the owner. Forecasts stay; the next run trains a champion here."""
-    store, ours, key = open_store(), _this_owner(pipeline.name), published_key(pipeline.name, "owner.json")
-    owner = read_record(store, key, Owner)
+    """Pair the present store and registry. Forecasts stay; in a new registry, the next run trains a champion."""
+    store, registry, key = open_store(), Registry(pipeline.name), published_key(pipeline.name, "owner.json")
+    owner, ours = read_record(store, key, Owner), _new_owner(registry)
     if owner and owner.registry != ours.registry:
         forget_versions(store, pipeline.name)
     store.write(key, encode(ours))
+    registry.bind(ours.store, force=True)
 
 
 def start(

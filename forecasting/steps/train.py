@@ -18,7 +18,7 @@ from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import clear, encode, recall
 from forecasting.steps.backtest import Attempt, Contest, is_decided, load_sample, model_key, read_attempt
 from forecasting.steps.report import gather_findings
-from forecasting.steps.run import Run
+from forecasting.steps.run import Run, training_key
 
 if TYPE_CHECKING:
     from forecasting.evaluation.fitted import FittedModel
@@ -106,7 +106,7 @@ def train(run: Run, contest: Contest) -> Training:
     from forecasting.evaluation.fitted import FittedModel
     from forecasting.models.device import resolve_device
 
-    key = run.key(f"trainings/{contest.id}/training.json")
+    key = training_key(run.pipeline.name, contest.id)
     if (done := recall(run.store, key, Training)) and is_decided(run, contest):
         return done
 

@@ -26,8 +26,6 @@ from forecasting.steps.ingest import Dataset, restore_part, scratch
 from forecasting.steps.run import Run
 from forecasting.steps.verdict import Validation, record_verdict, refusal_recorded
 
-__all__ = ["Validation", "clean_shard", "load_shard", "validate"]
-
 log = logging.getLogger(__name__)
 
 KEPT_ROWS = 10_000

@@ -16,8 +16,6 @@ from forecasting.services.sources import list_items, sql, web
 from tests.seaweed import free_ports
 from tests.web import serving
 
-pytest_plugins = ["tests.postgres"]
-
 SECRET = "hunter2"
 TREE = [
     "raw/a.csv", "raw/b.csv", "raw/notes.txt", "raw/2026/c.csv", "raw/2026/01/d.csv", "raw/odd[1].tsv",

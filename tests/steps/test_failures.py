@@ -183,4 +183,14 @@ def test_another_registry_is_refused_until_it_adopts_the_pipeline(on_s3, monkeyp
     result = on_s3.attempt("run", at=152)
     assert result.status == 1 and "forecasting adopt" in result.err
     assert on_s3.attempt("adopt").status == 0
-    assert on_s3.do("run", at=152)["manifest"]["model"]["version"] == 1
+    assert on_s3.do("run", at=151)["manifest"]["model"]["version"] == on_s3.champion == 1
+
+
+def test_a_shared_registry_refuses_a_second_store_until_it_is_adopted(shop, postgres, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", postgres)
+    shop.do("run", at=150)
+    monkeypatch.setenv("FORECASTING_STORE", str(tmp_path / "laptop"))
+    result = shop.attempt("retrain", at=151)
+    assert result.status == 1 and "serves another store" in result.err and shop.versions == [1]
+    assert shop.attempt("adopt").status == 0
+    assert shop.do("forecast", at=151)["manifest"]["model"]["version"] == 1

@@ -36,3 +36,19 @@ def test_one_bad_day_is_no_decay_and_a_lasting_change_calls_for_one_retrain(shop
     assert 161 < first <= 164
     assert {calls[at] for at in range(first, 167)} == {f"{day(first)}T00:00:00Z"}
     assert [post["event"] for post in hook.posts] == ["promotion", "decay"]
+
+
+def test_decay_shows_through_routine_retrains(shop):
+    rows = sales()
+    rows["units"] += np.where(rows["date"] >= day(151), np.random.default_rng(1).choice([-25, 25], len(rows)), 0)
+    shop.deliver(rows)
+    assert [shop.do("run", at=at) for at in range(151, 156)][-1]["accuracy"]["decay"] > 1.5
+
+
+def test_forecasts_for_another_task_are_not_scored_and_early_dates_are(shop):
+    rows = sales().assign(
+        revenue=lambda frame: frame["units"] * 30, date=lambda frame: frame["date"] - pd.DateOffset(years=64)
+    )
+    shop.deliver(rows).do("run", "--as-of", "1960-06-01")
+    assert shop.configure(target="revenue").do("run", "--as-of", "1960-06-02")["accuracy"] is None
+    assert shop.do("forecast", "--as-of", "1960-06-03")["accuracy"]["overall"]["points"] == 4

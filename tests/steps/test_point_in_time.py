@@ -85,3 +85,12 @@ def test_the_forecast_does_not_depend_on_the_number_of_shards(shop, monkeypatch,
     assert shop.do("check", at=150)["dataset"]["shards"] > 2
     shop.do("run", at=150)
     pd.testing.assert_frame_equal(shop.forecast, whole, check_exact=True)
+
+
+def test_targets_after_as_of_do_not_count_when_their_rows_hold_future_covariates(shop):
+    rows = sales().assign(promo=lambda frame: frame.index % 2)
+    planned = rows.assign(units=rows["units"].where(rows["date"] < day(150)))
+    shop.deliver(planned).configure(future="promo", models=["linear"]).do("run", at=150)
+    first = shop.forecast.drop(columns="revision")
+    shop.deliver(rows).do("forecast", at=150)
+    pd.testing.assert_frame_equal(shop.forecast.drop(columns="revision"), first)

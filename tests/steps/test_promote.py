@@ -10,6 +10,7 @@ from forecasting.steps.retrain import hold_contest, prepare
 from forecasting.steps.standing import read_standing
 from forecasting.steps.start import start
 from forecasting.steps.train import train
+from tests.relay import webhook
 from tests.shop import day
 
 
@@ -54,8 +55,8 @@ def test_a_rollback_pins_until_it_is_released(shop):
 
 
 def test_a_rollback_whose_forecast_failed_is_finished_not_repeated(shop):
-    for at in (150, 151, 152):
-        shop.do("run", at=at)
+    for command, at in (("run", 150), ("run", 151), ("retrain", 152)):
+        shop.do(command, at=at)
     assert shop.configure(source="absent.csv").attempt("rollback").status == 3
     assert shop.configure().do("rollback")["manifest"]["model"]["version"] == 2
 
@@ -100,5 +101,23 @@ def test_a_version_that_does_not_reproduce_gets_no_alias(shop, monkeypatch):
 def test_without_a_fair_comparison_the_champion_stays(shop, monkeypatch):
     shop.do("retrain", at=150)
     monkeypatch.setattr("forecasting.models.theta.predict", None)
-    event = shop.do("retrain", at=151)["event"]
+    with webhook() as hook:
+        monkeypatch.setenv("HOOK", hook.address)
+        event = shop.configure(notify={"webhook": "HOOK"}).do("retrain", at=151)["event"]
+    assert [post["event"] for post in hook.posts] == ["failure"]
     assert (event["outcome"], shop.champion) == ("kept", 1) and "no fair comparison" in event["reason"]
+
+
+def test_going_back_to_an_earlier_file_at_the_same_moment_moves_the_alias(shop):
+    for horizon in (7, 10, 7):
+        shop.configure(horizon=horizon).do("run", at=150)
+    assert (shop.champion, shop.manifest["model"]["version"], shop.manifest["rows"]) == (3, 3, 28)
+
+
+def test_a_deleted_champion_is_an_error_with_a_way_out(shop):
+    shop.do("run", at=150)
+    shop.do("retrain", at=151)
+    shop.do("rollback")
+    shop.mlflow.delete_model_version("sales", "1")
+    assert "version 1, was deleted" in shop.configure(context=30).attempt("forecast").err
+    assert shop.do("run", "--release")["manifest"]["model"]["version"] == shop.champion == 3

@@ -51,3 +51,11 @@ def test_a_spent_time_limit_leaves_seasonal_naive(shop):
     board = shop.configure(time_limit="0.05s").do("backtest")
     assert list(board["scores"]) == ["seasonal_naive"]
     assert "time" in board["attempts"]["theta"]["problem"]
+
+
+def test_a_moved_home_keeps_its_champion(shop, home, monkeypatch):
+    shop.do("run", at=150)
+    monkeypatch.setenv("FORECASTING_HOME", str(home.rename(home.with_name("moved home"))))
+    assert shop.do("forecast", at=151)["manifest"]["model"]["version"] == 1
+    shop.do("retrain", at=152)
+    assert not home.exists()
