@@ -55,9 +55,11 @@ def _wanted(pipeline: Pipeline) -> list[Candidate]:
     return candidates
 
 
-def _seconds(candidate: Candidate, problem: Problem, fits: int, forecasts: int) -> float:
+def _seconds(candidate: Candidate, problem: Problem, fits: int, forecasts: int, covariates: int) -> float:
     """A rough cost on two cores, from counts alone, so that the same data gives the same plan."""
     family = FAMILIES[candidate.family]
+    if candidate.family == "chronos":
+        forecasts *= 1 + covariates  # It reads each covariate as one more series.
     return fits * family.fit_seconds * problem.effort + forecasts * family.series_seconds * max(1, problem.reach / 48)
 
 
@@ -78,7 +80,7 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
 
     candidates, skipped = [], {}
     for candidate in _cheap_first(wanted):
-        seconds = _seconds(candidate, problem, fits, forecasts)
+        seconds = _seconds(candidate, problem, fits, forecasts, len(panel.future) + len(panel.past))
         required = candidate == BASELINE or any(same_model(candidate, member) for member in members)
         if advice := missing_extra(candidate.family):
             skipped[candidate.name] = advice

@@ -118,7 +118,7 @@ FAMILIES = {
     "lstm": Family("lstm", RecurrentParameters, 2.0, 1e-4),
     "gru": Family("gru", RecurrentParameters, 2.5, 1e-4),
     "sklearn": Family("sklearn", SklearnParameters, 5.0, 2e-4),
-    "chronos": Family("chronos", ChronosParameters, 3.0, 0.025, "chronos"),
+    "chronos": Family("chronos", ChronosParameters, 6.0, 0.015, "chronos"),
     "prophet": Family("prophet", ProphetParameters, 1.0, 0.07, "prophet"),
 }
 """Cheap before dear."""

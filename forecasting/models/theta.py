@@ -1,4 +1,4 @@
-"""The Theta method: simple exponential smoothing, with a share of the series' slope as drift."""
+"""The Theta method: simple exponential smoothing, with half of the series' slope as drift."""
 
 import numpy as np
 import torch
