@@ -1,17 +1,16 @@
 """Each runner is a process of its own. It leaves SET.RUNNER.parquet and SET.RUNNER.json in the results folder."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import yaml
 
 from benchmarks.accuracy.suite import ROLES
+from benchmarks.process import measure
 
 PRESETS = ("fast", "balanced", "best")
 RIVALS = {"lstm": "neuralforecast_lstm", "xgboost": "mlforecast_xgboost", "random_forest": "mlforecast_forest"}
@@ -23,29 +22,16 @@ _ROOT = Path(__file__).parents[2]
 
 def _preset(preset: str, source: Path, task: dict, output: Path, log: Path) -> dict:
     """The whole `forecasting run` in a fresh home. The file gives the horizon and the roles, and no more."""
-    with tempfile.TemporaryDirectory() as name, log.open("w") as stream:
+    with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         keys = {"source": str(source), "id": "unique_id", "time": "ds", "target": "y", "preset": preset}
         (folder / "benchmark.yaml").write_text(yaml.safe_dump(keys | {key: task[key] for key in ROLES if key in task}))
-        settings = {key: value for key, value in os.environ.items() if not key.startswith(("FORECASTING", "MLFLOW"))}
-        command = [sys.executable, "-m", "forecasting", "run", "benchmark.yaml"]
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=settings, stdout=stream, stderr=stream)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
+        cost = measure(folder, "run", "benchmark.yaml", log=log)
         published = folder / ".forecasting" / "store" / "forecasts" / "benchmark"
         shutil.copyfile(published / "latest" / "forecast.parquet", output)
         manifest = json.loads((published / "latest.json").read_text())
     winner = manifest["model"]["name"]
-    return {
-        "seconds": seconds,
-        "peak_gib": usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20),
-        "model": winner,
-        "backtest_bias": manifest["backtest"][winner]["bias"],
-    }
+    return cost | {"model": winner, "backtest_bias": manifest["backtest"][winner]["bias"]}
 
 
 def _script(runner: str, source: Path, task: dict, output: Path, log: Path) -> dict:

@@ -19,7 +19,10 @@ _CHECK_EVERY = 10
 
 
 def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
-    predicted = booster.inplace_predict(native(features), iteration_range=rounds)
+    if features.is_cuda:
+        predicted = booster.predict(xgboost.DMatrix(native(features)), iteration_range=rounds)
+    else:
+        predicted = booster.inplace_predict(native(features), iteration_range=rounds)
     return torch.as_tensor(predicted, device=features.device)
 
 
@@ -60,6 +63,7 @@ def _boost(rows: Rows, rounds: int, leaf: float, parameters: BoostingParameters)
 
 def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
+    start = sampler.start
     rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 5 + sampler.observations**0.5))
     if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
         rounds = min(rounds, 20 + int(1.5 * _useful_rounds(start, later, device)))

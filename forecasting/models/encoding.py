@@ -76,6 +76,10 @@ class Encoding(Record):
             categories=categories,
         )
 
+    def inputs(self) -> list[set[tuple[str, float | None]]]:
+        """Which numbers are read, whatever their scaling and order."""
+        return [{(channel.column, channel.code) for channel in channels} for channels in (self.future, self.past)]
+
     def codes(self, panel: Panel) -> np.ndarray:
         """(series, categorical columns), from 1; 0 is the bucket for unknown labels."""
         codes = np.zeros((panel.series, len(self.categories)), np.int64)

@@ -129,7 +129,7 @@ def missing_extra(family: str) -> str | None:
     extra = FAMILIES[family].extra
     if extra is None or find_spec(extra):
         return None
-    return f"{family} needs an extra. Install it with: pip install 'forecasting[{extra}]'"
+    return f'{family} needs an extra. In the checkout, run: pip install ".[{extra}]"'
 
 
 def parameters_of(candidate: Candidate) -> Any:

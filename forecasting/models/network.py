@@ -1,5 +1,7 @@
 """The recurrent network: it reads the context in patches, and emits every step's quantiles at once."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, relu, softplus
@@ -66,7 +68,7 @@ class Network(nn.Module):
         recent, guides = windows.recent.to(dtype), windows.guides.to(dtype)
         # The fewer the labels, the more windows speak for each, and the faster it may be learned.
         labels = [
-            dropped(table(codes), 0.3) * max(1, 8 / len(table.weight) ** 0.5)
+            dropped(table(codes), 0.3) * max(1, 8 / cast(nn.Embedding, table).num_embeddings ** 0.5)
             for table, codes in zip(self.labels, windows.categories.T, strict=True)
         ]
         summary = self.summary(torch.cat([_squash(recent), windows.traits.to(dtype), *labels], 1))

@@ -96,6 +96,7 @@ def fit(
     cell: Cell, panel: Panel, problem: Problem, parameters: RecurrentParameters, device: str, start: State | None
 ) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
+    start = sampler.start
     updates = parameters.steps or int(min(300 * problem.effort**1.6, 10 + 0.7 * sampler.observations**0.6))
     state = sampler.to_state()
     if (start or state)["observations"][0] < _SCARCE:

@@ -4,7 +4,7 @@ Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -53,9 +53,9 @@ class Rows(NamedTuple):
         return cls(features[scored.flatten()], ((examples.target - base) / noise)[scored], weight / weight.mean())
 
 
-def native(values: Tensor) -> Any:
-    """A tensor as XGBoost takes it without a copy, on either device."""
-    return values if values.is_cuda else values.numpy()
+def native(values: Tensor) -> np.ndarray:
+    """A tensor as XGBoost takes it. It reads device memory only through CuPy, so on CUDA this is a copy."""
+    return values.cpu().numpy()
 
 
 def binned(features: Tensor) -> xgboost.DMatrix:

@@ -53,7 +53,10 @@ class Sampler:
     def __init__(
         self, panel: Panel, problem: Problem, parameters: WindowParameters, device: str, start: State | None
     ) -> None:
-        self.encoding = Encoding.from_state(start) if start else Encoding.learn(panel, parameters)
+        self.encoding, self.start = Encoding.learn(panel, parameters), None
+        # A covariate that first varies after `start` was fitted needs a fresh model.
+        if start and (earlier := Encoding.from_state(start)).inputs() == self.encoding.inputs():
+            self.encoding, self.start = earlier, start
         self.history = History(panel, _transformed(problem, parameters), self.encoding, device)
         self.random = np.random.default_rng([parameters.seed, panel.length])
         seen = ~np.isnan(panel.target)

@@ -122,6 +122,6 @@ def test_bad_parameters_are_refused_before_any_fit(models, message):
 
 def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "chronos", None)
-    with pytest.raises(UsageError, match=r"pip install 'forecasting\[chronos\]'"):
+    with pytest.raises(UsageError, match=r'pip install ".\[chronos\]"'):
         plan_of(models=["chronos"])
-    assert "forecasting[chronos]" in plan_of(preset="best").skipped["chronos"]
+    assert ".[chronos]" in plan_of(preset="best").skipped["chronos"]

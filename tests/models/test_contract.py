@@ -10,7 +10,7 @@ import torch
 
 from forecasting.errors import ForecastingError, Unavailable
 from forecasting.evaluation.choices import choose_problem
-from forecasting.models.contract import LEVELS, MEDIAN, Candidate
+from forecasting.models.contract import LEVELS, MEDIAN, Candidate, Problem
 from forecasting.models.device import resolve_device
 from forecasting.models.families import FAMILIES, missing_extra
 from forecasting.models.model import Model
@@ -111,6 +111,18 @@ def test_odd_series_and_unseen_labels_are_forecast(family):
     medians = quantiles[..., MEDIAN]
     np.testing.assert_allclose(medians[:3].mean(1), [panel.target[0, -1], 5, 0], rtol=0.1, atol=0.1)
     assert ((medians[3:] > 25) & (medians[3:] < 95)).all()
+
+
+def test_chronos_2_reads_covariates():
+    hub = pytest.importorskip("huggingface_hub")
+    if missing_extra("chronos") or not hub.try_to_load_from_cache("amazon/chronos-2", "model.safetensors"):
+        pytest.skip("amazon/chronos-2 is not in the Hugging Face cache, and is too large to fetch for a test")
+    promotion = (np.random.default_rng(0).random((1, 127)) < 0.15).astype(float)
+    promotion[:, 120:] = [0, 0, 1, 0, 0, 0, 0]
+    panel = panel_of(seasonal(series=1) + 50 * promotion[:, :120], future={"promotion": promotion})
+    model = Model.fit(Candidate(name="chronos", family="chronos"), panel, Problem(reach=7), "cpu")
+    medians = model.predict(panel, "cpu")[0][0, :, MEDIAN]
+    assert medians[2] > np.delete(medians, 2).max() + 15
 
 
 def test_a_series_that_a_family_cannot_forecast_gets_a_marked_fallback():

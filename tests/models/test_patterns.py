@@ -34,6 +34,18 @@ def test_a_promotion_at_step_three_raises_step_three(family):
     np.testing.assert_allclose(lift, [0, 0, 25, 0, 0, 0, 0], atol=4)
 
 
+@pytest.mark.parametrize("family", ["xgboost", "lstm"])
+def test_the_final_fit_learns_a_covariate_that_the_backtest_never_saw_vary(family):
+    promotion = np.zeros((6, 127))
+    promotion[:, [101, 106, 110, 116, 122]] = 1
+    usual = seasonal(length=127)
+    panel = panel_of((usual + 25 * promotion)[:, :120], future={"promotion": promotion})
+    candidate, problem = Candidate(name=family, family=family), choose_problem(panel, pipeline_of(), 1)
+    start = Model.fit(candidate, panel.known_at(100), problem, "cpu")
+    quantiles, _ = Model.fit(candidate, panel, problem, "cpu", start).predict(panel, "cpu")
+    assert (quantiles[:, 2, MEDIAN] - usual[:, 122]).mean() > 15
+
+
 @pytest.mark.parametrize("family", LEARNED)
 def test_a_past_covariate_that_leads_the_target_is_used(family):
     lead = np.random.default_rng(0).normal(size=(30, 101))
