@@ -51,7 +51,7 @@ def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
     shortfalls = np.bincount(stretch, (evidence.truth - expectation(quantiles)) * weight)
     lifts = shortfalls[widths > 0] / widths[widths > 0]
     variance = 4 * lifts.var() / len(lifts) + 0.07**2 * evidence.doubt(horizon)
-    return float(_believed(np.median(lifts), variance).clip(-0.25, 0.25))
+    return float(_believed(np.asarray(np.median(lifts)), variance).clip(-0.25, 0.25))
 
 
 class Calibration(Record):

@@ -52,7 +52,7 @@ def _entry(name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pi
     for fold, cutoff in enumerate(plan.cutoffs):
         weights, calibration = learn(evidence.before(cutoff))
         quantiles = blend([member.quantiles[:, fold] for member in members], weights)
-        failed = np.array([member.failed[:, fold] for member in members])[np.array(weights) > 0].any(0)
+        failed = np.array([member.failed[:, fold] for member in members]).T @ (np.array(weights) > 0)
         forecast, median = calibration.apply(quantiles, failed, folds.floor[:, fold], output)
         forecasts.append(forecast)
         medians.append(median)

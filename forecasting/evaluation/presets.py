@@ -1,16 +1,18 @@
 """The candidates and the training budget of each preset."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from forecasting.pipeline import Models
 
 
 class Preset(NamedTuple):
-    models: dict[str, dict[str, Any]]
+    models: Models
     effort: float
 
 
-_PER_SERIES: dict[str, dict[str, Any]] = {"theta": {}, "ets": {}}
-_BALANCED = _PER_SERIES | {"linear": {}, "random_forest": {}, "xgboost": {}, "lstm": {}}
-_MORE: dict[str, dict[str, Any]] = {
+_PER_SERIES: Models = {"theta": {}, "ets": {}}
+_BALANCED: Models = _PER_SERIES | {"linear": {}, "random_forest": {}, "xgboost": {}, "lstm": {}}
+_MORE: Models = {
     "arima": {},
     "gru": {"seed": 1},
     "xgboost_deep": {"family": "xgboost", "depth": 7, "learning_rate": 0.08, "seed": 1},
