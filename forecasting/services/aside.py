@@ -28,7 +28,7 @@ def _serve(connection: Connection, module: str) -> None:
             connection.send("ready")
             function, arguments = connection.recv()
             try:
-                answer = function(*arguments), None
+                answer: tuple[Any, Exception | None] = function(*arguments), None
             except Exception as error:
                 answer = None, error
             connection.send(answer)

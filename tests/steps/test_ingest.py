@@ -14,8 +14,8 @@ from forecasting.services.folder_store import FolderStore
 from forecasting.services.s3_store import s3_client
 from forecasting.services.sources import s3 as s3_source
 from forecasting.steps.baseline import read_baseline
-from forecasting.steps.ingest import ingest, poll
-from forecasting.steps.snapshots import pulled_keys, snapshot_keys
+from forecasting.steps.ingest import ingest, poll, scratch
+from forecasting.steps.snapshots import pulled_keys, snapshot_keys, take_snapshot
 from forecasting.steps.validate import load_shard
 from tests.feeds import deliver, make_run, pass_gate, sales
 from tests.web import serving
@@ -25,7 +25,8 @@ CSV = ROWS.to_csv(index=False).encode()
 
 
 def pull(run):
-    return ingest(run).snapshot
+    with scratch() as folder:
+        return take_snapshot(run, folder).id
 
 
 def target(run, snapshot=None):
