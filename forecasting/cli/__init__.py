@@ -1,11 +1,12 @@
 """The command line. Nothing heavy is imported until a command needs it."""
 
+import atexit
 import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from forecasting.cli.parser import build_parser
 from forecasting.errors import ForecastingError
@@ -32,15 +33,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _exit_at_once(status: int) -> None:
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
 def console() -> int:
-    """`main` as a process of its own, where the time goes into loading libraries."""
-    # They create millions of lasting objects, and collecting often only walks them.
+    """`main` as a process of its own, where the time goes into loading and unloading libraries."""
+    command, status = build_parser().parse_args().command, 1
+    # They create millions of lasting objects. Collecting often only walks them, and freeing them takes a second,
+    # which is skipped once every other exit handler has run.
     gc.set_threshold(200_000, 50, 100)
+    atexit.register(lambda: _exit_at_once(status))
     with ExitStack() as stack:
-        if (command := build_parser().parse_args().command) in _VALIDATING:
+        if command in _VALIDATING:
             from forecasting.services.aside import helper
 
             stack.enter_context(helper("forecasting.services.quality", () if command == "check" else ("torch",)))
         status = main()
-    gc.freeze()
     return status
