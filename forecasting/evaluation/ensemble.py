@@ -17,6 +17,8 @@ _PULL = 0.05
 def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
     priors = _PRIOR | dict.fromkeys(("theta", "ets", "arima"), problem.classical)
     priors["linear"] = max(0.2, problem.classical - 0.5)
+    if problem.dormant_scale:
+        priors["chronos"] = 0.2  # On intermittent data its upper quantiles, and so its mean, are far too high.
     prior = np.array([priors.get(family, 1.0) / families.count(family) for family in families])
     return prior / prior.sum()
 

@@ -58,7 +58,7 @@ def predict(state: State, panel: Panel, problem: Problem, parameters: ChronosPar
     context = parameters.context or int(np.clip(3 * max((problem.season, *problem.long_seasons)), 512, 1100))
     target = panel.target[:, -context:].astype(np.float32)
     # Chronos-2 attends across its batch, so memory grows with the square of this.
-    size = min(128, batch_size(32 * (target.shape[1] + problem.reach), device))
+    size = min(64, batch_size(32 * (target.shape[1] + problem.reach), device))
     if isinstance(pretrained, Chronos2Pipeline):
         with torch.autocast("cpu", torch.bfloat16, enabled=bool(state["bfloat16"][0]) and _has_bfloat16(device)):
             parts = pretrained.predict(_with_covariates(panel, target), problem.reach, batch_size=size)
