@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.seaweed import running_seaweed
+from tests.seaweed import WEED, running_seaweed
 
 pytest_plugins = ["tests.postgres"]
 
@@ -41,13 +41,21 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def s3_endpoint(tmp_path_factory):
-    with running_seaweed(tmp_path_factory.mktemp("seaweed")) as endpoint:
-        yield endpoint
+    """SeaweedFS where it is installed, else moto's server."""
+    if WEED:
+        with running_seaweed(tmp_path_factory.mktemp("seaweed")) as endpoint:
+            yield endpoint
+        return
+    from moto.server import ThreadedMotoServer
+
+    (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
 
 
 @pytest.fixture
 def s3(s3_endpoint, monkeypatch):
-    """The name of an empty bucket on a real S3 server, at which the AWS settings point."""
+    """The name of an empty bucket on an S3 server, at which the AWS settings point."""
     import boto3
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+WEED = shutil.which("weed", path=f"{Path(__file__).parents[1] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+races_on_s3 = pytest.mark.skipif(not WEED, reason="moto lets two racing writers win; .ci/run installs SeaweedFS")
+
 
 def free_ports(count):
     with ExitStack() as stack:
@@ -24,12 +27,9 @@ def running_seaweed(folder):
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError
 
-    weed = shutil.which("weed", path=f"{Path(__file__).parents[1] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
-    if not weed:
-        pytest.skip("SeaweedFS (weed) is not installed; .ci/run installs it")
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
-    command = [weed, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command = [WEED, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     command += [
         "-master.telemetry=false",
         "-s3.port.iceberg=0",

@@ -5,6 +5,7 @@ import pytest
 from forecasting.errors import ForecastingError, Unavailable, UsageError
 from forecasting.records import Stored
 from forecasting.services.store import open_store, read_record
+from tests.seaweed import races_on_s3
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -46,6 +47,7 @@ def test_a_swap_needs_the_present_tag(store):
     assert store.read("key") == b"third"
 
 
+@races_on_s3
 def test_of_eight_racing_swaps_one_wins(store):
     for round_ in range(5):
         tag = store.tag("key")

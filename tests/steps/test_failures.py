@@ -19,7 +19,7 @@ from forecasting.steps.publish import publish
 from forecasting.steps.retrain import prepare
 from forecasting.steps.start import start
 from tests.relay import relay, webhook
-from tests.seaweed import free_ports
+from tests.seaweed import free_ports, races_on_s3
 from tests.shop import day
 
 
@@ -77,6 +77,7 @@ def test_a_run_interrupted_after_each_write_ends_with_one_version_and_one_foreca
     assert (names.count("theta"), names.count("live accuracy"), len(names)) == (2, 1, 7)
 
 
+@races_on_s3
 def test_of_eight_racing_publishers_the_newest_wins_and_every_read_is_whole(on_s3):
     on_s3.do("run", at=150)
     ready = []
