@@ -79,12 +79,12 @@ class Processes:
             for member in family:
                 with suppress(psutil.NoSuchProcess):
                     member.terminate()
-            deadline = time.monotonic() + seconds
-            while any(map(_alive, family)) and time.monotonic() < deadline:
-                time.sleep(0.1)
-        for member in family | _family({leader.pid for leader in leaders}):
+            _wait_for_end(family, seconds)
+        family |= _family({leader.pid for leader in leaders})
+        for member in family:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
+        _wait_for_end(family, _STOP_SECONDS)
         for leader in leaders:
             leader.wait()
 
@@ -94,6 +94,12 @@ def _alive(process: psutil.Process) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _wait_for_end(family: set[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(_alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 def _family(sessions: set[int]) -> set[psutil.Process]:
