@@ -1,6 +1,7 @@
 """Published forecasts against what then happened, and whether they have gone bad."""
 
 import zlib
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -20,6 +21,8 @@ DECAY_RUNS = 4
 DECAY_EACH = 1.25
 DECAY_OVERALL = 1.5
 """Decay: DECAY_RUNS arrivals in a row each have DECAY_EACH times the promised error, and together this much."""
+DECAY_COVERAGE = 0.6
+"""Or in each, the interval covers less than this share of its level."""
 
 
 class LiveScores(Record):
@@ -83,6 +86,10 @@ def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd
     return rows.assign(error=(rows["point"] - rows["truth"]).abs() / rows["scale"])
 
 
+def _covered(rows: pd.DataFrame) -> pd.Series:
+    return rows["truth"].between(rows["low"], rows["high"])
+
+
 def score(rows: pd.DataFrame) -> LiveScores:
     """The scores of matched rows."""
     total = rows["truth"].abs().sum()
@@ -91,25 +98,28 @@ def score(rows: pd.DataFrame) -> LiveScores:
         "naive": ((rows["naive"] - rows["truth"]).abs() / rows["scale"]).mean(),
         "promise": rows["promise"].mean(),
         "bias": (rows["mean"] - rows["truth"]).sum() / total if total else np.nan,
-        "coverage": rows["truth"].between(rows["low"], rows["high"]).mean(),
+        "coverage": _covered(rows).mean(),
         "movement": (rows["moved"] / rows["scale"]).mean(),
     }
     return LiveScores(points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()})
 
 
-def decay(rows: pd.DataFrame, origins: list[datetime]) -> float | None:
+def decay(rows: pd.DataFrame, origins: list[datetime], levels: Sequence[float]) -> float | None:
     """How many times the promised error the last arrivals had, if that is lasting decay.
 
     An arrival is the truths between two consecutive `origins`, so one bad day counts once, however
-    many forecasts it spoils.
+    many forecasts it spoils. Spikes in a backtest make its promise easy to keep, but intervals that
+    keep missing give the decay away all the same.
     """
-    rows = rows.dropna(subset="promise")
+    rows = rows.dropna(subset="promise").assign(covered=_covered)
     arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
-    sums = rows[["error", "promise"]].groupby(arrival).sum().tail(DECAY_RUNS)
-    if len(sums) < DECAY_RUNS or not (sums["error"] > DECAY_EACH * sums["promise"] + 1e-6).all():
+    last = rows[["error", "promise", "covered"]].groupby(arrival).mean().tail(DECAY_RUNS)
+    if len(last) < DECAY_RUNS:
         return None
-    ratio = sums["error"].sum() / max(sums["promise"].sum(), 1e-6)
-    return float(ratio) if ratio > DECAY_OVERALL else None
+    ratio, (low, high) = last["error"].sum() / max(last["promise"].sum(), 1e-6), interval(levels)
+    erring = (last["error"] > DECAY_EACH * last["promise"] + 1e-6).all() and ratio > DECAY_OVERALL
+    missing = (last["covered"] < DECAY_COVERAGE * (high - low)).all() and ratio > 1
+    return float(ratio) if erring or missing else None
 
 
 def cool_down(period: timedelta) -> timedelta:

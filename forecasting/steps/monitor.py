@@ -72,7 +72,7 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     # Evidence outlasts routine refreshes. It starts anew with another recipe, and once a call has been answered.
     answered = called and serving.version and serving.version.provenance.as_of >= called
     evidence = (rows["model"] == manifest.model.name) & (rows["as_of"] > (stamp(called) if called and answered else ""))
-    ratio = decay(rows[evidence], list(forecasts))
+    ratio = decay(rows[evidence], list(forecasts), run.pipeline.quantiles)
     if ratio and (called is None or run.as_of - called >= cool_down(serving.dataset.period)):
         called = run.as_of
     accuracy = Accuracy(
