@@ -22,7 +22,8 @@ DECAY_EACH = 1.25
 DECAY_OVERALL = 1.5
 """Decay: DECAY_RUNS arrivals in a row each have DECAY_EACH times the promised error, and together this much."""
 DECAY_COVERAGE = 0.6
-"""Or in each, the interval covers less than this share of its level."""
+DECAY_NAIVE = 1.05
+"""Or, above the promise: each covers this share of the interval's level at most, or has this much of naive's error."""
 
 
 class LiveScores(Record):
@@ -83,7 +84,8 @@ def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd
     watched = watched[nearest >= 0].assign(time=times[nearest[nearest >= 0]])
     watched = watched.assign(moved=watched.groupby(["series", "time"])["point"].diff().abs())
     rows = watched[watched["scale"] > 0].merge(actuals, on=["series", "time"])
-    return rows.assign(error=(rows["point"] - rows["truth"]).abs() / rows["scale"])
+    errors = rows[["point", "naive"]].sub(rows["truth"], axis=0).abs().div(rows["scale"], axis=0)
+    return rows.assign(error=errors["point"], naive_error=errors["naive"])
 
 
 def _covered(rows: pd.DataFrame) -> pd.Series:
@@ -95,7 +97,7 @@ def score(rows: pd.DataFrame) -> LiveScores:
     total = rows["truth"].abs().sum()
     figures = {
         "error": rows["error"].mean(),
-        "naive": ((rows["naive"] - rows["truth"]).abs() / rows["scale"]).mean(),
+        "naive": rows["naive_error"].mean(),
         "promise": rows["promise"].mean(),
         "bias": (rows["mean"] - rows["truth"]).sum() / total if total else np.nan,
         "coverage": _covered(rows).mean(),
@@ -109,17 +111,18 @@ def decay(rows: pd.DataFrame, origins: list[datetime], levels: Sequence[float]) 
 
     An arrival is the truths between two consecutive `origins`, so one bad day counts once, however
     many forecasts it spoils. Spikes in a backtest make its promise easy to keep, but intervals that
-    keep missing give the decay away all the same.
+    keep missing, or a lasting loss to seasonal naive, give the decay away all the same.
     """
     rows = rows.dropna(subset="promise").assign(covered=_covered)
     arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
-    last = rows[["error", "promise", "covered"]].groupby(arrival).mean().tail(DECAY_RUNS)
+    last = rows[["error", "promise", "covered", "naive_error"]].groupby(arrival).mean().tail(DECAY_RUNS)
     if len(last) < DECAY_RUNS:
         return None
     ratio, (low, high) = last["error"].sum() / max(last["promise"].sum(), 1e-6), interval(levels)
     erring = (last["error"] > DECAY_EACH * last["promise"] + 1e-6).all() and ratio > DECAY_OVERALL
-    missing = (last["covered"] < DECAY_COVERAGE * (high - low)).all() and ratio > 1
-    return float(ratio) if erring or missing else None
+    missing = (last["covered"] < DECAY_COVERAGE * (high - low)).all()
+    beaten = (last["error"] > DECAY_NAIVE * last["naive_error"]).all()
+    return float(ratio) if erring or (ratio > 1 and (missing or beaten)) else None
 
 
 def cool_down(period: timedelta) -> timedelta:
