@@ -50,7 +50,7 @@ def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
         return 0.0
     shortfalls = np.bincount(stretch, (evidence.truth - expectation(quantiles)) * weight)
     lifts = shortfalls[widths > 0] / widths[widths > 0]
-    variance = 4 * lifts.var() / len(lifts) + 0.07**2 * evidence.doubt(horizon)
+    variance = lifts.var() / len(lifts) + 0.03**2 * evidence.doubt(horizon)
     return float(_believed(np.asarray(np.median(lifts)), variance).clip(-0.25, 0.25))
 
 
