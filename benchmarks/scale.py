@@ -25,7 +25,11 @@ HORIZON = 60
 PROPHET_PAGES = 200
 
 
-def _copies(pages: pd.DataFrame, series: int) -> Iterator[pd.DataFrame]:
+def read_pages(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, index_col="Page").astype(float).copy()
+
+
+def copies(pages: pd.DataFrame, series: int) -> Iterator[pd.DataFrame]:
     random = np.random.default_rng(0)
     for copy, first in enumerate(range(0, series, len(pages))):
         some = pages[: series - first]
@@ -47,7 +51,7 @@ def _write(tables: Iterator[pd.DataFrame], path: Path, wide: bool) -> None:
             writer.write_table(shaped(table))
 
 
-def _pipeline(folder: Path, name: str, tables: Iterator[pd.DataFrame], form: str) -> Path:
+def write_pipeline(folder: Path, name: str, tables: Iterator[pd.DataFrame], form: str) -> Path:
     """A folder with the data and its pipeline file. It stays, for a look at the store."""
     (place := folder / name).mkdir(parents=True)
     layout, suffix = form.split("-")
@@ -73,7 +77,7 @@ def _smape(truth: np.ndarray, forecast: np.ndarray) -> float:
 
 def _against_prophet(pages: pd.DataFrame, folder: Path) -> dict[str, float]:
     history = pages.iloc[:, :-HORIZON]
-    place = _pipeline(folder, "real", iter([history]), "wide-csv")
+    place = write_pipeline(folder, "real", iter([history]), "wide-csv")
     measure(place, "run", "pages.yaml")
     rows = pd.read_parquet(place / ".forecasting/store/forecasts/pages/latest/forecast.parquet")
     sample = pages.sample(PROPHET_PAGES, random_state=0).index
@@ -102,13 +106,13 @@ def main() -> None:
         "jobs", nargs="*", default=[*default, "long-parquet:145000:run"], metavar="FORM:SERIES:COMMANDS"
     )
     options = parser.parse_args()
-    pages = pd.read_csv(options.pages, index_col="Page").astype(float).copy()
+    pages = read_pages(options.pages)
     for job in options.jobs:
         if job == "prophet":
             print(json.dumps(_against_prophet(pages, options.folder)), flush=True)
             continue
         form, series, commands = job.split(":")
-        place = _pipeline(options.folder, f"{form}-{series}", _copies(pages, int(series)), form)
+        place = write_pipeline(options.folder, f"{form}-{series}", copies(pages, int(series)), form)
         for command in commands.split(","):
             cost = measure(place, command, "pages.yaml", log=place / f"{command}.log")
             print(json.dumps({"form": form, "series": int(series), "command": command} | cost), flush=True)

@@ -140,3 +140,12 @@ def test_only_a_forecast_needs_future_covariates_ahead(shop):
     assert shop.do("retrain", at=200)["event"]["outcome"] == "promoted"
     refused = shop.attempt("forecast", at=200)
     assert refused.status == 3 and "'price'" in refused.err and "2024-07-19" in refused.err
+
+
+def test_a_new_store_takes_over_the_champion(shop, monkeypatch):
+    shop.do("run", at=150)
+    monkeypatch.setenv("FORECASTING_STORE", str(shop.folder / "second"))
+    shop.do("forecast", at=151)
+    assert "theta v1" in shop.attempt("status").out
+    shop.do("retrain", at=152)
+    assert shop.do("rollback")["manifest"]["model"]["version"] == 1

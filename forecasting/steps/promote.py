@@ -1,7 +1,6 @@
 """Move the alias to a new version, or back to an earlier one."""
 
 import logging
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from forecasting.steps.backtest import Contest, load_sample, model_key
 from forecasting.steps.register import load_version
 from forecasting.steps.report import write_report
 from forecasting.steps.run import Run
-from forecasting.steps.standing import Event, Outcome, Standing, commit, current_champion, read_standing
+from forecasting.steps.standing import Event, Standing, commit, current_champion, new_event, read_standing
 from forecasting.steps.task import changed_keys, task_of
 from forecasting.steps.train import Training, optional_report, proof
 
@@ -22,18 +21,6 @@ log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-2
 """Of a series' largest forecast value: room for the arithmetic of another device."""
-
-
-def _event(registry: Registry, version: Version, outcome: Outcome, reason: str) -> Event:
-    return Event(
-        outcome=outcome,
-        at=datetime.now(UTC),
-        version=version.number,
-        model=version.provenance.recipe.name,
-        training=version.provenance.training,
-        reason=reason,
-        mlflow_page=registry.page(version.mlflow_run),
-    )
 
 
 def _verify(run: Run, contest: Contest, registry: Registry, version: Version) -> None:
@@ -89,12 +76,12 @@ def promote(run: Run, contest: Contest, training: Training, version: Version, ap
         if not obstacle and run.pipeline.approval and champion and not approved:
             obstacle = "Nobody approved it. Approve in the Airflow UI, or run `retrain --approve`."
         if obstacle:
-            event = _event(registry, version, "kept", f"{obstacle} {reason}")
+            event = new_event(registry, version, "kept", f"{obstacle} {reason}")
             return next((old for old in earlier if old.reason == event.reason), event)
         if champion and (changed := changed_keys(champion, version.provenance.task)):
             why = f"Version {champion.number} was trained for another {', '.join(changed)}. {reason}"
-            return _event(registry, version, "promoted", why)
-        return _event(registry, version, "refreshed" if training.recipe == contest.champion else "promoted", reason)
+            return new_event(registry, version, "promoted", why)
+        return new_event(registry, version, "refreshed" if training.recipe == contest.champion else "promoted", reason)
 
     event = commit(run.store, registry, decide)
     registry.describe(version.number, event.sentence)
@@ -137,7 +124,7 @@ def roll_back(run: Run, to: int | None = None) -> Event:
         load_version(registry, version, "cpu")
         if standing.pinned and standing.crowning and standing.champion == number:
             return standing.crowning
-        event = _event(registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`.")
+        event = new_event(registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`.")
         return event.model_copy(update={"published": published})
 
     event = commit(run.store, registry, decide)

@@ -1,7 +1,7 @@
 """Who serves a pipeline and why. MLflow's aliases have no compare-and-set, so each change commits here first."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, Self
 
 from forecasting.records import Record, Stored
@@ -67,6 +67,18 @@ class Standing(Stored):
         return self.model_copy(update=changes)
 
 
+def new_event(registry: "Registry", version: "Version", outcome: Outcome, reason: str) -> Event:
+    return Event(
+        outcome=outcome,
+        at=datetime.now(UTC),
+        version=version.number,
+        model=version.provenance.recipe.name,
+        training=version.provenance.training,
+        reason=reason,
+        mlflow_page=registry.page(version.mlflow_run),
+    )
+
+
 def _key(name: str) -> str:
     return working_key(name, "state/standing.json")
 
@@ -98,6 +110,13 @@ def commit(store: Store, registry: "Registry", decide: Callable[[Standing], Even
         registry.crown(standing.champion, standing.pinned)
         applied = standing
     return event
+
+
+def acknowledge_champion(store: Store, registry: "Registry") -> None:
+    """A store that is new to a pipeline takes over the champion that the registry has."""
+    if not read_standing(store, registry.name).lineage and (champion := registry.champion()):
+        event = new_event(registry, champion, "promoted", "It was the champion when this store was first used.")
+        commit(store, registry, lambda standing: standing.crowning or event)
 
 
 def current_champion(standing: Standing, registry: "Registry") -> "Version | None":

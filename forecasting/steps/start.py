@@ -12,7 +12,7 @@ from forecasting.services.published import published_key, read_latest
 from forecasting.services.registry import Registry, shown_uri
 from forecasting.services.store import Store, encode, open_store, read_record
 from forecasting.steps.run import INDEX, Run
-from forecasting.steps.standing import forget_versions
+from forecasting.steps.standing import acknowledge_champion, forget_versions
 
 
 class Owner(Stored):
@@ -65,6 +65,7 @@ def _claim(store: Store, name: str) -> None:
             f"The model '{name}' in MLflow at {ours.address} serves another store than {store.address('')}. "
             f"Point FORECASTING_STORE at that one, use another registry, {move}"
         )
+    acknowledge_champion(store, registry)
 
 
 def adopt(pipeline: Pipeline) -> None:
