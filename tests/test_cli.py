@@ -149,3 +149,13 @@ def test_a_new_store_takes_over_the_champion(shop, monkeypatch):
     assert "theta v1" in shop.attempt("status").out
     shop.do("retrain", at=152)
     assert shop.do("rollback")["manifest"]["model"]["version"] == 1
+
+
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%Y-%m-%d", "%m/%d/%Y %H:%M"])
+def test_a_second_column_of_dates_is_no_series(tmp_path, monkeypatch, spelling):
+    monkeypatch.chdir(tmp_path)
+    wide = sales(stores=["north", "south"]).pivot(index="date", columns="store", values="units")
+    wide.assign(until=(wide.index + pd.Timedelta(days=1)).strftime(spelling)).to_csv("wide.csv")
+    assert run_cli("init", "wide.csv").status == 0
+    checked = run_cli("check", "wide.yaml", "--json").json
+    assert (checked["dataset"]["series"], checked["validation"]["set_aside"]) == (2, 0)

@@ -98,7 +98,10 @@ def _as_cells(column: pa.Array) -> pa.Array:
 
 
 def _holds_numbers(column: pa.Array) -> bool:
-    """False for a column of remarks or weekdays beside the series."""
+    """False for a column of remarks, weekdays or further dates beside the series."""
     if not is_text(column) and not pa.types.is_dictionary(column.type):
         return not pa.types.is_temporal(column.type)
-    return bool(pc.any(pc.match_substring_regex(column.cast(pa.string()), r"^\PL*\d\PL*$|\d[eE][+-]?\d")).as_py())
+    text = column.cast(pa.string())
+    numeric = pc.match_substring_regex(text, r"^\PL*\d\PL*$|\d[eE][+-]?\d")
+    dated = pc.match_substring_regex(text, r"\d[./-]\d{1,2}[./-]\d|\d:\d\d")
+    return bool(pc.any(pc.and_not(numeric, dated)).as_py())
