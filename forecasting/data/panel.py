@@ -180,3 +180,11 @@ def _completed(values: np.ndarray) -> np.ndarray:
 
 
 _FILLS = {"forward": _forward, "interpolate": _interpolated}
+
+
+def series_names(ids: pd.DataFrame, separator: str = " / ") -> np.ndarray:
+    """One text per row of id columns. The default separator is for people to read."""
+    if ids.columns.empty:
+        return np.full(len(ids), "the series")
+    first, *others = (ids[column].astype(str) for column in ids)
+    return (first.str.cat(others, sep=separator) if others else first).to_numpy()

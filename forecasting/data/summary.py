@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from forecasting.data.panel import Panel
+from forecasting.data.panel import Panel, series_names
 
 ENOUGH = 8
 """Values other than zero that a series needs before its scale means anything."""
@@ -61,13 +61,6 @@ def _quiet_runs(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return position[-1] - last[:, -1], between.max(axis=1, initial=0)
 
 
-def _keys(ids: pd.DataFrame) -> pd.Series:
-    if ids.columns.empty:
-        return pd.Series(["the series"])
-    first, *others = (ids[name].astype(str) for name in ids)
-    return first.str.cat(others, sep=KEY_SEPARATOR) if others else first
-
-
 def summarise(panel: Panel) -> Summary:
     """The summary of one shard."""
     target = panel.target
@@ -89,7 +82,7 @@ def summarise(panel: Panel) -> Summary:
     span = (panel.length - observed[:, ::-1].argmax(axis=1) - observed.argmax(axis=1)) * (observations > 0)
 
     series = {
-        "series": _keys(panel.ids),
+        "series": series_names(panel.ids, KEY_SEPARATOR),
         "observations": observations,
         "missing": span - observations,
         "active": ~np.isin(panel.status(), ("retired", "new")),

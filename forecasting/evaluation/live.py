@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from forecasting.data.panel import Panel
+from forecasting.data.panel import Panel, series_names
 from forecasting.evaluation.card import Card
 from forecasting.evaluation.metrics import interval, scales
-from forecasting.evaluation.rows import series_names
 from forecasting.models.contract import Forecast
 from forecasting.models.seasonal_naive import repeat_season
 from forecasting.records import Record

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from forecasting.data.panel import Panel
+from forecasting.data.panel import Panel, series_names
 from forecasting.models.contract import Forecast
 from forecasting.pipeline import Pipeline
 
@@ -16,14 +16,6 @@ _ENOUGH_TO_JUDGE = 8
 def active(panel: Panel) -> Panel:
     """The series that get a forecast."""
     return panel.select(np.flatnonzero(panel.status() != "retired"))
-
-
-def series_names(ids: pd.DataFrame) -> np.ndarray:
-    """One text per row of id columns, for people to read."""
-    if ids.columns.empty:
-        return np.full(len(ids), "the series")
-    first, *others = (ids[column] for column in ids)
-    return (first.str.cat(others, sep=" / ") if others else first).to_numpy()
 
 
 def statuses(panel: Panel, forecast: Forecast) -> np.ndarray:

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from forecasting.data.panel import Panel
+from forecasting.data.panel import Panel, series_names
 from forecasting.evaluation.metrics import mean_of, scales
 from forecasting.evaluation.promotion import paired_gain
-from forecasting.evaluation.rows import series_names
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
 from forecasting.report.traces import Fan, Trace, Values, shown_periods

@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from forecasting.data.panel import Panel
+from forecasting.data.panel import Panel, series_names
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.metrics import mean_of
-from forecasting.evaluation.rows import series_names
 from forecasting.records import Stored
 from forecasting.services.ranges import open_file
 from forecasting.services.store import Entry, Store, encode
