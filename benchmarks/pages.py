@@ -15,8 +15,8 @@ import requests
 
 from forecasting import settings
 from forecasting.local.servers import running
-from forecasting.services.published import require_latest
 from forecasting.services.store import open_store
+from forecasting.state.published import require_latest
 
 
 def main() -> None:

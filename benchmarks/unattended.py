@@ -14,8 +14,7 @@ import pandas as pd
 
 from forecasting.errors import DataRefused
 from forecasting.pipeline import parse_pipeline
-from forecasting.steps.forecast import forecast
-from forecasting.steps.retrain import prepare, retrain
+from forecasting.steps.flows import forecast, prepare, retrain
 from forecasting.steps.start import start
 
 DAYS, BAD_FEED, CHANGE, HORIZON, SEASON = 60, 12, 25, 7, 7

@@ -2,7 +2,7 @@
 
 from forecasting import settings
 from forecasting.errors import UsageError
-from forecasting.scheduling.catalogue import read_catalogue
+from forecasting.scheduling.pipeline_folder import read_pipelines
 
-if faults := read_catalogue(settings.pipelines_folder())[1]:
+if faults := read_pipelines(settings.pipelines_folder())[1]:
     raise UsageError("\n".join(faults))

@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow.sdk import get_current_context
 
-from forecasting.scheduling.frame import asset, pipeline_dag, pipelines, timetable
+from forecasting.scheduling.dag_setup import asset, pipeline_dag, pipelines, timetable
 from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
 from forecasting.scheduling.task import (
     ON_GPU,
@@ -30,18 +30,20 @@ def roll_back() -> None:
 @step(trigger_rule=AFTER_SHARDS)
 def validate() -> None:
     """Judge the data with Great Expectations."""
-    from forecasting.steps import ingest, validate
+    from forecasting.state.datasets import Dataset
+    from forecasting.steps import validate
 
-    hand_on(validate.validate(started_run(), handed(ingest.Dataset, "ingest")))
+    hand_on(validate.validate(started_run(), handed(Dataset, "ingest")))
 
 
 @step(**ON_GPU)
 def choose_model() -> list[int]:
     """Resolve the alias once. Where no version fits this run, train one first."""
-    from forecasting.steps import ingest, predict
+    from forecasting.state.datasets import Dataset
+    from forecasting.steps import flows, predict
 
-    run, dataset = started_run(), handed(ingest.Dataset, "ingest")
-    serving = hand_on(predict.choose_model(run, dataset))
+    run, dataset = started_run(), handed(Dataset, "ingest")
+    serving = hand_on(flows.choose_model(run, dataset))
     if serving.event:
         # Only a task that succeeds emits, so nothing that could fail follows a promotion.
         emit_champion(serving.event)
@@ -60,20 +62,20 @@ def predict_shard(shard: int) -> None:
 @step(trigger_rule=AFTER_SHARDS)
 def publish() -> None:
     """Check the forecast with Great Expectations, and commit it."""
-    from forecasting.services.published import published_key
-    from forecasting.steps import predict, publish, verdict
+    from forecasting.state import verdict
+    from forecasting.steps import predict, publish
 
     run, serving = started_run(), handed(predict.Serving, "choose_model")
     manifest = hand_on(publish.publish(run, serving, handed(verdict.Validation, "validate").stale))
     if run.live:
-        address = run.store.address(published_key(manifest.pipeline, f"manifests/{manifest.run}.json"))
+        address = run.store.address(run.keys.published.manifest(manifest.run))
         emit("forecast", manifest=address, **manifest.model_dump(mode="json", include={"as_of", "rows", "stale"}))
 
 
 @step()
 def monitor() -> None:
     """Score earlier forecasts, and call for a retrain on lasting decay."""
-    from forecasting.services.published import Manifest
+    from forecasting.state.published import Manifest
     from forecasting.steps import monitor, predict
 
     accuracy = monitor.monitor(started_run(), handed(predict.Serving, "choose_model"), handed(Manifest, "publish"))

@@ -1,7 +1,7 @@
 """The Airflow DAG `<name>_poll` of each pipeline file that has a source with `poll`."""
 
-from forecasting.scheduling.catalogue import poll_schedules
-from forecasting.scheduling.frame import pipeline_dag, pipelines, timetable
+from forecasting.scheduling.dag_setup import pipeline_dag, pipelines, timetable
+from forecasting.scheduling.pipeline_folder import poll_schedules
 from forecasting.scheduling.task import start_run, step
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from airflow.sdk import AssetOrTimeSchedule
 
 from forecasting.pipeline import Pipeline
-from forecasting.scheduling.frame import APPROVAL_TIMEOUT, asset, pipeline_dag, pipelines, timetable
+from forecasting.scheduling.dag_setup import APPROVAL_TIMEOUT, asset, pipeline_dag, pipelines, timetable
 from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
 from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, started_run, step
 
@@ -13,9 +13,10 @@ from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, 
 @step(trigger_rule=AFTER_SHARDS)
 def validate() -> list[str]:
     """Judge the data with Great Expectations, then fix the contest's sample, cutoffs and candidates."""
-    from forecasting.steps import backtest, ingest, validate
+    from forecasting.state.datasets import Dataset
+    from forecasting.steps import backtest, validate
 
-    run, dataset = started_run(), handed(ingest.Dataset, "ingest")
+    run, dataset = started_run(), handed(Dataset, "ingest")
     validate.validate(run, dataset)
     return hand_on(backtest.open_contest(run, dataset)).candidates
 
@@ -54,7 +55,7 @@ def promote() -> None:
     """Give the new version the alias, with a person's approval if the pipeline asks for it. Record the decision."""
     from airflow.sdk.exceptions import AirflowSkipException
 
-    from forecasting.services.registry import Version
+    from forecasting.services.mlflow.registry import Version
     from forecasting.steps import backtest, promote, train
 
     run, contest = started_run(), handed(backtest.Contest, "validate")

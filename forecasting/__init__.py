@@ -8,7 +8,7 @@ from forecasting.settings import silence_telemetry
 
 if TYPE_CHECKING:
     from forecasting.api import Model, backtest, fit
-    from forecasting.services.published import read_forecast
+    from forecasting.state.published import read_forecast
 
 __all__ = ["DataRefused", "ForecastingError", "Model", "UsageError", "backtest", "fit", "read_forecast"]
 
@@ -19,6 +19,4 @@ def __getattr__(name: str) -> object:
     """The API loads on first use, since the DAG files and `--help` import this package too."""
     if name not in __all__:
         raise AttributeError(f"module 'forecasting' has no attribute '{name}'")
-    return getattr(
-        import_module("forecasting.services.published" if name == "read_forecast" else "forecasting.api"), name
-    )
+    return getattr(import_module("forecasting.state.published" if name == "read_forecast" else "forecasting.api"), name)

@@ -7,14 +7,15 @@ from typing import Any, Self
 
 import pandas as pd
 
-from forecasting.data.frame import panel_from_frame
-from forecasting.data.panel import Panel
 from forecasting.errors import UsageError
-from forecasting.evaluation.fitted import FittedModel
-from forecasting.evaluation.judge import Judgement, judge, try_backtest
+from forecasting.evaluation.final_fit import fit_winner
 from forecasting.evaluation.plan import make_plan
-from forecasting.evaluation.sample import draw_sample
+from forecasting.evaluation.selection import Selection, select_winner, try_trial
+from forecasting.evaluation.training_sample import draw_sample
+from forecasting.forecaster.forecaster import Forecaster
+from forecasting.ingest.from_frame import panel_from_frame
 from forecasting.models.device import resolve_device
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.report.plot import Chart, plot
 
@@ -29,46 +30,46 @@ def _table(scores: dict[str, dict[str, float | None]]) -> pd.DataFrame:
 class Model:
     """The winner of a backtest, fitted on all the data."""
 
-    fitted: FittedModel
+    forecaster: Forecaster
 
     def __repr__(self) -> str:
-        return f"<forecasting.Model: {self.name}, {self.fitted.card.pipeline.horizon} steps>"
+        return f"<forecasting.Model: {self.name}, {self.forecaster.card.pipeline.horizon} steps>"
 
     @property
     def name(self) -> str:
-        return self.fitted.card.name
+        return self.forecaster.card.name
 
     @property
     def leaderboard(self) -> pd.DataFrame:
         """Each candidate's backtest scores, best first."""
-        return _table(self.fitted.card.backtest)
+        return _table(self.forecaster.card.backtest)
 
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`, with the published columns but `revision`."""
-        return self.fitted.predict(history)
+        return self.forecaster.predict(history)
 
     def plot(self, history: pd.DataFrame, series: str | Sequence[str] | None = None) -> Chart:
         """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
-        return plot(history, self.predict(history), self.fitted.card.pipeline, series)
+        return plot(history, self.predict(history), self.forecaster.card.pipeline, series)
 
     def save(self, folder: str | Path) -> None:
         """Write the model into a new folder."""
         if Path(folder, "card.json").exists():
             raise UsageError(f"{folder} holds a model already. Name a new folder.")
-        self.fitted.save(Path(folder))
+        self.forecaster.save(Path(folder))
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
-        return cls(FittedModel.load(Path(folder), resolve_device(device)))
+        return cls(Forecaster.load(Path(folder), resolve_device(device)))
 
 
-def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Judgement, Panel, Pipeline, str]:
+def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipeline, str]:
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
     whole, device = panel_from_frame(data, pipeline, require_future=False), resolve_device(pipeline.device)
     panel = draw_sample([whole], whole.series)
     plan = make_plan(panel, pipeline, series=whole.series)
-    outcomes = [try_backtest(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
-    return judge(outcomes, panel, pipeline, plan), panel, pipeline, device
+    outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
+    return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, device
 
 
 def backtest(
@@ -80,6 +81,4 @@ def backtest(
 
 def fit(data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any) -> Model:
     """Backtest the candidates and fit the best. `keys` are any further keys of the pipeline file."""
-    return Model(
-        FittedModel.fit(*_contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon}))
-    )
+    return Model(fit_winner(*_contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon})))

@@ -9,9 +9,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
-from forecasting.errors import UsageError, suggest
-from forecasting.plain_yaml import read_yaml
-from forecasting.sections import (
+from forecasting.config.plain_yaml import read_yaml
+from forecasting.config.sections import (
     Backtest,
     Bounds,
     Column,
@@ -24,12 +23,13 @@ from forecasting.sections import (
     Texts,
     listed,
 )
+from forecasting.errors import UsageError, suggest
 
-Family = Literal[
+FamilyName = Literal[
     "seasonal_naive", "linear", "random_forest", "xgboost", "lstm", "gru",
     "ets", "theta", "arima", "prophet", "chronos", "sklearn",
 ]  # fmt: skip
-Preset = Literal["fast", "balanced", "best"]
+PresetName = Literal["fast", "balanced", "best"]
 Metric = Literal["sql", "wql", "mase", "mae", "rmse", "smape", "mape"]
 
 MAX_HORIZON = 10_000
@@ -83,7 +83,7 @@ def _models(value: object) -> object:
 Duration = Annotated[timedelta, Field(gt=timedelta()), BeforeValidator(_duration, json_schema_input_type=str | float)]
 Models = Annotated[
     dict[str, dict[str, Any]],
-    BeforeValidator(_models, json_schema_input_type=Family | list[Family | dict[str, Any]] | dict[str, Any]),
+    BeforeValidator(_models, json_schema_input_type=FamilyName | list[FamilyName | dict[str, Any]] | dict[str, Any]),
 ]
 
 
@@ -143,7 +143,7 @@ class Pipeline(Section):
     retire_after: Annotated[int, Field(ge=1)] | None = None
     """Periods of silence after which a series gets no forecast."""
 
-    preset: Preset = "balanced"
+    preset: PresetName = "balanced"
     models: Models | None = None
     """Candidates by name. With `family` among its parameters, a candidate may have any name."""
     ensemble: bool = True
@@ -235,8 +235,8 @@ class Pipeline(Section):
     def _known_families(cls, models: Models | None) -> Models | None:
         for name, parameters in (models or {}).items():
             family = str(parameters.get("family", name))
-            if family not in get_args(Family):
-                raise ValueError(f"unknown model '{family}'. {suggest(family, get_args(Family))}")
+            if family not in get_args(FamilyName):
+                raise ValueError(f"unknown model '{family}'. {suggest(family, get_args(FamilyName))}")
             if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or name == "ensemble":
                 raise ValueError(f"'{name}' cannot name a candidate. Use letters, digits, _ and -.")
         return models

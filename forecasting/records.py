@@ -9,9 +9,9 @@ from pydantic_core import to_jsonable_python
 
 
 class Record(BaseModel):
-    """A validated, immutable value."""
+    """A validated, immutable value. A field's alias is the name under which it is stored."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
 
 class Stored(Record):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import create_engine, make_url, text
 
-from forecasting.services.s3_store import s3_client
+from forecasting.services.store.bucket import s3_client
 
 
 def create_database(address: str) -> None:

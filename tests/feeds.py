@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from forecasting.pipeline import parse_pipeline
+from forecasting.state.run import Run
 from forecasting.steps.ingest import ingest
-from forecasting.steps.run import Run
 from forecasting.steps.validate import clean_shard, validate
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

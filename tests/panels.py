@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from forecasting.data.panel import Panel
-from forecasting.evaluation.backtest import backtest
-from forecasting.evaluation.forecaster import fit
+from forecasting.evaluation.final_fit import fit_winner
 from forecasting.evaluation.leaderboard import compare
 from forecasting.evaluation.plan import make_plan
+from forecasting.evaluation.promotion import Decision
+from forecasting.evaluation.selection import Selection
+from forecasting.evaluation.trial import run_trial
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
 LEARNED = ["linear", "random_forest", "xgboost", "lstm"]
@@ -37,14 +39,19 @@ def seasonal(series=6, length=120, season=7, noise=1.0, seed=0):
 
 def leaderboard(panel, pipeline, champion=None):
     plan = make_plan(panel, pipeline, champion)
-    trials = [backtest(candidate, panel, pipeline, plan, "cpu") for candidate in plan.candidates]
+    trials = [run_trial(candidate, panel, pipeline, plan, "cpu") for candidate in plan.candidates]
     return {entry.name: entry for entry in compare(trials, panel, pipeline, plan, champion)}, trials, plan
+
+
+def forecaster_of(entry, trials, panel, pipeline, plan, device):
+    selection = Selection(plan, trials, [entry], Decision(winner=entry.name, reason=""), fair=True)
+    return fit_winner(selection, panel, pipeline, device)
 
 
 def train(panel, pipeline, name=None):
     """The forecaster of the entry `name`, by default the best."""
     entries, trials, plan = leaderboard(panel, pipeline)
-    return fit(entries[name or next(iter(entries))], trials, panel, pipeline, plan, "cpu")
+    return forecaster_of(entries[name or next(iter(entries))], trials, panel, pipeline, plan, "cpu")
 
 
 def assert_sound(forecast, panel, pipeline):

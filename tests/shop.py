@@ -76,7 +76,7 @@ class Shop:
 
     @property
     def mlflow(self):
-        from forecasting.services.registry import Registry
+        from forecasting.services.mlflow.registry import Registry
 
         return Registry(self.name).client
 

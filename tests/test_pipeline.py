@@ -9,9 +9,9 @@ import jsonschema
 import pytest
 import yaml
 
+from forecasting.config.sections import Source
 from forecasting.errors import UsageError
 from forecasting.pipeline import Pipeline, file_schema, load_pipeline
-from forecasting.sections import Source
 
 ROOT = Path(__file__).parents[1]
 BASE = {"source": "sales.csv", "id": "shop", "time": "date", "target": "units", "horizon": "7"}

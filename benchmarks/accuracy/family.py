@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy.suite import ROLES
-from forecasting.data.frame import panel_from_frame
-from forecasting.evaluation.choices import choose_effort, choose_problem
-from forecasting.evaluation.output import Output
+from forecasting.forecaster.output import Output
+from forecasting.ingest.from_frame import panel_from_frame
 from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.device import resolve_device
 from forecasting.models.families import FAMILIES
-from forecasting.models.model import Model
+from forecasting.models.member import Member
+from forecasting.models.problem.choices import choose_effort, choose_problem
 from forecasting.pipeline import Pipeline
 
 
@@ -29,7 +29,7 @@ def main(family: str, source: str, task_json: str, output: str) -> None:
     panel = panel_from_frame(rows, pipeline)
     known = panel.known_at(panel.length)
     problem = choose_problem(known, pipeline, choose_effort(known, pipeline))
-    quantiles, _ = Model.fit(Candidate(name=family, family=family), known, problem, device).predict(known, device)
+    quantiles, _ = Member.fit(Candidate(name=family, family=family), known, problem, device).predict(known, device)
     quantiles = np.maximum(quantiles, Output.of(pipeline, problem).floors(known)[:, None, None])
     seconds = time.perf_counter() - start
 

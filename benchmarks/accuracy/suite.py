@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from forecasting.evaluation.metrics import mean_of, score
+from forecasting.evaluation.metrics import score_window
+from forecasting.panel.missing import mean_of
 
 LARGE = "large"
 """The name of the biggest set repeated with noise to 5 million rows. It measures time only."""
@@ -53,7 +54,7 @@ class Suite:
         quantiles = chosen.reindex(cells).to_numpy(float).reshape(*truth.shape, -1)
         if (np.isnan(quantiles).any(axis=2) & truth.notna().to_numpy()).any():
             raise ValueError(f"The forecast for {name} lacks some of the held-out rows.")
-        scores = score(truth.to_numpy(float), quantiles[..., 4], quantiles, _LEVELS, scale).overall()
+        scores = score_window(truth.to_numpy(float), quantiles[..., 4], quantiles, _LEVELS, scale).overall()
         return {key: scores[key] for key in (("sql", "mase", "coverage") if "p10" in rows else ("mase",))}
 
 

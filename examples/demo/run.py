@@ -15,8 +15,9 @@ from forecasting.cli.terminal import print_leaderboard
 from forecasting.errors import ForecastingError
 from forecasting.local.servers import Servers, running
 from forecasting.local.up import stopping_once
-from forecasting.services.published import published_key, require_latest
 from forecasting.services.store import open_store
+from forecasting.state.keys import Keys
+from forecasting.state.published import require_latest
 
 FOLDER = Path(__file__).resolve().parent
 NAME = "flights"
@@ -57,7 +58,7 @@ def main() -> None:
     print("Starting Airflow", flush=True)
     write_departures()
     with stopping_once(), running(FOLDER, components=("dag-processor", "scheduler")) as servers:
-        from forecasting.steps.standing import read_standing
+        from forecasting.state.champions import read_champions
         from forecasting.steps.train import Training
 
         retrain = run_dag(servers, f"{NAME}_retrain")
@@ -65,10 +66,10 @@ def main() -> None:
         run_dag(servers, f"{NAME}_forecast")
 
     store = open_store()
-    path = store.address(published_key(NAME, "latest/forecast.parquet"))
+    path = store.address(Keys(NAME).published.latest_parquet)
     print()
     print_leaderboard(Training.model_validate(trained["value"]).leaderboard)
-    print(read_standing(store, NAME).events[-1].sentence, end="\n\n")
+    print(read_champions(store, NAME).events[-1].sentence, end="\n\n")
     rows = pd.read_parquet(path, columns=["airport", "departed", "step", "mean", "p10", "p50", "p90", "model"])
     print(rows.head(10).to_string(index=False, float_format="%.1f"))
     print(f"\n{require_latest(store, NAME).rows:,} rows in {path}")

@@ -17,6 +17,7 @@ _VALIDATING = ("run", "retrain", "forecast", "backtest", "check", "rollback")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = build_parser().parse_args(arguments)
+
     from forecasting.cli import commands, terminal
 
     terminal.show_logs(logging.DEBUG if options.verbose else logging.INFO)
@@ -48,8 +49,10 @@ def console() -> int:
     atexit.register(lambda: _exit_at_once(status))
     with ExitStack() as stack:
         if command in _VALIDATING:
-            from forecasting.services.aside import helper
+            from forecasting.services.expectations.helper_process import helper
 
-            stack.enter_context(helper("forecasting.services.quality", () if command == "check" else ("torch",)))
+            stack.enter_context(
+                helper("forecasting.services.expectations.suites", () if command == "check" else ("torch",))
+            )
         status = main()
     return status

@@ -12,14 +12,14 @@ from forecasting import settings
 from forecasting.cli.terminal import print_json, print_leaderboard, print_status, track
 from forecasting.errors import ForecastingError, UsageError
 from forecasting.pipeline import load_pipeline, pipeline_files
-from forecasting.services.published import Manifest, published_key, read_checked, require_latest
 from forecasting.services.store import Store, open_store, read_record
 from forecasting.services.webhook import announce_failure
-from forecasting.steps.run import Run
+from forecasting.state.keys import Keys
+from forecasting.state.published import Manifest, read_checked, require_latest
+from forecasting.state.run import Run
 
 if TYPE_CHECKING:
-    from forecasting.steps.forecast import Forecasted
-    from forecasting.steps.retrain import Retrained
+    from forecasting.steps.flows import Forecasted, Retrained
 
 
 @contextmanager
@@ -57,51 +57,52 @@ def _print_results(
         )
     if forecasted:
         manifest = forecasted.manifest
-        key = manifest.files[0].key if started.backfill else "latest/forecast.parquet"
+        published = started.keys.published
+        key = published.file(manifest.files[0].key) if started.backfill else published.latest_parquet
         counts = ", ".join(f"{count:,} {status}" for status, count in manifest.status.items() if count)
         print(f"Forecast by {manifest.model.name} from {manifest.origin:%Y-%m-%d %H:%M}; series: {counts}.")
-        print(f"{manifest.rows:,} rows in {started.store.address(published_key(manifest.pipeline, key))}")
+        print(f"{manifest.rows:,} rows in {started.store.address(key)}")
 
 
 def run(options: Namespace) -> None:
     with _started(options) as started:
-        from forecasting.steps import forecast, retrain
+        from forecasting.steps import flows
 
-        dataset, validation = retrain.prepare(started, track)
+        dataset, validation = flows.prepare(started, track)
         # A backfill's forecast finds or fits the model of its time by itself.
-        retrained = None if started.backfill else retrain.retrain(started, dataset, track, options.approve)
-        _print_results(options, started, retrained, forecast.forecast(started, dataset, validation, track))
+        retrained = None if started.backfill else flows.retrain(started, dataset, track, options.approve)
+        _print_results(options, started, retrained, flows.forecast(started, dataset, validation, track))
 
 
 def retrain(options: Namespace) -> None:
     with _started(options) as started:
-        from forecasting.steps import retrain
+        from forecasting.steps import flows
 
-        dataset, _ = retrain.prepare(started, track)
-        _print_results(options, started, retrained=retrain.retrain(started, dataset, track, options.approve))
+        dataset, _ = flows.prepare(started, track)
+        _print_results(options, started, retrained=flows.retrain(started, dataset, track, options.approve))
 
 
 def forecast(options: Namespace) -> None:
     with _started(options) as started:
-        from forecasting.steps import forecast, retrain
+        from forecasting.steps import flows
 
-        _print_results(options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track))
+        _print_results(options, started, forecasted=flows.forecast(started, *flows.prepare(started, track), track))
 
 
 def rollback(options: Namespace) -> None:
     with _started(options) as started:
-        from forecasting.steps import forecast, promote, retrain
+        from forecasting.steps import flows, promote
 
         promote.roll_back(started, options.to)
-        _print_results(options, started, forecasted=forecast.forecast(started, *retrain.prepare(started, track), track))
+        _print_results(options, started, forecasted=flows.forecast(started, *flows.prepare(started, track), track))
 
 
 def backtest(options: Namespace) -> None:
     with _started(options, dry=True) as started:
-        from forecasting.steps import retrain, train
+        from forecasting.steps import flows, train
 
-        dataset, _ = retrain.prepare(started, track)
-        board = train.rank(started, retrain.hold_contest(started, dataset, track))
+        dataset, _ = flows.prepare(started, track)
+        board = train.rank(started, flows.hold_contest(started, dataset, track))
     if options.json:
         print_json(board)
     else:
@@ -110,7 +111,7 @@ def backtest(options: Namespace) -> None:
 
 def check(options: Namespace) -> None:
     with _started(options, dry=True) as started:
-        from forecasting.steps.retrain import prepare
+        from forecasting.steps.flows import prepare
 
         dataset, validation = prepare(started, track)
     if options.json:
@@ -122,7 +123,7 @@ def check(options: Namespace) -> None:
     )
     for repair, count in validation.repairs.items():
         print(f"{repair.replace('_', ' ')}: {count:,}")
-    print(f"Data Docs: {started.store.address(started.key(dataset.path('data_docs.html')))}")
+    print(f"Data Docs: {started.store.address(started.keys.dataset(dataset.key).data_docs)}")
 
 
 def show(options: Namespace) -> None:
@@ -151,14 +152,14 @@ def up(options: Namespace) -> None:
 
 
 def _names(options: Namespace, store: Store) -> list[str]:
-    from forecasting.steps.overview import pipeline_names
+    from forecasting.state.overview import pipeline_names
 
     named = [load_pipeline(path).name for path in options.files]
     return named or sorted({*pipeline_names(store), *(p.stem for p in pipeline_files(settings.pipelines_folder()))})
 
 
 def status(options: Namespace) -> None:
-    from forecasting.steps.overview import overview
+    from forecasting.state.overview import overview
 
     store = open_store()
     overviews = [overview(store, name) for name in _names(options, store)]
@@ -192,8 +193,8 @@ def _manifest(options: Namespace) -> Manifest:
     if options.file.suffix == ".json":
         store, key = open_store(str(options.file.parent)), options.file.name
     else:
-        path = f"manifests/{options.run}.json" if options.run else "latest.json"
-        store, key = open_store(), published_key(load_pipeline(options.file).name, path)
+        published = Keys(load_pipeline(options.file).name).published
+        store, key = open_store(), published.manifest(options.run) if options.run else published.latest
     if (manifest := read_record(store, key, Manifest)) is None:
         raise ForecastingError(f"There is no manifest at {store.address(key)}. Name a published run.")
     return manifest
@@ -228,7 +229,7 @@ def prune(options: Namespace) -> None:
 
 
 def adopt(options: Namespace) -> None:
-    from forecasting.services.registry import shown_uri
+    from forecasting.services.mlflow.registry import shown_uri
     from forecasting.steps.start import adopt
 
     adopt(pipeline := load_pipeline(options.file))

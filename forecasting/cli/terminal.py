@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from forecasting.steps.overview import Overview
+    from forecasting.state.overview import Overview
     from forecasting.steps.train import Leaderboard
 
 _PLAIN: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
@@ -89,14 +89,14 @@ def print_status(overviews: Sequence["Overview"]) -> None:
         return [
             view.name,
             f"{latest.as_of:%Y-%m-%d %H:%M}{' stale' if latest.stale else ''}" if latest else "none",
-            f"{champion.model} v{champion.version}{' pinned' if view.standing.pinned else ''}" if champion else "none",
+            f"{champion.model} v{champion.version}{' pinned' if view.champions.pinned else ''}" if champion else "none",
             ("passed" if validation.passed else "refused") if validation else "-",
             ("decayed " if accuracy and accuracy.decay else "") + _figure(live.error if live else None, ".3f"),
-            _figure(live.promise if live else None, ".3f"),
+            _figure(live.backtest if live else None, ".3f"),
             _figure(live.naive if live else None, ".3f"),
         ]
 
-    headers = ["pipeline", "forecast as of (UTC)", "champion", "data", "live MASE", "promised", "naive"]
+    headers = ["pipeline", "forecast as of (UTC)", "champion", "data", "live MASE", "backtest", "naive"]
     _print_table(headers, map(row, overviews), numbers_from=4)
     for view in overviews:
         if view.validation and not view.validation.passed:

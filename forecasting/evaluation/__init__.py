@@ -1,1 +1,1 @@
-"""Metrics, backtests, the ensemble, calibration, the promotion decision and live accuracy."""
+"""Metrics, backtests, the leaderboard, the promotion decision and live accuracy."""

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from forecasting.data.panel import Panel
-from forecasting.evaluation.backtest import Trial
-from forecasting.evaluation.calibration import Calibration
-from forecasting.evaluation.ensemble import blend, choose_weights, prior_weights
-from forecasting.evaluation.evidence import Evidence, Folds
+from forecasting.evaluation.folds import Folds
 from forecasting.evaluation.metrics import Errors
-from forecasting.evaluation.output import Output
-from forecasting.evaluation.plan import Plan, Recipe, same_model
+from forecasting.evaluation.plan import Plan, same_model
+from forecasting.evaluation.trial import Trial
+from forecasting.forecaster.calibration import Calibration
+from forecasting.forecaster.ensemble import blend, choose_weights, prior_weights
+from forecasting.forecaster.evidence import Evidence
+from forecasting.forecaster.output import Output
+from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Forecast
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
 

@@ -6,23 +6,26 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from forecasting.data.panel import Panel, series_names
-from forecasting.evaluation.card import Card
 from forecasting.evaluation.metrics import interval, scales
+from forecasting.forecaster.card import Card
 from forecasting.models.contract import Forecast
-from forecasting.models.seasonal_naive import repeat_season
+from forecasting.models.statistical.seasonal_naive import repeat_season
+from forecasting.panel.panel import Panel, series_names
 from forecasting.records import Record
 
 WATCHED_ROWS = 50_000
 """Of each forecast, about this many rows are scored."""
+BACKTEST_MASE = "promise"
+"""The stored column of watched rows that holds the backtest's error at their step."""
 DECAY_RUNS = 4
 DECAY_EACH = 1.25
 DECAY_OVERALL = 1.5
-"""Decay: DECAY_RUNS arrivals in a row each have DECAY_EACH times the promised error, and together this much."""
+"""Decay: DECAY_RUNS arrivals in a row each have DECAY_EACH times the backtest's error, and together this much."""
 DECAY_COVERAGE = 0.6
 DECAY_NAIVE = 1.05
-"""Or, above the promise: each covers this share of the interval's level at most, or has this much of naive's error."""
+"""Or more than the backtest's error, and in each this share of the due coverage, or this much of naive's error."""
 
 
 class LiveScores(Record):
@@ -32,7 +35,7 @@ class LiveScores(Record):
     error: float | None
     naive: float | None
     """Seasonal naive's error on the same points."""
-    promise: float | None
+    backtest: float | None = Field(alias="promise")
     """The backtest's error at the same steps."""
     bias: float | None
     """The summed mean over the summed truth, less one."""
@@ -60,7 +63,7 @@ def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tupl
             "low": quantiles[..., low].ravel(),
             "high": quantiles[..., high].ravel(),
             "naive": repeat_season(panel.target, card.season, pipeline.reach)[:, pipeline.gap :].ravel(),
-            "promise": np.tile(np.array(card.promise, dtype=float), len(rows)),
+            BACKTEST_MASE: np.tile(np.array(card.backtest_mase, dtype=float), len(rows)),
             "scale": np.repeat(scales(panel, card.season), pipeline.horizon),
         }
     )
@@ -91,13 +94,13 @@ def _covered(rows: pd.DataFrame) -> pd.Series:
     return rows["truth"].between(rows["low"], rows["high"])
 
 
-def score(rows: pd.DataFrame) -> LiveScores:
+def live_scores(rows: pd.DataFrame) -> LiveScores:
     """The scores of matched rows."""
     total = rows["truth"].abs().sum()
     figures = {
         "error": rows["error"].mean(),
         "naive": rows["naive_error"].mean(),
-        "promise": rows["promise"].mean(),
+        "backtest": rows[BACKTEST_MASE].mean(),
         "bias": (rows["mean"] - rows["truth"]).sum() / total if total else np.nan,
         "coverage": _covered(rows).mean(),
         "movement": (rows["moved"] / rows["scale"]).mean(),
@@ -106,19 +109,19 @@ def score(rows: pd.DataFrame) -> LiveScores:
 
 
 def decay(rows: pd.DataFrame, origins: list[datetime], levels: Sequence[float]) -> float | None:
-    """How many times the promised error the last arrivals had, if that is lasting decay.
+    """How many times the backtest's error the last arrivals had, if that is lasting decay.
 
     An arrival is the truths between two consecutive `origins`, so one bad day counts once, however
-    many forecasts it spoils. Spikes in a backtest make its promise easy to keep, but intervals that
+    many forecasts it spoils. Spikes in a backtest make its error easy to match, but intervals that
     keep missing, or a lasting loss to seasonal naive, give the decay away all the same.
     """
-    rows = rows.dropna(subset="promise").assign(covered=_covered)
+    rows = rows.dropna(subset=BACKTEST_MASE).assign(covered=_covered)
     arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
-    last = rows[["error", "promise", "covered", "naive_error"]].groupby(arrival).mean().tail(DECAY_RUNS)
+    last = rows[["error", BACKTEST_MASE, "covered", "naive_error"]].groupby(arrival).mean().tail(DECAY_RUNS)
     if len(last) < DECAY_RUNS:
         return None
-    ratio, (low, high) = last["error"].sum() / max(last["promise"].sum(), 1e-6), interval(levels)
-    erring = (last["error"] > DECAY_EACH * last["promise"] + 1e-6).all() and ratio > DECAY_OVERALL
+    ratio, (low, high) = last["error"].sum() / max(last[BACKTEST_MASE].sum(), 1e-6), interval(levels)
+    erring = (last["error"] > DECAY_EACH * last[BACKTEST_MASE] + 1e-6).all() and ratio > DECAY_OVERALL
     missing = (last["covered"] < DECAY_COVERAGE * (high - low)).all()
     beaten = (last["error"] > DECAY_NAIVE * last["naive_error"]).all()
     return float(ratio) if erring or (ratio > 1 and (missing or beaten)) else None

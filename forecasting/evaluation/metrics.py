@@ -4,15 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from forecasting.data.panel import Panel
-from forecasting.models.levels import interpolate
-
-
-def mean_of(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
-    """The mean of what is not NaN, and NaN where all is. Unlike numpy's, it gives no warning."""
-    present = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        return np.where(present, values, 0).sum(axis) / present.sum(axis)
+from forecasting.models.levels import interpolate, pinball
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel
 
 
 def scales(panel: Panel, season: int) -> np.ndarray:
@@ -24,13 +18,6 @@ def scales(panel: Panel, season: int) -> np.ndarray:
 def interval(levels: Sequence[float]) -> tuple[float, float]:
     """The levels whose coverage is reported: 0.1 and 0.9 if both are there, else the outermost."""
     return (0.1, 0.9) if {0.1, 0.9} <= set(levels) else (levels[0], levels[-1])
-
-
-def pinball(truth: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """Twice the pinball loss, averaged over the levels on the last axis."""
-    errors = truth[..., None] - quantiles
-    tilt = (2 * np.array(levels) - 1).astype(errors.dtype)
-    return (np.einsum("...l->...", np.abs(errors)) + np.einsum("...l,l", errors, tilt)) / len(levels)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -110,7 +97,7 @@ class Errors:
         return self._windows[metric]
 
 
-def score(
+def score_window(
     truth: np.ndarray, mean: np.ndarray, quantiles: np.ndarray, levels: Sequence[float], scale: np.ndarray
 ) -> Errors:
     """The errors of one window: `truth` is (series, horizon), and `scale` (series,)."""

@@ -4,11 +4,13 @@ import logging
 
 import numpy as np
 
-from forecasting.data.panel import Panel
-from forecasting.evaluation.choices import choose_cutoffs, choose_effort, choose_problem, usual_length
-from forecasting.evaluation.presets import PRESETS
+from forecasting.evaluation.cutoffs import choose_cutoffs
+from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate, Problem
-from forecasting.models.families import FAMILIES, check, missing_extra
+from forecasting.models.families import FAMILIES, check_candidate, missing_extra
+from forecasting.models.presets import PRESETS
+from forecasting.models.problem.choices import choose_effort, choose_problem, usual_length
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
 
@@ -17,13 +19,6 @@ log = logging.getLogger(__name__)
 BASELINE = Candidate(name="seasonal_naive", family="seasonal_naive")
 _FEWEST_PERIODS = 4
 _PRESET_SECONDS = 1800
-
-
-class Recipe(Record):
-    """What to fit. It holds nothing learned from data, so it compares equal from week to week."""
-
-    name: str
-    members: tuple[Candidate, ...]
 
 
 class Plan(Record):
@@ -49,7 +44,7 @@ def _wanted(pipeline: Pipeline) -> list[Candidate]:
         parameters = {key: value for key, value in keys.items() if key != "family"}
         candidate = Candidate(name=name, family=keys.get("family", name), parameters=parameters)
         if pipeline.models is not None:
-            check(candidate)
+            check_candidate(candidate)
         if name != BASELINE.name:
             candidates.append(candidate)
     return candidates

@@ -11,7 +11,7 @@ from pathlib import Path
 from forecasting import settings
 from forecasting.errors import UsageError
 from forecasting.local.servers import running
-from forecasting.scheduling.catalogue import read_catalogue
+from forecasting.scheduling.pipeline_folder import read_pipelines
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def serve(folder: Path, port: int, mlflow_port: int) -> None:
     folder = folder.expanduser().resolve()
     if not folder.is_dir():
         raise UsageError(f"There is no folder {folder}. Name the one with the pipeline files: forecasting up FOLDER.")
-    pipelines, faults = read_catalogue(folder)
+    pipelines, faults = read_pipelines(folder)
     for fault in faults:
         logger.warning("%s", fault)
     if not pipelines and not faults:

@@ -1,1 +1,1 @@
-"""The window sampler, the model contract, and one file per family."""
+"""The model contract, the table of families, and the families."""

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from forecasting.config.sections import Section
 from forecasting.errors import UsageError, suggest
 from forecasting.models.contract import Candidate
-from forecasting.sections import Section
 
 
 class WindowParameters(Section):
@@ -108,18 +108,18 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "seasonal_naive": Family("seasonal_naive", Section),
-    "theta": Family("theta", Section, 0, 5e-5),
-    "ets": Family("ets", Section, 0, 1e-4),
-    "arima": Family("arima", ArimaParameters, 0, 3e-4),
-    "linear": Family("linear", TableParameters, 0.3, 5e-5),
-    "random_forest": Family("forest", ForestParameters, 1.0, 1e-4),
-    "xgboost": Family("boosting", BoostingParameters, 1.5, 1e-4),
-    "lstm": Family("lstm", RecurrentParameters, 2.0, 1e-4),
-    "gru": Family("gru", RecurrentParameters, 2.5, 1e-4),
-    "sklearn": Family("sklearn", SklearnParameters, 5.0, 2e-4),
-    "chronos": Family("chronos", ChronosParameters, 6.0, 0.015, "chronos"),
-    "prophet": Family("prophet", ProphetParameters, 1.0, 0.07, "prophet"),
+    "seasonal_naive": Family("statistical.seasonal_naive", Section),
+    "theta": Family("statistical.theta", Section, 0, 5e-5),
+    "ets": Family("statistical.ets", Section, 0, 1e-4),
+    "arima": Family("statistical.arima", ArimaParameters, 0, 3e-4),
+    "linear": Family("tabular.linear", TableParameters, 0.3, 5e-5),
+    "random_forest": Family("tabular.random_forest", ForestParameters, 1.0, 1e-4),
+    "xgboost": Family("tabular.xgboost", BoostingParameters, 1.5, 1e-4),
+    "lstm": Family("neural.lstm", RecurrentParameters, 2.0, 1e-4),
+    "gru": Family("neural.gru", RecurrentParameters, 2.5, 1e-4),
+    "sklearn": Family("tabular.sklearn", SklearnParameters, 5.0, 2e-4),
+    "chronos": Family("neural.chronos", ChronosParameters, 6.0, 0.015, "chronos"),
+    "prophet": Family("statistical.prophet", ProphetParameters, 1.0, 0.07, "prophet"),
 }
 """Cheap before dear."""
 
@@ -137,7 +137,7 @@ def parameters_of(candidate: Candidate) -> Any:
     return FAMILIES[candidate.family].parameters.model_validate(candidate.parameters)
 
 
-def check(candidate: Candidate) -> None:
+def check_candidate(candidate: Candidate) -> None:
     """Refuse a candidate that cannot run as it is written."""
     where = f"models.{candidate.name}"
     if advice := missing_extra(candidate.family):

@@ -31,3 +31,10 @@ def expectation(quantiles: np.ndarray) -> np.ndarray:
     shares = np.diff([0, *(levels[1:] + levels[:-1]) / 2, 1])
     lowest = quantiles[..., 0]
     return lowest + np.einsum("...l,l", quantiles - lowest[..., None], shares)
+
+
+def pinball(truth: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """Twice the pinball loss, averaged over the levels on the last axis."""
+    errors = truth[..., None] - quantiles
+    tilt = (2 * np.array(levels) - 1).astype(errors.dtype)
+    return (np.einsum("...l->...", np.abs(errors)) + np.einsum("...l,l", errors, tilt)) / len(levels)

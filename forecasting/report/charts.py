@@ -116,6 +116,6 @@ def share_axis(estimates: Iterable["Estimate | None"]) -> Axis:
     known = [estimate for estimate in estimates if estimate]
     values = np.array([0, *(estimate.value for estimate in known)])
     room = max(np.ptp(values), 0.05)
-    ends = [e.value + sign * min(e.doubt or 0, 2 * room) for e in known for sign in (-1, 1)]
+    ends = [e.value + sign * min(e.margin or 0, 2 * room) for e in known for sign in (-1, 1)]
     low, high = min([*values, *ends]), max([*values, *ends])
     return Axis(low - 0.02 * room, max(high, low + room) + 0.02 * room, ())

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from forecasting.data.panel import Panel
-from forecasting.evaluation.metrics import mean_of, scales, score
+from forecasting.evaluation.metrics import scales, score_window
 from forecasting.models.contract import Problem
 from forecasting.models.families import FAMILIES
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
 from forecasting.report.performance import Estimate, excess, spread_rows
 
 if TYPE_CHECKING:
-    from forecasting.evaluation.forecaster import Forecaster
-    from forecasting.evaluation.judge import Judgement
+    from forecasting.evaluation.selection import Selection
+    from forecasting.forecaster.forecaster import Forecaster
 
 Kind = Literal["history", "calendar", "future", "past", "static"]
 
@@ -120,45 +121,45 @@ def _losses(
     forecaster: "Forecaster", few: Panel, static: pd.DataFrame, cutoff: int, season: int, pipeline: Pipeline
 ) -> dict[tuple[str, Kind] | None, np.ndarray]:
     """Each series' loss after `cutoff`, by the input that was shuffled; None is for none."""
-    whole, problem = few.known_at(cutoff), forecaster.models[0].problem
+    whole, problem = few.known_at(cutoff), forecaster.members[0].problem
     known, scale = _recent(whole), scales(whole, season)
     truth = few.target[:, cutoff + pipeline.gap : cutoff + pipeline.reach].copy()
     truth[np.isnan(known.target).all(axis=1)] = np.nan
     variants = _variants(known, static, problem, np.random.default_rng(cutoff))
     panels: dict[tuple[str, Kind] | None, Panel] = {None: known}
     panels |= {(name, kind): panel for name, kind, panel in variants}
-    keys, forecasts = [*panels], [forecaster.predict(Panel.concat([*panels.values()]))]
+    keys, forecasts = [*panels], [forecaster.forecast(Panel.concat([*panels.values()]))]
     if problem.calendar:
         keys.append(("calendar", "calendar"))
-        forecasts.append(forecaster.predict(replace(known, times=known.times + _OUT_OF_PHASE)))
+        forecasts.append(forecaster.forecast(replace(known, times=known.times + _OUT_OF_PHASE)))
     means, quantiles = (
         np.split(np.concatenate([getattr(forecast, part)[:, : truth.shape[1]] for forecast in forecasts]), len(keys))
         for part in ("mean", "quantiles")
     )
     return {
-        key: score(truth, mean, fan, pipeline.quantiles, scale).losses(pipeline.metric)[:, 0]
+        key: score_window(truth, mean, fan, pipeline.quantiles, scale).losses(pipeline.metric)[:, 0]
         for key, mean, fan in zip(keys, means, quantiles, strict=True)
     }
 
 
-def importance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Importance:
+def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Importance:
     """Measured on backtest windows, with the winner's members as they were before they saw them."""
-    trials = {trial.candidate.name: trial.model for trial in judgement.trials}
-    tested = replace(forecaster, models=tuple(trials[name] for name in judgement.winner.weights))
+    trials = {trial.candidate.name: trial.member for trial in selection.trials}
+    tested = replace(forecaster, members=tuple(trials[name] for name in selection.winner.weights))
     static = panel.static.loc[:, (panel.static.nunique() > 1).to_numpy()]
-    plan, timed = judgement.plan, len(panel.future) + len(panel.past)
+    plan, timed = selection.plan, len(panel.future) + len(panel.past)
     cutoffs = [cutoff for cutoff in plan.cutoffs if 0 < cutoff < panel.length - pipeline.gap]
     count = 1 if pipeline.backtest.refit or panel.series >= _FEW_SERIES else _WINDOWS
     cutoffs = cutoffs[::-1][:: max(1, len(cutoffs) // count)][:count]
 
     copies = len(cutoffs) * (5 + min(timed + static.shape[1], 3 * _COVARIATES))
-    seconds = sum(FAMILIES[model.candidate.family].series_seconds for model in tested.models)
+    seconds = sum(FAMILIES[member.candidate.family].series_seconds for member in tested.members)
     cost = max(
         seconds * max(1, pipeline.reach / 48) / _SECONDS,
         (min(panel.length, _LONGEST) * (1 + timed) + 40 * pipeline.reach) / _CELLS,
     )
     affordable = max(1, int(1 / (cost * max(copies, 1))))
-    scored = np.flatnonzero(np.isfinite(judgement.winner.losses[:, -1]))
+    scored = np.flatnonzero(np.isfinite(selection.winner.losses[:, -1]))
     rows = scored[spread_rows(panel.select(scored), affordable)] if len(scored) else scored
     if not len(rows) or not cutoffs:
         return Importance(drivers=(), series=0, windows=0)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
-from forecasting.data.panel import Panel
-from forecasting.evaluation.cycles import autocorrelation, detrend
-from forecasting.evaluation.metrics import mean_of
+from forecasting.models.problem.autocorrelation import autocorrelation, detrend
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel
 from forecasting.records import Record
 from forecasting.report.performance import BINS, Histogram, spread_rows
 from forecasting.report.traces import Trace, Values

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from pydantic import Field
 
-from forecasting.data.panel import Panel, series_names
-from forecasting.evaluation.metrics import mean_of, scales
+from forecasting.evaluation.metrics import scales
 from forecasting.evaluation.promotion import paired_gain
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel, series_names
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
 from forecasting.report.traces import Fan, Trace, Values, shown_periods
 
 if TYPE_CHECKING:
-    from forecasting.evaluation.forecaster import Forecaster
-    from forecasting.evaluation.judge import Judgement
     from forecasting.evaluation.leaderboard import Entry
+    from forecasting.evaluation.selection import Selection
+    from forecasting.forecaster.forecaster import Forecaster
 
 BINS = 41
 _GROUPS = 150
@@ -27,12 +29,12 @@ class Estimate(Record):
     """A share, and half the width of its 90% interval; None where there is too little to resample."""
 
     value: float
-    doubt: float | None
+    margin: float | None = Field(alias="doubt")
 
     @property
     def clear(self) -> bool:
         """The interval excludes zero."""
-        return self.doubt is not None and abs(self.value) > self.doubt
+        return self.margin is not None and abs(self.value) > self.margin
 
 
 class Histogram(Record):
@@ -89,17 +91,17 @@ def excess(losses: np.ndarray, base: np.ndarray, cutoffs: Sequence[int], horizon
     for total, cells in zip(sums, (base, losses, both), strict=True):
         np.add.at(total, np.arange(len(base)) % _GROUPS, np.where(both, cells, 0.0))
     gain = paired_gain(np.where(sums[2] > 0, sums[0], np.nan), sums[1], cutoffs, horizon)
-    doubt = np.nan if gain.at_least is None else gain.share - gain.at_least
-    return Estimate(value=-gain.share, doubt=doubt if np.isfinite(doubt) else None)
+    margin = np.nan if gain.at_least is None else gain.share - gain.at_least
+    return Estimate(value=-gain.share, margin=margin if np.isfinite(margin) else None)
 
 
-def _residuals(judgement: "Judgement", panel: Panel, pipeline: Pipeline) -> Histogram | None:
+def _residuals(selection: "Selection", panel: Panel, pipeline: Pipeline) -> Histogram | None:
     """Truth less mean: in the target's units for one series, else over each series' scale."""
-    plan, parts = judgement.plan, []
+    plan, parts = selection.plan, []
     rows = spread_rows(panel, _CELLS // max(panel.length, len(plan.cutoffs) * pipeline.horizon))
     few = panel.select(rows)
     scale = scales(few, plan.season)[:, None] if panel.series > 1 else 1.0
-    for cutoff, forecast in zip(plan.cutoffs, judgement.winner.forecasts, strict=True):
+    for cutoff, forecast in zip(plan.cutoffs, selection.winner.forecasts, strict=True):
         truth = few.target[:, cutoff + pipeline.gap : cutoff + pipeline.reach]
         scored = ~np.isnan(few.target[:, :cutoff]).all(axis=1)
         parts.append(((truth - forecast.mean[rows, : truth.shape[1]]) / scale)[scored].ravel())
@@ -114,7 +116,7 @@ def _residuals(judgement: "Judgement", panel: Panel, pipeline: Pipeline) -> Hist
 def _examples(
     rows: np.ndarray,
     folds: np.ndarray,
-    judgement: "Judgement",
+    selection: "Selection",
     forecaster: "Forecaster",
     panel: Panel,
     pipeline: Pipeline,
@@ -122,11 +124,11 @@ def _examples(
     """Each with its backtest window of `folds`, and the forecast from the origin."""
     if not len(rows):
         return ()
-    few, winner, examples = panel.select(rows), judgement.winner, []
-    coming, retired = forecaster.predict(few), few.status() == "retired"
-    errors = {entry.name: entry.by_series[pipeline.metric].to_numpy() for entry in judgement.entries}
+    few, winner, examples = panel.select(rows), selection.winner, []
+    coming, retired = forecaster.forecast(few), few.status() == "retired"
+    errors = {entry.name: entry.by_series[pipeline.metric].to_numpy() for entry in selection.entries}
     for n, (row, fold, name) in enumerate(zip(rows, folds, series_names(few.ids), strict=True)):
-        cutoff, past = judgement.plan.cutoffs[fold], winner.forecasts[fold]
+        cutoff, past = selection.plan.cutoffs[fold], winner.forecasts[fold]
         window = slice(cutoff + pipeline.gap, cutoff + pipeline.reach)
         shown = slice(max(0, min(panel.length - shown_periods(pipeline.reach), cutoff - pipeline.reach)), panel.length)
         ahead = panel.times[panel.length + pipeline.gap :]
@@ -147,12 +149,12 @@ def _highest(values: np.ndarray) -> np.ndarray:
     return rows[~np.isnan(values[rows])]
 
 
-def performance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Performance:
-    winner, entries = judgement.winner, {entry.name: entry for entry in judgement.entries}
+def performance(selection: "Selection", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Performance:
+    winner, entries = selection.winner, {entry.name: entry for entry in selection.entries}
     naive = entries.get("seasonal_naive")
 
     def compared(entry: "Entry", base: "Entry | None") -> Estimate | None:
-        return excess(entry.losses, base.losses, judgement.plan.cutoffs, pipeline.horizon) if base else None
+        return excess(entry.losses, base.losses, selection.plan.cutoffs, pipeline.horizon) if base else None
 
     saved = mean_of(naive.losses - winner.losses, 1) if naive else np.empty(0)
     saved = saved[~np.isnan(saved)]
@@ -160,7 +162,7 @@ def performance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, 
     worst = _highest(winner.by_series[pipeline.metric].to_numpy()) if panel.series > _EXAMPLES else largest[:0]
     last_scored = -1 - np.isfinite(winner.losses[largest])[:, ::-1].argmax(axis=1)
     folds = np.concatenate([last_scored, np.nan_to_num(winner.losses[worst], nan=-1).argmax(axis=1)])
-    examples = _examples(np.concatenate([largest, worst]), folds, judgement, forecaster, panel, pipeline)
+    examples = _examples(np.concatenate([largest, worst]), folds, selection, forecaster, panel, pipeline)
     return Performance(
         over_naive={name: compared(entry, naive) for name, entry in entries.items()},
         winner_over={name: compared(winner, entry) for name, entry in entries.items()},
@@ -168,7 +170,7 @@ def performance(judgement: "Judgement", forecaster: "Forecaster", panel: Panel, 
         error_by_step={name: entry.by_step[pipeline.metric].tolist() for name, entry in entries.items()},
         bias_by_step=winner.by_step["bias"].tolist(),
         coverage_by_step=winner.by_step["coverage"].tolist(),
-        residuals=_residuals(judgement, panel, pipeline),
+        residuals=_residuals(selection, panel, pipeline),
         largest=examples[: len(largest)],
         worst=examples[len(largest) :],
     )

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from forecasting.data.frame import panel_from_frame
-from forecasting.data.panel import series_names
 from forecasting.errors import UsageError, suggest
+from forecasting.ingest.from_frame import panel_from_frame
+from forecasting.panel.panel import series_names
 from forecasting.pipeline import Pipeline
 from forecasting.report.charts import history_with_bands
 from forecasting.report.drawing import Drawing

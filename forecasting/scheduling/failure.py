@@ -8,7 +8,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from forecasting.errors import DataRefused, ForecastingError, Unavailable
-from forecasting.scheduling.catalogue import pipeline_of
+from forecasting.scheduling.pipeline_folder import pipeline_of
 from forecasting.services.webhook import announce_failure
 
 logger = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ def ingest() -> list[int]:
 @step()
 def clean_shard(shard: int) -> None:
     """Put one shard on the grid. Skipped for small data, which `ingest` cleans."""
-    from forecasting.steps import ingest, validate
+    from forecasting.state.datasets import Dataset
+    from forecasting.steps import validate
 
-    validate.clean_shard(started_run(), handed(ingest.Dataset, "ingest"), shard)
+    validate.clean_shard(started_run(), handed(Dataset, "ingest"), shard)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow.sdk import get_current_context, task
 
 from forecasting.records import Record
-from forecasting.scheduling.catalogue import pipeline_name, pipeline_of
+from forecasting.scheduling.dag_setup import Topic, asset
 from forecasting.scheduling.failure import failing_clearly
-from forecasting.scheduling.frame import Topic, asset
 from forecasting.scheduling.moments import chosen_moment, due_moment
+from forecasting.scheduling.pipeline_folder import pipeline_name, pipeline_of
 
 if TYPE_CHECKING:
-    from forecasting.steps.run import Run
-    from forecasting.steps.standing import Event
+    from forecasting.state.champions import Event
+    from forecasting.state.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def emit(topic: Topic, **facts: Any) -> None:
 
 
 def emit_champion(event: "Event | None") -> None:
-    if event and event.crowned:
+    if event and event.made_champion:
         emit("champion", **event.model_dump(include={"outcome", "version", "model", "reason"}))
 
 
@@ -77,7 +77,7 @@ def start_run() -> "Run":
 
 def started_run() -> "Run":
     """The run that `ingest` resolved. An edit of the pipeline file since then changes only its sources."""
-    from forecasting.steps.run import Run
+    from forecasting.state.run import Run
 
     context = get_current_context()
     fields = json.loads(context["ti"].xcom_pull("ingest", key="Run"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from forecasting.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.forecaster.forecaster import Forecaster
 
 MODEL_FOLDER = "fitted"
 # This package is not among them: an index would answer its name with somebody else's.
@@ -50,7 +50,7 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
     )
 
 
-def _load_pyfunc(path: str) -> "FittedModel":
-    from forecasting.evaluation.fitted import FittedModel
+def _load_pyfunc(path: str) -> "Forecaster":
+    from forecasting.forecaster.forecaster import Forecaster
 
-    return FittedModel.load(Path(path))
+    return Forecaster.load(Path(path))

@@ -4,19 +4,21 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from forecasting.data.panel import Panel
-from forecasting.data.panel_file import load_panel, save_panel
-from forecasting.evaluation.plan import BASELINE, Plan, Recipe, make_plan, same_model
-from forecasting.evaluation.sample import draw_sample
+from forecasting.config.key_effects import Effect, changed_keys, settings_with, task_of
+from forecasting.evaluation.plan import BASELINE, Plan, make_plan, same_model
+from forecasting.evaluation.training_sample import draw_sample
+from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate
+from forecasting.panel.panel import Panel
+from forecasting.panel.panel_file import load_panel, save_panel
 from forecasting.records import Record, Stored, digest
-from forecasting.services.archive import intact, reading_folder, writing_folder
-from forecasting.services.registry import Registry
-from forecasting.services.store import encode, recall
-from forecasting.steps.ingest import Dataset
-from forecasting.steps.run import Run, stamp, training_key
-from forecasting.steps.standing import Standing, current_champion, read_standing
-from forecasting.steps.task import changed_keys, task_of
+from forecasting.services.mlflow.registry import Registry
+from forecasting.services.store import read_if_valid, to_json
+from forecasting.services.store.working_files import intact, reading_folder, writing_folder
+from forecasting.state.champions import Champions, current_champion, read_champions
+from forecasting.state.datasets import Dataset
+from forecasting.state.keys import stamp
+from forecasting.state.run import Run
 from forecasting.steps.validate import load_shard
 
 log = logging.getLogger(__name__)
@@ -39,10 +41,6 @@ class Contest(Stored):
     def candidates(self) -> list[str]:
         return [candidate.name for candidate in self.plan.candidates]
 
-    def key(self, run: Run, path: str) -> str:
-        """A key among the contest's intermediate files."""
-        return run.key(f"work/{self.id}/{path}")
-
 
 class Attempt(Record):
     """How one candidate's backtest went."""
@@ -61,49 +59,50 @@ def load_sample(run: Run, contest: Contest) -> Panel:
     """The series that the contest trains and scores on: all of them, unless there are very many."""
     if contest.dataset.shards == 1:
         return _draw_sample(run, contest.dataset)
-    with reading_folder(run.store, contest.key(run, "sample.zip")) as folder:
+    with reading_folder(run.store, run.keys.work(contest.id).training_sample) as folder:
         return load_panel(folder / "panel")
 
 
-def _contest_id(run: Run, dataset: Dataset, standing: Standing) -> str:
+def _contest_id(run: Run, dataset: Dataset, champions: Champions) -> str:
     """A repeated run meets its own contest again, unless somebody else has become champion since."""
-    inputs = f"{stamp(run.as_of)}-{digest(dataset.key, run.pipeline.models, run.pipeline.preset, run.live)}"
-    crowning = standing.crowning
-    if crowning and not standing.pinned and crowning.training.startswith(inputs):
-        return crowning.training
-    return f"{inputs}-{sum(event.crowned for event in standing.events)}"
+    settings = settings_with(Effect.TRAINING, run.pipeline)
+    inputs = f"{stamp(run.as_of)}-{digest(dataset.key, settings, run.live)}"
+    appointment = champions.appointment
+    if appointment and not champions.pinned and appointment.training.startswith(inputs):
+        return appointment.training
+    return f"{inputs}-{sum(event.made_champion for event in champions.events)}"
 
 
 def open_contest(run: Run, dataset: Dataset) -> Contest:
     """Fix the sample, the cutoffs and the candidates. Only a live run has the champion's recipe among them."""
-    standing = read_standing(run.store, run.pipeline.name) if run.live else Standing()
-    name = _contest_id(run, dataset, standing)
-    key = run.key(f"work/{name}/contest.json")
-    contest = recall(run.store, key, Contest)
-    if contest and (dataset.shards == 1 or intact(run.store, contest.key(run, "sample.zip"))):
+    champions = read_champions(run.store, run.pipeline.name) if run.live else Champions()
+    name = _contest_id(run, dataset, champions)
+    key = run.keys.work(name).contest
+    contest = read_if_valid(run.store, key, Contest)
+    if contest and (dataset.shards == 1 or intact(run.store, run.keys.work(contest.id).training_sample)):
         return contest
 
     sample = _draw_sample(run, dataset)
-    champion = current_champion(standing, Registry(run.pipeline.name)) if run.live else None
+    champion = current_champion(champions, Registry(run.pipeline.name)) if run.live else None
     task = task_of(run.pipeline, sample.frequency)
-    recipe = champion.provenance.recipe if champion and not changed_keys(champion, task) else None
+    recipe = champion.provenance.recipe if champion and not changed_keys(champion.provenance.task, task) else None
     contest = contest or Contest(
         id=name,
         dataset=dataset,
         plan=make_plan(sample, run.pipeline, recipe, dataset.series),
         frequency=sample.frequency,
         champion=recipe,
-        against=standing.champion,
+        against=champions.champion,
     )
     if dataset.shards > 1:
-        with writing_folder(run.store, contest.key(run, "sample.zip")) as folder:
+        with writing_folder(run.store, run.keys.work(contest.id).training_sample) as folder:
             save_panel(sample, folder / "panel")
-    run.store.write(key, encode(contest))
+    run.store.write(key, to_json(contest))
     return contest
 
 
 def read_attempt(run: Run, contest: Contest, name: str) -> Attempt | None:
-    return recall(run.store, contest.key(run, f"attempts/{name}.json"), Attempt)
+    return read_if_valid(run.store, run.keys.work(contest.id).attempt(name), Attempt)
 
 
 def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:
@@ -114,23 +113,18 @@ def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:
     return datetime.now(UTC) - run.started > _BACKTEST_SHARE * run.pipeline.time_limit
 
 
-def model_key(run: Run, training: str) -> str:
-    """Where a contest's fitted winner lies until it is registered; a backfill's stays here."""
-    return run.key(f"work/{training}/model.zip")
-
-
 def is_decided(run: Run, contest: Contest) -> bool:
     """Whether the winner is fitted and stored, so that the trials are needed no more."""
-    record = recall(run.store, training_key(run.pipeline.name, contest.id), Stored)
-    return record is not None and intact(run.store, model_key(run, contest.id))
+    record = read_if_valid(run.store, run.keys.training(contest.id).record, Stored)
+    return record is not None and intact(run.store, run.keys.work(contest.id).model)
 
 
 def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
     """Backtest one candidate and store its trial. If the model fails, that is recorded and the others go on."""
-    from forecasting.evaluation.judge import try_backtest
+    from forecasting.evaluation.selection import try_trial
     from forecasting.models.device import resolve_device
 
-    trial_key = contest.key(run, f"trials/{name}.zip")
+    trial_key = run.keys.work(contest.id).trial(name)
     if read_attempt(run, contest, name) and (
         intact(run.store, trial_key) or (not run.dry and is_decided(run, contest))
     ):
@@ -143,7 +137,7 @@ def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
     else:
         device, panel = resolve_device(run.pipeline.device), load_sample(run, contest)
         began = time.perf_counter()
-        trial = try_backtest(candidate, panel, run.pipeline, contest.plan, device)
+        trial = try_trial(candidate, panel, run.pipeline, contest.plan, device)
         if isinstance(trial, str):
             attempt = Attempt(device=device, problem=trial)
         else:
@@ -151,4 +145,4 @@ def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
             log.info("Backtested %s in %.1f s on %s", name, attempt.seconds, device)
             with writing_folder(run.store, trial_key) as folder:
                 trial.save(folder)
-    run.store.write(contest.key(run, f"attempts/{name}.json"), encode(attempt))
+    run.store.write(run.keys.work(contest.id).attempt(name), to_json(attempt))

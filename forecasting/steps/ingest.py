@@ -2,50 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from forecasting.data.grid import Grid
-from forecasting.data.split import RawFile, split
+from forecasting.config.key_effects import Effect, settings_with
 from forecasting.errors import ForecastingError
-from forecasting.records import Stored, digest
-from forecasting.services.store import encode
-from forecasting.steps import snapshots
-from forecasting.steps.checked import restore_checked, save_checked
-from forecasting.steps.run import Run
-from forecasting.steps.snapshots import Snapshot
-from forecasting.steps.verdict import refusal_recorded
+from forecasting.ingest.formats.raw_file import RawFile
+from forecasting.ingest.shards.split import split
+from forecasting.records import digest
+from forecasting.services.store import to_json
+from forecasting.services.store.working_files import read_sealed, write_sealed
+from forecasting.state import snapshots
+from forecasting.state.datasets import Dataset
+from forecasting.state.run import Run
+from forecasting.state.snapshots import Snapshot
+from forecasting.state.verdict import refusal_recorded
+from forecasting.validation.data_rules import EXPECTATION_ROWS
 
 SAMPLE_ROWS = 100_000
 """The raw rows that the gate's own rules see. What decides at this size is counted exactly, on all rows."""
-EXPECTATION_ROWS = 5_000_000
-"""The raw rows that a pipeline's own expectations see."""
-
-
-class Dataset(Stored):
-    """A snapshot, as one pipeline file reads it at one time."""
-
-    key: str
-    snapshot: str
-    shards: int
-    series: int
-    rows: int
-    grid: Grid
-    repairs: dict[str, int]
-    """Those made while reading; cleaning the shards adds to them."""
-
-    @property
-    def observed_until(self) -> datetime:
-        return self.grid.observed_until
-
-    @property
-    def period(self) -> timedelta:
-        return self.grid.period
-
-    def path(self, name: str) -> str:
-        """The place of one of the dataset's files in the pipeline's working folder."""
-        return f"datasets/{self.key}/{name}"
 
 
 @contextmanager
@@ -76,13 +51,12 @@ def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
         grid=parts.grid,
         repairs=parts.repairs,
     )
-    parts.sample.to_parquet(folder / "sample.parquet", index=False)
-    parts.set_aside.to_parquet(folder / "unread.parquet", index=False)
-    (folder / "dataset.json").write_bytes(encode(dataset))
-    stored = {f"rows-{shard}": path for shard, path in enumerate(parts.shards)}
-    stored |= {name: folder / name for name in ("sample.parquet", "unread.parquet", "dataset.json")}
-    for name, path in stored.items():  # The record comes last, and vouches for the rest.
-        save_checked(run.store, run.key(dataset.path(name)), path)
+    keys = run.keys.dataset(key)
+    for shard, path in enumerate(parts.shards):
+        write_sealed(run.store, keys.rows(shard), path.read_bytes())
+    write_sealed(run.store, keys.raw_sample, parts.sample.to_parquet(index=False))
+    write_sealed(run.store, keys.unread_rows, parts.set_aside.to_parquet(index=False))
+    write_sealed(run.store, keys.record, to_json(dataset))  # The record comes last, and vouches for the rest.
     return dataset
 
 
@@ -93,24 +67,18 @@ def ingest(run: Run, snapshot: str | None = None) -> Dataset:
             pulled = snapshots.take_snapshot(run, folder)
         else:
             pulled = snapshots.read_snapshot(run.store, run.pipeline.name, snapshot)
-        reading = run.pipeline.model_dump(exclude={"folder", "models", "preset"})
+        reading = settings_with(Effect.DATA, run.pipeline)
         key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.future) and run.trains_only)
-        if restore_checked(run.store, run.key(f"datasets/{key}/dataset.json"), folder / "dataset.json"):
-            return Dataset.model_validate_json((folder / "dataset.json").read_bytes())
+        if record := read_sealed(run.store, run.keys.dataset(key).record):
+            return Dataset.model_validate_json(record)
         return _derive(run, pulled, key, folder)
 
 
-def restore_part(run: Run, dataset: Dataset, name: str, folder: Path) -> Path:
-    """Download a file that `ingest` stored, deriving it again from the snapshot if it is damaged."""
-    key, path = run.key(dataset.path(name)), folder / name
-    if not restore_checked(run.store, key, path):
-        with scratch() as other:
-            _derive(
-                run,
-                snapshots.read_snapshot(run.store, run.pipeline.name, dataset.snapshot),
-                dataset.key,
-                other,
-            )
-        if not restore_checked(run.store, key, path):
+def read_part(run: Run, dataset: Dataset, key: str) -> bytes:
+    """A file that `ingest` stored. If it is damaged, it is derived again from the snapshot."""
+    if (content := read_sealed(run.store, key)) is None:
+        with scratch() as folder:
+            _derive(run, snapshots.read_snapshot(run.store, run.pipeline.name, dataset.snapshot), dataset.key, folder)
+        if (content := read_sealed(run.store, key)) is None:
             raise ForecastingError(f"{run.store.address(key)} does not read back as it was written. Check the store.")
-    return path
+    return content

@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
-from forecasting.data.propose import propose
-from forecasting.data.split import RawFile
+from forecasting.config.sections import Source
 from forecasting.errors import UsageError
+from forecasting.ingest.formats.raw_file import RawFile
+from forecasting.ingest.propose.draft import propose
 from forecasting.pipeline import parse_pipeline
-from forecasting.sections import Source
 from forecasting.services.sources import list_items
 
 _FILES = 300

@@ -2,25 +2,25 @@
 
 import logging
 from datetime import UTC, datetime
-from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from forecasting.config.key_effects import task_of
 from forecasting.errors import Unavailable
-from forecasting.evaluation.live import cool_down, decay, match, score
+from forecasting.evaluation.live import cool_down, decay, live_scores, match
 from forecasting.records import digest
-from forecasting.services.archive import read_table, write_table
-from forecasting.services.published import Manifest
-from forecasting.services.registry import Registry
-from forecasting.services.store import encode
+from forecasting.services.mlflow.registry import Registry
+from forecasting.services.store import to_json
+from forecasting.services.store.working_files import read_table, write_table
 from forecasting.services.webhook import announce
-from forecasting.steps.overview import Accuracy, read_accuracy
+from forecasting.state.keys import id_in, stamp, unstamp
+from forecasting.state.overview import Accuracy, read_accuracy
+from forecasting.state.published import Manifest
+from forecasting.state.run import Run
 from forecasting.steps.predict import Serving
 from forecasting.steps.publish import joined
-from forecasting.steps.run import Run, stamp, unstamp
-from forecasting.steps.task import task_of
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,13 @@ _EARLIER = 16
 
 def _keep_for_scoring(run: Run, serving: Serving, origin: datetime, **labels: str) -> None:
     watched = joined(run, serving, "watched").assign(**labels)
-    write_table(run.store, run.key(f"watched/{stamp(origin)}.parquet"), pa.Table.from_pandas(watched))
+    write_table(run.store, run.keys.watched(origin), pa.Table.from_pandas(watched))
 
 
 def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[datetime, pd.DataFrame]:
     """Watched rows by origin, oldest first. Those from before `since` will never be scored again, and go."""
-    keys = {unstamp(PurePosixPath(entry.key).stem): entry.key for entry in run.store.entries(run.key("watched"))}
+    stored = run.store.entries(run.keys.folder("watched"))
+    keys = {unstamp(id_in(entry.key)).replace(tzinfo=None): entry.key for entry in stored}
     for key in (key for moment, key in keys.items() if moment < since):
         run.store.delete(key)
     origins = [moment for moment in keys if since <= moment < origin]
@@ -78,16 +79,16 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     accuracy = Accuracy(
         as_of=run.as_of,
         forecasts=len(forecasts),
-        overall=score(rows),
-        by_step={step: score(group) for step, group in rows.groupby("step")},
+        overall=live_scores(rows),
+        by_step={step: live_scores(group) for step, group in rows.groupby("step")},
         decay=ratio,
         retrain_called=called,
     )
-    run.store.write(run.key(f"accuracy/{stamp(run.as_of)}.json"), encode(accuracy))
-    run.store.write(run.key("state/accuracy.json"), encode(accuracy))
+    run.store.write(run.keys.accuracy(run.as_of), to_json(accuracy))
+    run.store.write(run.keys.last_accuracy, to_json(accuracy))
     Registry(run.pipeline.name).log_run("live accuracy", metrics=accuracy.overall.model_dump(), moment=run.as_of)
     if ratio and accuracy.calls_for_retrain:
-        news = f"Live error has stayed at {ratio:.1f} times what the backtest promised. A retrain is due."
+        news = f"Live error has stayed at {ratio:.1f} times the backtest's. A retrain is due."
         log.warning("%s", news)
         announce(run.pipeline, "decay", news)
     return accuracy

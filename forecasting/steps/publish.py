@@ -11,24 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from forecasting.checksums import checksum
 from forecasting.errors import DataRefused, ForecastingError
-from forecasting.evaluation.card import Card, without_addresses
+from forecasting.forecaster.card import Card, without_addresses
 from forecasting.records import Record, Stored
-from forecasting.services.archive import read_table
-from forecasting.services.published import (
-    File,
-    Manifest,
-    ModelName,
-    published_key,
-    read_latest,
-    require_latest,
-)
-from forecasting.services.quality import forecast_faults
+from forecasting.services.expectations.suites import check_suites
 from forecasting.services.spreadsheet import csv_chunks
-from forecasting.services.store import Store, clear, encode, read_record
-from forecasting.steps.checked import checksum
+from forecasting.services.store import Store, clear, read_record, to_json
+from forecasting.services.store.working_files import read_table
+from forecasting.state.keys import Keys, ShardTable
+from forecasting.state.published import Manifest, ModelName, PublishedFile, read_latest, require_latest
+from forecasting.state.run import Run
 from forecasting.steps.predict import Serving
-from forecasting.steps.run import Run, stamp
+from forecasting.validation.forecast_rules import forecast_suite
 
 log = logging.getLogger(__name__)
 
@@ -48,20 +43,21 @@ class _Claim(Record):
     started: datetime
 
 
-def _shard_tables(run: Run, serving: Serving, part: str) -> Iterator[pa.Table]:
+def _shard_tables(run: Run, serving: Serving, part: ShardTable) -> Iterator[pa.Table]:
     """One of the tables that `predict_shard` stored, for each shard in turn."""
     for shard in range(serving.dataset.shards):
-        yield read_table(run.store, serving.key(run, f"{part}/{shard}.parquet"))
+        yield read_table(run.store, run.keys.work(serving.id).shard_table(part, shard))
 
 
-def joined(run: Run, serving: Serving, part: str) -> pd.DataFrame:
+def joined(run: Run, serving: Serving, part: ShardTable) -> pd.DataFrame:
     """One of the small tables that `predict_shard` stored, for all shards."""
     return pd.concat([table.to_pandas() for table in _shard_tables(run, serving, part)], ignore_index=True)
 
 
 def _gate(run: Run, serving: Serving) -> pd.DataFrame:
     summary = joined(run, serving, "summary")
-    if faults := forecast_faults(summary.assign(far=False) if run.accept else summary):
+    results = check_suites([forecast_suite(summary.assign(far=False) if run.accept else summary)])
+    if faults := [result.message for result in results if not result.passed]:
         raise DataRefused(
             f"The forecast was not published, and the last one stays. {' '.join(faults)} Look at the data, "
             "then retrain or roll back. If forecasts far from their history are right, run with --accept."
@@ -73,12 +69,12 @@ def _claim_revision(run: Run, serving: Serving) -> int:
     """This forecast's number among those of its `as_of`. A retry finds the number that it had."""
     ours, previous = _Claim(serving=serving.id, started=run.started), None
     for revision in itertools.count(1):
-        key = run.key(f"revisions/{stamp(run.as_of)}/{revision}.json")
+        key = run.keys.revision(run.as_of, revision)
         claim = read_record(run.store, key, _Claim)
         if claim is None and previous and previous.serving == serving.id:
             return revision - 1
         if claim is None:
-            run.store.swap(key, encode(ours), None)
+            run.store.swap(key, to_json(ours), None)
             claim = read_record(run.store, key, _Claim)
         if claim == ours:
             break
@@ -106,25 +102,25 @@ def assemble(run: Run, serving: Serving, revision: int, path: Path) -> str:
 
 
 def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> Manifest:
-    store, name = run.store, run.pipeline.name
+    store, published = run.store, run.keys.published
     summary = _gate(run, serving)
     revision = _claim_revision(run, serving)
     run_id = f"{serving.id}-{revision}"
-    if manifest := read_record(store, published_key(name, f"manifests/{run_id}.json"), Manifest):
+    if manifest := read_record(store, published.manifest(run_id), Manifest):
         return manifest
 
-    card = read_record(store, serving.key(run, "card.json"), Card)
+    card = read_record(store, run.keys.work(serving.id).card, Card)
     assert card, "Every shard stores it before its rows."
     request = Request(run=run.model_copy(update={"pipeline": without_addresses(run.pipeline)}), serving=serving)
-    store.write(run.key(f"requests/{run_id}.json"), encode(request))
-    key, path = f"history/as_of={stamp(run.as_of)}/revision-{revision}.parquet", scratch / "forecast.parquet"
+    store.write(run.keys.request(run_id), to_json(request))
+    key, path = published.history_path(run.as_of, revision), scratch / "forecast.parquet"
     sha256 = assemble(run, serving, revision, path)
-    if not store.swap(published_key(name, key), path, None):
+    if not store.swap(published.file(key), path, None):
         # An interrupted attempt wrote it, and the history never changes.
-        store.download(published_key(name, key), path)
+        store.download(published.file(key), path)
         sha256 = checksum(path)
     manifest = Manifest(
-        pipeline=name,
+        pipeline=run.pipeline.name,
         run=run_id,
         as_of=run.as_of,
         revision=revision,
@@ -133,7 +129,7 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         horizon=run.pipeline.horizon,
         stale=stale,
         rows=len(summary) * run.pipeline.horizon,
-        files=(File(key=key, sha256=sha256),),
+        files=(PublishedFile(key=key, sha256=sha256),),
         model=ModelName(name=card.name, version=serving.version.number if serving.version else None),
         backtest=card.backtest,
         snapshot=serving.dataset.snapshot,
@@ -141,47 +137,49 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         | summary["status"].value_counts().to_dict()
         | {"retired": serving.dataset.series - len(summary)},
     )
-    store.write(published_key(name, f"manifests/{run_id}.json"), encode(manifest))
+    store.write(published.manifest(run_id), to_json(manifest))
     return manifest
 
 
 def _advance_latest(store: Store, manifest: Manifest) -> None:
-    key = published_key(manifest.pipeline, "latest.json")
+    key = Keys(manifest.pipeline).published.latest
     while True:
         tag, latest = store.tag(key), read_latest(store, manifest.pipeline)
         if latest and (latest.as_of, latest.revision) >= (manifest.as_of, manifest.revision):
             return
-        if store.swap(key, encode(manifest), tag):
+        if store.swap(key, to_json(manifest), tag):
             return
 
 
 def _refresh_copy(store: Store, name: str, copy: str, scratch: Path) -> None:
     """Make `copy` follow `latest.json`. Its tag is read first, so an older forecast cannot replace a newer one."""
+    published = Keys(name).published
     while True:
-        tag, file = store.tag(published_key(name, copy)), require_latest(store, name).files[0]
+        tag, file = store.tag(copy), require_latest(store, name).files[0]
         path = scratch / "latest.parquet"
-        if not store.download(published_key(name, file.key), path) or checksum(path) != file.sha256:
+        if not store.download(published.file(file.key), path) or checksum(path) != file.sha256:
             raise ForecastingError(
-                f"{store.address(published_key(name, file.key))} does not match its checksum. "
+                f"{store.address(published.file(file.key))} does not match its checksum. "
                 "Restore it, or publish a newer forecast."
             )
-        if copy.endswith(".csv"):
+        if copy == published.latest_csv:
             with (scratch / "latest.csv").open("wb") as destination:
                 destination.writelines(csv_chunks(str(path)))
             path = scratch / "latest.csv"
-        if store.swap(published_key(name, copy), path, tag):
+        if store.swap(copy, path, tag):
             return
 
 
 def commit_latest(store: Store, manifest: Manifest, csv: bool) -> None:
     """Make `manifest` the newest forecast unless a newer one is, and bring the copies up to date."""
     _advance_latest(store, manifest)
+    published = Keys(manifest.pipeline).published
     with TemporaryDirectory() as scratch:
-        _refresh_copy(store, manifest.pipeline, "latest/forecast.parquet", Path(scratch))
+        _refresh_copy(store, manifest.pipeline, published.latest_parquet, Path(scratch))
         if csv:
-            _refresh_copy(store, manifest.pipeline, "latest.csv", Path(scratch))
+            _refresh_copy(store, manifest.pipeline, published.latest_csv, Path(scratch))
         else:
-            store.delete(published_key(manifest.pipeline, "latest.csv"))
+            store.delete(published.latest_csv)
 
 
 def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
@@ -190,7 +188,7 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
         manifest = _add_to_history(run, serving, stale, Path(scratch))
     if not run.backfill:
         commit_latest(run.store, manifest, run.pipeline.csv)
-    clear(run.store, serving.key(run, "rows"))
-    address = run.store.address(published_key(manifest.pipeline, manifest.files[0].key))
+    clear(run.store, run.keys.work(serving.id).shard_tables("rows"))
+    address = run.store.address(run.keys.published.file(manifest.files[0].key))
     log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
     return manifest

@@ -6,17 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from forecasting.config.key_effects import task_of
 from forecasting.errors import ForecastingError, Unavailable
-from forecasting.services.archive import reading_folder
+from forecasting.services.mlflow.registry import Provenance, Registry, Version
 from forecasting.services.pyfunc import MODEL_FOLDER, save_pyfunc
-from forecasting.services.registry import Provenance, Registry, Version
-from forecasting.steps.backtest import Attempt, Contest, model_key
-from forecasting.steps.run import Run
-from forecasting.steps.task import task_of
+from forecasting.services.store.working_files import reading_folder
+from forecasting.state.run import Run
+from forecasting.steps.backtest import Attempt, Contest
 from forecasting.steps.train import Training
 
 if TYPE_CHECKING:
-    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.forecaster.forecaster import Forecaster
 
 log = logging.getLogger(__name__)
 
@@ -67,20 +67,20 @@ def register(run: Run, contest: Contest, training: Training) -> Version:
         task=task_of(run.pipeline, contest.frequency),
     )
     mlflow_run = _log_runs(registry, run, contest, training)
-    with reading_folder(run.store, model_key(run, training.id)) as folder:
+    with reading_folder(run.store, run.keys.work(training.id).model) as folder:
         save_pyfunc(folder / MODEL_FOLDER, run.pipeline, folder / "pyfunc")
         version = registry.register(mlflow_run, folder / "pyfunc", provenance)
     log.info("Registered version %d", version.number)
     return version
 
 
-def load_version(registry: Registry, version: Version, device: str) -> "FittedModel":
+def load_version(registry: Registry, version: Version, device: str) -> "Forecaster":
     """A registered model, ready to predict."""
-    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.forecaster.forecaster import Forecaster
 
     with TemporaryDirectory() as scratch:
         try:
-            return FittedModel.load(registry.download(version, Path(scratch)), device)
+            return Forecaster.load(registry.download(version, Path(scratch)), device)
         except Unavailable:
             raise
         except ForecastingError as error:

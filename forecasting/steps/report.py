@@ -4,28 +4,25 @@ import logging
 from typing import TYPE_CHECKING
 
 from forecasting.errors import ForecastingError
-from forecasting.services.store import Store, encode, recall
-from forecasting.steps.run import Run, training_key
-from forecasting.steps.standing import Event, read_standing
-from forecasting.steps.verdict import Validation
+from forecasting.services.store import Store, read_if_valid, to_json
+from forecasting.state.champions import Event, read_champions
+from forecasting.state.keys import Keys
+from forecasting.state.run import Run
+from forecasting.state.verdict import Validation
 
 if TYPE_CHECKING:
-    from forecasting.data.panel import Panel
-    from forecasting.evaluation.fitted import FittedModel
-    from forecasting.evaluation.judge import Judgement
+    from forecasting.evaluation.selection import Selection
+    from forecasting.forecaster.forecaster import Forecaster
+    from forecasting.panel.panel import Panel
     from forecasting.report.findings import Findings
-    from forecasting.services.registry import Version
+    from forecasting.services.mlflow.registry import Version
     from forecasting.steps.backtest import Contest
     from forecasting.steps.train import Training
 
 log = logging.getLogger(__name__)
 
 
-def report_key(name: str, training: str) -> str:
-    return training_key(name, training, "report.html")
-
-
-def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model: "FittedModel", panel: "Panel") -> None:
+def gather_findings(run: Run, contest: "Contest", selection: "Selection", model: "Forecaster", panel: "Panel") -> None:
     """Store what the report will show. A run that registers nothing has no report."""
     from forecasting.report.findings import Findings
     from forecasting.report.importance import importance
@@ -35,7 +32,7 @@ def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model:
     if not run.live:
         return
     dataset, problem = contest.dataset, contest.plan.problem
-    validation = recall(run.store, run.key(dataset.path("validation.json")), Validation)
+    validation = read_if_valid(run.store, run.keys.dataset(dataset.key).validation, Validation)
     if validation is None:
         raise ForecastingError("The data's validation is no longer in the store. Run again to make it anew.")
     findings = Findings(
@@ -46,23 +43,23 @@ def gather_findings(run: Run, contest: "Contest", judgement: "Judgement", model:
         repairs=validation.repairs,
         set_aside=validation.set_aside,
         accepted=validation.accepted,
-        performance=performance(judgement, model.forecaster, panel, run.pipeline),
-        importance=importance(judgement, model.forecaster, panel, run.pipeline),
+        performance=performance(selection, model, panel, run.pipeline),
+        importance=importance(selection, model, panel, run.pipeline),
         patterns=patterns(panel, (problem.season, *problem.long_seasons)),
     )
-    run.store.write(training_key(run.pipeline.name, contest.id, "findings.json"), encode(findings))
+    run.store.write(run.keys.training(contest.id).findings, to_json(findings))
 
 
 def _findings(run: Run, training: str) -> "Findings | None":
     from forecasting.report.findings import Findings
 
-    return recall(run.store, training_key(run.pipeline.name, training, "findings.json"), Findings)
+    return read_if_valid(run.store, run.keys.training(training).findings, Findings)
 
 
 def _champion_before(run: Run, event: Event) -> Event | None:
-    events = read_standing(run.store, run.pipeline.name).events
+    events = read_champions(run.store, run.pipeline.name).events
     earlier = (old for old in reversed(events) if old.at < event.at and old.training != event.training)
-    return next((old for old in earlier if old.crowned), None)
+    return next((old for old in earlier if old.made_champion), None)
 
 
 def write_report(run: Run, training: "Training", version: "Version", event: Event) -> None:
@@ -70,14 +67,14 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
     from forecasting.evaluation.metrics import interval
     from forecasting.report import charts
     from forecasting.report.page import render
-    from forecasting.services.registry import Registry
+    from forecasting.services.mlflow.registry import Registry
 
     if (findings := _findings(run, training.id)) is None:
         log.warning("Version %d gets no report: its findings are no longer in the store", version.number)
         return
     before = None
     if champion := _champion_before(run, event):
-        trained = recall(run.store, training_key(run.pipeline.name, champion.training), type(training))
+        trained = read_if_valid(run.store, run.keys.training(champion.training).record, type(training))
         found = _findings(run, champion.training)
         before = (champion.version, trained, found) if trained and found else None
     low, high = interval(run.pipeline.quantiles)
@@ -85,7 +82,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
         "report.html",
         pipeline=run.pipeline,
         # As stored, where a score that is not a number is None.
-        training=training.model_validate_json(encode(training)),
+        training=training.model_validate_json(to_json(training)),
         event=event,
         findings=findings,
         champion=champion,
@@ -93,7 +90,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
         nominal=high - low,
         charts=charts,
     )
-    key = report_key(run.pipeline.name, training.id)
+    key = run.keys.training(training.id).report
     run.store.write(key, page.encode())
     Registry(run.pipeline.name).attach(version.mlflow_run, "report.html", page)
     log.info("Wrote the report to %s", run.store.address(key))
@@ -101,13 +98,13 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
 
 def read_report(store: Store, name: str, version: int | None = None) -> bytes:
     """The report of a version, by default that of the newest retrain."""
-    events = [event for event in read_standing(store, name).events if event.outcome != "rolled_back"]
+    events = [event for event in read_champions(store, name).events if event.outcome != "rolled_back"]
     if not events:
         raise ForecastingError(f"'{name}' has no report yet. Make one with `forecasting retrain`.")
     event = next((event for event in reversed(events) if version in (None, event.version)), None)
     if event is None:
         raise ForecastingError(f"'{name}' has no version {version}. Its newest is {events[-1].version}.")
-    if (page := store.read(report_key(name, event.training))) is None:
+    if (page := store.read(Keys(name).training(event.training).report)) is None:
         raise ForecastingError(
             f"The report of version {event.version} is not in the store. `forecasting retrain` makes a new one."
         )

@@ -8,11 +8,12 @@ from zoneinfo import ZoneInfo
 from forecasting.errors import ForecastingError, UsageError
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.records import Stored
-from forecasting.services.published import published_key, read_latest
-from forecasting.services.registry import Registry, shown_uri
-from forecasting.services.store import Store, encode, open_store, read_record
-from forecasting.steps.run import INDEX, Run
-from forecasting.steps.standing import acknowledge_champion, forget_versions
+from forecasting.services.mlflow.registry import Registry, shown_uri
+from forecasting.services.store import Store, open_store, read_record, to_json
+from forecasting.state.champions import acknowledge_champion, forget_versions
+from forecasting.state.keys import Keys
+from forecasting.state.published import read_latest
+from forecasting.state.run import Run
 
 
 class Owner(Stored):
@@ -36,7 +37,7 @@ def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> 
 
 
 def _require_conditional_writes(store: Store, name: str) -> None:
-    key = f"{INDEX}/{name}"
+    key = Keys(name).index_entry
     store.write(key, b"probe")
     if store.swap(key, b"probe", None) or store.swap(key, b"probe", f'"{"0" * 32}"'):
         raise ForecastingError(
@@ -51,13 +52,13 @@ def _new_owner(registry: Registry) -> Owner:
 
 def _claim(store: Store, name: str) -> None:
     """A store and a registry belong together: with either of its own, a laptop could replace production's champion."""
-    key, registry = published_key(name, "owner.json"), Registry(name)
-    store.swap(key, encode(ours := _new_owner(registry)), None)
+    key, registry = Keys(name).published.owner, Registry(name)
+    store.swap(key, to_json(ours := _new_owner(registry)), None)
     owner = read_record(store, key, Owner) or ours
     move = "or move the pipeline on purpose with `forecasting adopt FILE`."
     if owner.registry != ours.registry:
         raise ForecastingError(
-            f"{store.address(published_key(name, ''))} belongs to another MLflow registry ({owner.address}). "
+            f"{store.address(Keys(name).published.folder)} belongs to another MLflow registry ({owner.address}). "
             f"Point MLFLOW_TRACKING_URI at that one, use another store, {move}"
         )
     if not registry.bind(owner.store):
@@ -70,11 +71,11 @@ def _claim(store: Store, name: str) -> None:
 
 def adopt(pipeline: Pipeline) -> None:
     """Pair the present store and registry. Forecasts stay; in a new registry, the next run trains a champion."""
-    store, registry, key = open_store(), Registry(pipeline.name), published_key(pipeline.name, "owner.json")
+    store, registry, key = open_store(), Registry(pipeline.name), Keys(pipeline.name).published.owner
     owner, ours = read_record(store, key, Owner), _new_owner(registry)
     if owner and owner.registry != ours.registry:
         forget_versions(store, pipeline.name)
-    store.write(key, encode(ours))
+    store.write(key, to_json(ours))
     registry.bind(ours.store, force=True)
 
 

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from forecasting.data.panel import Panel
 from forecasting.errors import Unavailable
-from forecasting.evaluation.plan import Recipe
 from forecasting.evaluation.promotion import Decision
+from forecasting.forecaster.recipe import Recipe
+from forecasting.panel.panel import Panel
 from forecasting.records import Record, Stored
-from forecasting.services.archive import reading_folder, writing_folder
 from forecasting.services.pyfunc import MODEL_FOLDER
-from forecasting.services.store import clear, encode, recall
-from forecasting.steps.backtest import Attempt, Contest, is_decided, load_sample, model_key, read_attempt
+from forecasting.services.store import clear, read_if_valid, to_json
+from forecasting.services.store.working_files import reading_folder, writing_folder
+from forecasting.state.run import Run
+from forecasting.steps.backtest import Attempt, Contest, is_decided, load_sample, read_attempt
 from forecasting.steps.report import gather_findings
-from forecasting.steps.run import Run, training_key
 
 if TYPE_CHECKING:
-    from forecasting.evaluation.fitted import FittedModel
-    from forecasting.evaluation.judge import Judgement
+    from forecasting.evaluation.selection import Selection
+    from forecasting.forecaster.forecaster import Forecaster
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +53,9 @@ class Training(Stored):
     device: str
 
 
-def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Judgement", Leaderboard]:
-    from forecasting.evaluation.backtest import Trial
-    from forecasting.evaluation.judge import judge
+def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leaderboard]:
+    from forecasting.evaluation.selection import select_winner
+    from forecasting.evaluation.trial import Trial
 
     lost = Attempt(problem="Failed: its task did not finish.")
     attempts = {name: read_attempt(run, contest, name) or lost for name in contest.candidates}
@@ -63,18 +63,18 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Judgement", Leade
     def outcome(name: str) -> Trial | str:
         if problem := attempts[name].problem:
             return problem
-        with reading_folder(run.store, contest.key(run, f"trials/{name}.zip")) as folder:
+        with reading_folder(run.store, run.keys.work(contest.id).trial(name)) as folder:
             return Trial.load(folder)
 
-    judgement = judge([outcome(name) for name in attempts], panel, run.pipeline, contest.plan, contest.champion)
+    selection = select_winner([outcome(name) for name in attempts], panel, run.pipeline, contest.plan, contest.champion)
     skipped = {name: Attempt(problem=f"Skipped: {reason}") for name, reason in contest.plan.skipped.items()}
-    return judgement, Leaderboard(
+    return selection, Leaderboard(
         metric=run.pipeline.metric,
         windows=len(contest.plan.cutoffs),
         series=panel.series,
-        scores=judgement.scores,
+        scores=selection.scores,
         attempts=attempts | skipped,
-        decision=judgement.decision,
+        decision=selection.decision,
     )
 
 
@@ -83,10 +83,10 @@ def rank(run: Run, contest: Contest) -> Leaderboard:
     return _judge(run, contest, load_sample(run, contest))[1]
 
 
-def proof(model: "FittedModel", panel: Panel) -> np.ndarray:
+def proof(model: "Forecaster", panel: Panel) -> np.ndarray:
     """The model's forecast for a few series, which a copy of it must reproduce."""
     few = panel.select(np.unique(np.linspace(0, panel.series - 1, _PROOF_SERIES).astype(int)))
-    forecast = model.forecaster.predict(few)
+    forecast = model.forecast(few)
     return np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)
 
 
@@ -103,34 +103,34 @@ def optional_report() -> Iterator[None]:
 
 def train(run: Run, contest: Contest) -> Training:
     """Decide, fit the winner and store it."""
-    from forecasting.evaluation.fitted import FittedModel
+    from forecasting.evaluation.final_fit import fit_winner
     from forecasting.models.device import resolve_device
 
-    key = training_key(run.pipeline.name, contest.id)
-    if (done := recall(run.store, key, Training)) and is_decided(run, contest):
+    key = run.keys.training(contest.id).record
+    if (done := read_if_valid(run.store, key, Training)) and is_decided(run, contest):
         return done
 
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
-    judgement, leaderboard = _judge(run, contest, panel)
+    selection, leaderboard = _judge(run, contest, panel)
     label = "end" if contest.dataset.grid.calendar.ends else "start"
-    model = FittedModel.fit(judgement, panel, run.pipeline.model_copy(update={"label": label}), device)
-    with writing_folder(run.store, model_key(run, contest.id)) as folder:
+    model = fit_winner(selection, panel, run.pipeline.model_copy(update={"label": label}), device)
+    with writing_folder(run.store, run.keys.work(contest.id).model) as folder:
         model.save(folder / MODEL_FOLDER)
         np.save(folder / "proof.npy", proof(model, panel))
     with optional_report():
-        gather_findings(run, contest, judgement, model, panel)
+        gather_findings(run, contest, selection, model, panel)
     training = Training(
         id=contest.id,
         as_of=run.as_of,
         snapshot=contest.dataset.snapshot,
         dataset=contest.dataset.key,
         leaderboard=leaderboard,
-        fair=judgement.fair,
-        recipe=judgement.winner.recipe,
-        weights=judgement.winner.weights,
+        fair=selection.fair,
+        recipe=selection.winner.recipe,
+        weights=selection.winner.weights,
         device=device,
     )
-    run.store.write(key, encode(training))
-    clear(run.store, contest.key(run, "trials"))
+    run.store.write(key, to_json(training))
+    clear(run.store, run.keys.work(contest.id).trials)
     log.info("Fitted %s on all the data", training.recipe.name)
     return training

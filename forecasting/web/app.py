@@ -15,14 +15,14 @@ from starlette.exceptions import HTTPException
 from forecasting import settings
 from forecasting.errors import ForecastingError, Unavailable
 from forecasting.report.page import environment
-from forecasting.services.published import Manifest, read_latest
-from forecasting.services.ranges import chunks, open_file
 from forecasting.services.spreadsheet import csv_chunks
 from forecasting.services.store import Store, open_store
-from forecasting.steps.earlier import file_of
-from forecasting.steps.overview import overview
+from forecasting.services.store.ranges import chunks, open_file
+from forecasting.state.earlier_forecasts import file_of
+from forecasting.state.keys import Keys, stamp
+from forecasting.state.overview import overview
+from forecasting.state.published import Manifest, read_latest
 from forecasting.steps.report import read_report
-from forecasting.steps.run import stamp, working_key
 from forecasting.web import views
 from forecasting.web.access import Reader, ReaderDep, require_readable
 
@@ -130,7 +130,7 @@ def report(request: Request, name: str, version: int | None = None) -> Response:
 def data_docs(request: Request, name: str) -> Response:
     validation = overview(_store(), name).validation
     dataset = validation.dataset if validation else None
-    if not dataset or not (page := _store().read(working_key(name, f"datasets/{dataset}/data_docs.html"))):
+    if not dataset or not (page := _store().read(Keys(name).dataset(dataset).data_docs)):
         raise HTTPException(404, f"'{name}' has no Data Docs: its last data did not get as far as the rules.")
     return _page(request, "stored.html", name=name, page=page.decode())
 

@@ -17,13 +17,13 @@ from forecasting.pipeline import load_pipeline, pipeline_files
 from forecasting.report.charts import by_step, history_with_bands
 from forecasting.report.drawing import Drawing
 from forecasting.report.traces import Trace
-from forecasting.services.published import Manifest
 from forecasting.services.store import Store, read_record
-from forecasting.steps.earlier import Outcome, SeriesForecast, file_of, published_files, read_forecasts
-from forecasting.steps.overview import Accuracy, Overview, overview, pipeline_names
+from forecasting.state.earlier_forecasts import Realised, SeriesForecast, file_of, published_files, read_forecasts
+from forecasting.state.keys import Keys
+from forecasting.state.overview import Accuracy, Overview, overview, pipeline_names
+from forecasting.state.published import Manifest
+from forecasting.state.series_index import read_series_index
 from forecasting.steps.publish import Request
-from forecasting.steps.run import working_key
-from forecasting.steps.series import read_catalogue
 
 _GRACE = timedelta(hours=1)
 """How long a scheduled forecast may take before it is overdue."""
@@ -45,7 +45,7 @@ class Row(NamedTuple):
 class Earlier(NamedTuple):
     as_of: datetime
     forecast: SeriesForecast
-    outcome: Outcome
+    outcome: Realised
 
 
 class Comparison(NamedTuple):
@@ -94,7 +94,7 @@ def live_chart(accuracy: Accuracy) -> Drawing:
         label: ([getattr(scores, field, None) for scores in steps], style)
         for label, field, style in (
             ("Seasonal naive", "naive", "naive"),
-            ("Promised by the backtest", "promise", "promise"),
+            ("In the backtest", "backtest", "expected"),
             ("Live", "error", "forecast"),
         )
     }
@@ -105,12 +105,12 @@ class Browser:
     """The series of a pipeline's newest forecast."""
 
     def __init__(self, store: Store, latest: Manifest) -> None:
-        request = read_record(store, working_key(latest.pipeline, f"requests/{latest.run}.json"), Request)
+        request = read_record(store, Keys(latest.pipeline).request(latest.run), Request)
         if request is None:
             raise ForecastingError("The record of this forecast's inputs is missing. The next forecast has one.")
         self.store, self.latest, self.period = store, latest, request.serving.dataset.period
         self.target = request.run.pipeline.target
-        self.catalogue = read_catalogue(store, latest.pipeline, request.serving.dataset)
+        self.catalogue = read_series_index(store, latest.pipeline, request.serving.dataset)
 
     def series(self, ids: list[str]) -> "SeriesView | None":
         history = self.catalogue.history(self.store, ids)

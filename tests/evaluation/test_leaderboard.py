@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from forecasting.evaluation.backtest import Trial
 from forecasting.evaluation.leaderboard import compare
-from forecasting.evaluation.plan import Recipe
+from forecasting.evaluation.trial import Trial
+from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.levels import normal_scores
 from tests.panels import leaderboard, panel_of, pipeline_of, seasonal

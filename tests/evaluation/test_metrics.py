@@ -5,7 +5,7 @@ from statistics import mean
 import numpy as np
 import pytest
 
-from forecasting.evaluation.metrics import Errors, scales, score
+from forecasting.evaluation.metrics import Errors, scales, score_window
 from forecasting.models.contract import LEVELS
 from forecasting.models.levels import expectation, interpolate, normal_scores
 from tests.panels import panel_of
@@ -66,7 +66,7 @@ def test_the_scale_follows_time_across_gaps_and_is_absent_for_flat_series():
 
 
 def test_without_a_median_the_outer_levels_give_one():
-    scores = score(
+    scores = score_window(
         np.array([[7.0]]), np.array([[5.0]]), np.array([[[0.0, 10.0]]]), (0.025, 0.975), np.ones(1)
     ).overall()
     assert (scores["mae"], scores["coverage"]) == pytest.approx((2, 1))

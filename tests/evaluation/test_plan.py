@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from forecasting.errors import UsageError
-from forecasting.evaluation.plan import Plan, Recipe, make_plan
+from forecasting.evaluation.plan import Plan, make_plan
+from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate
 from tests.panels import panel_of, pipeline_of, seasonal
 

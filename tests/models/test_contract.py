@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from forecasting.errors import ForecastingError, Unavailable
-from forecasting.evaluation.choices import choose_problem
 from forecasting.models.contract import LEVELS, MEDIAN, Candidate, Problem
 from forecasting.models.device import resolve_device
 from forecasting.models.families import FAMILIES, missing_extra
-from forecasting.models.model import Model
-from forecasting.pipeline import Family
+from forecasting.models.member import Member
+from forecasting.models.problem.choices import choose_problem
+from forecasting.pipeline import FamilyName
 from tests.panels import panel_of, pipeline_of, seasonal
 
 SMALL = {
@@ -45,7 +45,7 @@ def fit_and_predict(family, panel, device="cpu"):
         pytest.skip(advice)
     known = panel.known_at(CUTOFF)
     candidate = Candidate(name=family, family=family, parameters=SMALL.get(family, {}))
-    model = Model.fit(candidate, known, choose_problem(known, pipeline_of(), 1), device)
+    model = Member.fit(candidate, known, choose_problem(known, pipeline_of(), 1), device)
     try:
         return model, model.predict(known, device)[0]
     except Unavailable as error:
@@ -58,7 +58,7 @@ def fitted(family):
 
 
 def test_the_pipeline_file_names_exactly_the_families():
-    assert set(get_args(Family)) == set(FAMILIES)
+    assert set(get_args(FamilyName)) == set(FAMILIES)
 
 
 @every_family
@@ -86,7 +86,7 @@ def test_a_saved_model_gives_the_same_forecast(family, tmp_path):
     model, quantiles = fitted(family)
     model.save(tmp_path / "model")
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
-    again, _ = Model.load(tmp_path / "model").predict(whole_panel().known_at(CUTOFF), "cpu")
+    again, _ = Member.load(tmp_path / "model").predict(whole_panel().known_at(CUTOFF), "cpu")
     np.testing.assert_array_equal(again, quantiles)
 
 
@@ -120,7 +120,7 @@ def test_chronos_2_reads_covariates():
     promotion = (np.random.default_rng(0).random((1, 127)) < 0.15).astype(float)
     promotion[:, 120:] = [0, 0, 1, 0, 0, 0, 0]
     panel = panel_of(seasonal(series=1) + 50 * promotion[:, :120], future={"promotion": promotion})
-    model = Model.fit(Candidate(name="chronos", family="chronos"), panel, Problem(reach=7), "cpu")
+    model = Member.fit(Candidate(name="chronos", family="chronos"), panel, Problem(reach=7), "cpu")
     medians = model.predict(panel, "cpu")[0][0, :, MEDIAN]
     assert medians[2] > np.delete(medians, 2).max() + 15
 
@@ -129,7 +129,7 @@ def test_a_series_that_a_family_cannot_forecast_gets_a_marked_fallback():
     target = seasonal(series=2, length=400)
     target[0, 20:] = np.nan
     panel = panel_of(target)
-    model = Model.fit(Candidate(name="ets", family="ets"), panel, choose_problem(panel, pipeline_of(), 1), "cpu")
+    model = Member.fit(Candidate(name="ets", family="ets"), panel, choose_problem(panel, pipeline_of(), 1), "cpu")
     quantiles, failed = model.predict(panel, "cpu")
     assert failed.tolist() == [True, False]
     assert set(quantiles[0, :, MEDIAN]) == set(target[0, 13:20])
@@ -149,7 +149,7 @@ def test_a_model_trained_on_one_device_predicts_the_same_on_the_other(family, tm
     for trained, loaded in (("cuda", "cpu"), ("cpu", "cuda")):
         model, quantiles = fit_and_predict(family, whole_panel(), trained)
         model.save(tmp_path / trained)
-        np.testing.assert_allclose(Model.load(tmp_path / trained).predict(known, loaded)[0], quantiles, rtol=1e-3)
+        np.testing.assert_allclose(Member.load(tmp_path / trained).predict(known, loaded)[0], quantiles, rtol=1e-3)
 
 
 @needs_cuda

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from forecasting.evaluation.choices import choose_problem
 from forecasting.models.contract import MEDIAN, Candidate, Problem
-from forecasting.models.model import Model
-from forecasting.models.outliers import without_outliers
+from forecasting.models.features.outliers import without_outliers
+from forecasting.models.member import Member
+from forecasting.models.problem.choices import choose_problem
 from tests.panels import LEARNED, panel_of, pipeline_of, seasonal
 
 
 def medians(family, panel, **parameters):
     problem = choose_problem(panel, pipeline_of(len(panel.times) - panel.length), 1)
-    model = Model.fit(Candidate(name=family, family=family, parameters=parameters), panel, problem, "cpu")
+    model = Member.fit(Candidate(name=family, family=family, parameters=parameters), panel, problem, "cpu")
     return model.predict(panel, "cpu")[0][..., MEDIAN]
 
 
@@ -41,8 +41,8 @@ def test_the_final_fit_learns_a_covariate_that_the_backtest_never_saw_vary(famil
     usual = seasonal(length=127)
     panel = panel_of((usual + 25 * promotion)[:, :120], future={"promotion": promotion})
     candidate, problem = Candidate(name=family, family=family), choose_problem(panel, pipeline_of(), 1)
-    start = Model.fit(candidate, panel.known_at(100), problem, "cpu")
-    quantiles, _ = Model.fit(candidate, panel, problem, "cpu", start).predict(panel, "cpu")
+    start = Member.fit(candidate, panel.known_at(100), problem, "cpu")
+    quantiles, _ = Member.fit(candidate, panel, problem, "cpu", start).predict(panel, "cpu")
     assert (quantiles[:, 2, MEDIAN] - usual[:, 122]).mean() > 15
 
 
@@ -64,7 +64,7 @@ def test_static_covariates_are_used_unless_switched_off(family):
     gaps = []
     for static in (True, False):
         candidate = Candidate(name=family, family=family, parameters={"static": static})
-        forecasts = Model.fit(candidate, panel, problem, "cpu").predict(twins, "cpu")[0][:, -1, MEDIAN]
+        forecasts = Member.fit(candidate, panel, problem, "cpu").predict(twins, "cpu")[0][:, -1, MEDIAN]
         gaps.append((forecasts[::2] - forecasts[1::2]).mean())
     assert gaps[0] > 0.3
     assert gaps[1] == 0

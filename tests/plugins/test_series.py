@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forecasting.data.split import split
 from forecasting.errors import ForecastingError
-from forecasting.services.published import require_latest
-from forecasting.steps import ingest, publish, series
+from forecasting.ingest.shards.split import split
+from forecasting.state import series_index
+from forecasting.state.published import require_latest
+from forecasting.steps import ingest, publish
 from forecasting.web.views import Browser
 from tests.shop import sales
 
@@ -24,7 +25,7 @@ def shop(shop, request, monkeypatch):
         monkeypatch.setenv("FORECASTING_STORE", f"s3://{request.getfixturevalue('s3')}/prefix")
     monkeypatch.setattr(ingest, "split", partial(split, shard_cells=1000))
     monkeypatch.setattr(publish, "_ROW_GROUP", 10)
-    monkeypatch.setattr(series, "_GROUP_CELLS", 200)
+    monkeypatch.setattr(series_index, "_GROUP_CELLS", 200)
     frame = sales(60, range(len(IDS)))
     frame[["region", "item"]] = np.array(IDS)[frame.pop("store")]
     return shop.deliver(frame).configure(id=["region", "item"], quantiles=[0.025, 0.5, 0.975])

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from forecasting.data.panel import Panel
+from forecasting.panel.panel import Panel
 
 
 def panel_of(target, reach=7, static=None, **fields):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from forecasting.evaluation.backtest import backtest
-from forecasting.evaluation.fitted import FittedModel
-from forecasting.evaluation.judge import judge
+from forecasting.evaluation.final_fit import fit_winner
 from forecasting.evaluation.plan import make_plan
 from forecasting.evaluation.promotion import paired_gain
+from forecasting.evaluation.selection import select_winner
+from forecasting.evaluation.trial import run_trial
 from forecasting.pipeline import Pipeline
 from forecasting.report.importance import importance
 from forecasting.report.performance import excess, performance
@@ -22,9 +22,9 @@ def trained(panel, **keys):
     basics = {"name": "test", "source": "-", "id": "id", "time": "date", "target": "y", "horizon": 7}
     pipeline = Pipeline(**basics | {"models": ["theta"], "ensemble": False} | keys)
     plan = make_plan(panel, pipeline)
-    trials = [backtest(candidate, panel, pipeline, plan, "cpu") for candidate in plan.candidates]
-    judgement = judge(trials, panel, pipeline, plan)
-    return judgement, FittedModel.fit(judgement, panel, pipeline, "cpu").forecaster, panel, pipeline
+    trials = [run_trial(candidate, panel, pipeline, plan, "cpu") for candidate in plan.candidates]
+    selection = select_winner(trials, panel, pipeline, plan)
+    return selection, fit_winner(selection, panel, pipeline, "cpu"), panel, pipeline
 
 
 def rises(*training):
@@ -86,4 +86,4 @@ def test_many_series_in_groups_give_the_interval_of_the_full_bootstrap():
     losses[::7] = np.nan
     full, grouped = paired_gain(base, losses, [10], 7), excess(losses, base, [10], 7)
     assert grouped.value == pytest.approx(-full.share)
-    assert grouped.doubt == pytest.approx(full.share - full.at_least, rel=0.25)
+    assert grouped.margin == pytest.approx(full.share - full.at_least, rel=0.25)

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from forecasting.errors import ForecastingError
+from forecasting.state.champions import read_champions
 from forecasting.steps.report import read_report
-from forecasting.steps.standing import read_standing
 from tests.report.pages import MARKUP, Page, chromium
 from tests.shop import START, sales
 
@@ -26,7 +26,7 @@ def test_each_retrain_says_its_verdict_and_what_changed(shop):
     board = shop.mlflow.get_run(run_id := shop.mlflow.get_model_version(shop.name, "1").run_id).data.metrics
     assert re.search(r"The new champion is theta, with \d\d% less error than seasonal naive\.", first.text)
     assert f"theta winner {board['sql']:.3f}" in first.text
-    assert f"Why: {read_standing(shop.store, shop.name).events[0].reason}" in first.text
+    assert f"Why: {read_champions(shop.store, shop.name).events[0].reason}" in first.text
     assert "What changed?" not in first.text
     assert Path(shop.mlflow.download_artifacts(run_id, "report.html", str(shop.folder))).read_text() == first.source
 

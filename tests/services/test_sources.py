@@ -9,10 +9,10 @@ import pandas as pd
 import psycopg2
 import pytest
 
+from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, ForecastingError, Unavailable, UsageError
-from forecasting.sections import Source
-from forecasting.services.s3_store import s3_client
-from forecasting.services.sources import list_items, sql, web
+from forecasting.services.sources import http, list_items, sql
+from forecasting.services.store.bucket import s3_client
 from tests.seaweed import free_ports
 from tests.web import serving
 
@@ -38,7 +38,7 @@ PATTERNS = {
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(web, "PAUSES", (0, 0))
+    monkeypatch.setattr(http, "PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_an_unknown_kind_of_address_is_a_usage_error(fetch):
     "fault", [(503, {}, b""), (429, {"Retry-After": 0}, b""), (200, {"Content-Length": 99}, b"cut"), None]
 )
 def test_a_passing_http_fault_is_retried_and_a_lasting_one_is_unavailable(fetch, monkeypatch, fault):
-    monkeypatch.setattr(web, "TIMEOUTS", (5, 5 if fault else 0.3))
+    monkeypatch.setattr(http, "TIMEOUTS", (5, 5 if fault else 0.3))
     with serving(fault, b"rows") as server:
         assert fetch(uri=server.url).read_bytes() == b"rows"
     with serving(fault) as server, pytest.raises(Unavailable):
@@ -168,7 +168,7 @@ def test_an_http_connection_gives_the_address_login_and_headers(fetch, monkeypat
 
 
 def test_an_endless_answer_is_refused(fetch, monkeypatch):
-    monkeypatch.setattr(web, "MAX_BYTES", 10)
+    monkeypatch.setattr(http, "MAX_BYTES", 10)
     with serving(b"x" * 11) as server, pytest.raises(DataRefused, match="more than"):
         fetch(uri=server.url)
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import requests
 
-from forecasting.data.split import SHARD_CELLS
+from forecasting.ingest.shards.split import SHARD_CELLS
 from forecasting.local.client import AirflowClient
 from tests.dags.runs import eventually, finished, forecast_on_s3, history_on_s3, states, task_of
 from tests.shop import Shop, day, sales

@@ -13,10 +13,10 @@ import pytest
 
 import forecasting
 from forecasting.pipeline import load_pipeline
-from forecasting.services.s3_store import S3Store
-from forecasting.steps.predict import choose_model, predict_shard
+from forecasting.services.store.bucket import S3Store
+from forecasting.steps.flows import choose_model, prepare
+from forecasting.steps.predict import predict_shard
 from forecasting.steps.publish import publish
-from forecasting.steps.retrain import prepare
 from forecasting.steps.start import start
 from tests.relay import relay, webhook
 from tests.seaweed import free_ports, races_on_s3

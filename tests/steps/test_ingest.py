@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from forecasting.errors import DataRefused, ForecastingError
-from forecasting.services.folder_store import FolderStore
-from forecasting.services.s3_store import s3_client
 from forecasting.services.sources import s3 as s3_source
-from forecasting.steps.baseline import read_baseline
+from forecasting.services.store.bucket import s3_client
+from forecasting.services.store.folder import FolderStore
+from forecasting.state.baseline import read_baseline
+from forecasting.state.snapshots import pulled_keys, snapshot_keys, take_snapshot
 from forecasting.steps.ingest import ingest, poll, scratch
-from forecasting.steps.snapshots import pulled_keys, snapshot_keys, take_snapshot
 from forecasting.steps.validate import load_shard
 from tests.feeds import deliver, make_run, pass_gate, sales
 from tests.web import serving
@@ -34,7 +34,7 @@ def target(run, snapshot=None):
 
 
 def stored(run, path=""):
-    return [Path(run.store.address(entry.key)) for entry in run.store.entries(run.key(path))]
+    return [Path(run.store.address(entry.key)) for entry in run.store.entries(f"{run.keys.private}/{path}")]
 
 
 def flip_a_byte(path):
@@ -82,7 +82,7 @@ def test_a_missing_or_empty_source_is_refused_and_recorded(tmp_path, content):
     run = make_run(tmp_path)
     with pytest.raises(DataRefused, match=r"sales\.csv|no rows"):
         pass_gate(run)
-    assert json.loads(run.store.read(run.key("state/validation.json")))["passed"] is False
+    assert json.loads(run.store.read(run.keys.last_validation))["passed"] is False
 
 
 def test_unchanged_objects_are_not_pulled_again(tmp_path, s3, monkeypatch):
@@ -189,7 +189,7 @@ def test_damaged_intermediate_files_are_derived_again(tmp_path, damage, spared):
     first, run = deliver(tmp_path, ROWS, 40), make_run(tmp_path, 40)
     before = target(run)
     for path in stored(run, "datasets"):
-        if path.suffix != ".sha256" and path.name != spared:
+        if path.name != spared:
             damage(path)
     np.testing.assert_array_equal(target(run), before)
     assert pass_gate(run) == first
@@ -208,10 +208,10 @@ def test_every_write_may_be_the_last_and_a_repeat_finds_the_work_done(tmp_path, 
     monkeypatch.setattr(FolderStore, "_staged", interruptible)
     allowed = None
     assert pass_gate(run) == expected
-    assert written == [run.key("state/validation.json")]
+    assert written == [run.keys.last_validation]
 
     for writes in itertools.count(1):
-        shutil.rmtree(run.store.address(run.key("")))
+        shutil.rmtree(run.store.address(run.keys.private))
         written.clear()
         allowed = writes
         try:

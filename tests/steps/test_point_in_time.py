@@ -4,7 +4,7 @@ from functools import partial
 
 import pandas as pd
 
-from forecasting.data.split import split
+from forecasting.ingest.shards.split import split
 from forecasting.pipeline import load_pipeline
 from forecasting.steps import ingest
 from forecasting.steps.start import start

@@ -4,10 +4,10 @@ import pytest
 
 from forecasting.errors import ForecastingError
 from forecasting.pipeline import load_pipeline
+from forecasting.state.champions import read_champions
 from forecasting.steps import promote as promoting
+from forecasting.steps.flows import hold_contest, prepare
 from forecasting.steps.register import register
-from forecasting.steps.retrain import hold_contest, prepare
-from forecasting.steps.standing import read_standing
 from forecasting.steps.start import start
 from forecasting.steps.train import train
 from tests.relay import webhook
@@ -85,8 +85,8 @@ def test_of_racing_promotions_one_wins_and_the_alias_agrees(shop):
     rivals = [registered(shop, at) for at in (151, 152, 153)]
     with ThreadPoolExecutor(3) as pool:
         events = list(pool.map(lambda rival: promoting.promote(*rival), rivals))
-    (winner,) = [event.version for event in events if event.crowned]
-    assert shop.champion == read_standing(shop.store, "sales").champion == winner
+    (winner,) = [event.version for event in events if event.made_champion]
+    assert shop.champion == read_champions(shop.store, "sales").champion == winner
 
 
 def test_a_version_that_does_not_reproduce_gets_no_alias(shop, monkeypatch):
@@ -100,7 +100,7 @@ def test_a_version_that_does_not_reproduce_gets_no_alias(shop, monkeypatch):
 
 def test_without_a_fair_comparison_the_champion_stays(shop, monkeypatch):
     shop.do("retrain", at=150)
-    monkeypatch.setattr("forecasting.models.theta.predict", None)
+    monkeypatch.setattr("forecasting.models.statistical.theta.predict", None)
     with webhook() as hook:
         monkeypatch.setenv("HOOK", hook.address)
         event = shop.configure(notify={"webhook": "HOOK"}).do("retrain", at=151)["event"]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import forecasting
-from forecasting.evaluation.forecaster import Forecaster
+from forecasting.forecaster.forecaster import Forecaster
 from tests.relay import webhook
 from tests.shop import START, sales
 
@@ -20,9 +20,9 @@ FAULTS = {
 
 def test_a_bad_forecast_is_not_published_and_only_a_far_one_can_be_accepted(shop, monkeypatch):
     shop.configure(bounds={"min": 0}).do("run", at=150)
-    good, predict = shop.read("latest.json"), Forecaster.predict
+    good, predict = shop.read("latest.json"), Forecaster.forecast
     for at, (fault, spoil) in enumerate(FAULTS.items(), 151):
-        monkeypatch.setattr(Forecaster, "predict", lambda self, panel, spoil=spoil: spoil(predict(self, panel)))
+        monkeypatch.setattr(Forecaster, "forecast", lambda self, panel, spoil=spoil: spoil(predict(self, panel)))
         result = shop.attempt("forecast", at=at)
         assert result.status == 3 and "0150" in result.err, fault
         assert (shop.read("latest.json"), len(shop.keys("history"))) == (good, 1)

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
+from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, UsageError
-from forecasting.sections import Source
 from forecasting.services.credentials import expand, find_connection, public_address
 from forecasting.services.sources.item import Item
 
 
-def describe(source: Source) -> str:
+def source_label(source: Source) -> str:
     """The source in a message: as the pipeline file names it, so with no variable's value."""
     return public_address(source.uri) if source.uri else f"the connection '{source.connection}'"
 
 
 def list_items(source: Source, folder: Path) -> list[Item]:
     """What `source` holds now, in the order of names, and never nothing. Relative paths start at `folder`."""
-    shown = describe(source)
+    shown = source_label(source)
     uri = expand(source.uri or "")
     connection = find_connection(source.connection) if source.connection else None
     scheme = uri.partition("://")[0].lower() if "://" in uri else None
@@ -25,7 +25,7 @@ def list_items(source: Source, folder: Path) -> list[Item]:
 
         return [query_item(source.query, connection.url if connection else uri, folder, shown)]
     if scheme in ("http", "https") or (connection and not scheme):
-        from forecasting.services.sources.web import web_item
+        from forecasting.services.sources.http import web_item
 
         headers = {name: expand(value) for name, value in source.headers.items()}
         return [web_item(uri, connection, headers, shown)]
@@ -34,7 +34,7 @@ def list_items(source: Source, folder: Path) -> list[Item]:
 
         items = s3_items(uri, connection, shown)
     elif scheme in (None, "file"):
-        from forecasting.services.sources.local import local_items
+        from forecasting.services.sources.files import local_items
 
         items = local_items(uri.removeprefix("file://"), folder, shown)
     else:

@@ -11,9 +11,9 @@ from botocore.exceptions import ClientError, ParamValidationError
 
 from forecasting.errors import DataRefused, UsageError
 from forecasting.services.credentials import Connection
-from forecasting.services.s3_store import s3_client, s3_errors
+from forecasting.services.sources.globs import path_matches, split_pattern
 from forecasting.services.sources.item import Item
-from forecasting.services.sources.patterns import matches, split_pattern
+from forecasting.services.store.bucket import s3_client, s3_errors
 
 _SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "endpoint_url", "region_name")
 
@@ -72,5 +72,5 @@ def s3_items(uri: str, connection: Connection | None, shown: str) -> list[Item]:
         return [
             item(name, found["Key"], found["ETag"], found["Size"])
             for found in sorted((found for page in pages for found in page.get("Contents", ())), key=lambda f: f["Key"])
-            if found["Size"] and matches((name := found["Key"].removeprefix(root)).split("/"), pattern)
+            if found["Size"] and path_matches((name := found["Key"].removeprefix(root)).split("/"), pattern)
         ]

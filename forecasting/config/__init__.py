@@ -1,0 +1,1 @@
+"""The parts of a pipeline file, and what a change to each of its keys means."""

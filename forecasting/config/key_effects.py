@@ -1,0 +1,50 @@
+"""What a change to each key of the pipeline file makes out of date."""
+
+from enum import Flag, auto
+from typing import Any
+
+from forecasting.records import Record
+
+
+class Effect(Flag):
+    NOTHING = 0
+    DATA = auto()
+    """The snapshot must be read and judged again."""
+    MEANING = auto()
+    """The series or their values are no longer the same thing, so the baseline for validation starts afresh."""
+    TASK = auto()
+    """A model answers another question, so the champion cannot serve."""
+    TRAINING = auto()
+    """The backtest must be run again."""
+
+
+_READING = Effect.DATA | Effect.MEANING
+_ROLE = Effect.DATA | Effect.TASK
+
+KEY_EFFECTS = {
+    **dict.fromkeys(("name", "folder", "approval", "notify", "csv"), Effect.NOTHING),
+    **dict.fromkeys(("source", "join", "expectations", "max_delay", "retire_after", "schedule"), Effect.DATA),
+    **dict.fromkeys(("label", "layout", "missing_values", "fill", "mask", "available_at"), _READING),
+    **dict.fromkeys(("id", "time", "target", "frequency", "timezone", "aggregate", "bounds"), _READING | Effect.TASK),
+    **dict.fromkeys(("horizon", "gap", "static", "future", "past", "holidays"), _ROLE),
+    "quantiles": Effect.TASK | Effect.TRAINING,
+    **dict.fromkeys(("preset", "models", "ensemble", "metric", "season", "context", "outliers"), Effect.TRAINING),
+    **dict.fromkeys(("backtest", "time_limit", "device"), Effect.TRAINING),
+}
+_IN_ANY_ORDER = ("static", "future", "past")
+
+
+def settings_with(effect: Effect, pipeline: Record) -> dict[str, Any]:
+    """The pipeline's values of the keys that have `effect`, as JSON."""
+    return pipeline.model_dump(mode="json", include={key for key, effects in KEY_EFFECTS.items() if effect in effects})
+
+
+def task_of(pipeline: Record, frequency: str) -> dict[str, Any]:
+    """The question that a model answers. `frequency` is that of the data, which the file need not state."""
+    task = settings_with(Effect.TASK, pipeline)
+    return task | {role: sorted(task[role]) for role in _IN_ANY_ORDER} | {"frequency": frequency}
+
+
+def changed_keys(trained_for: dict[str, Any], task: dict[str, Any]) -> list[str]:
+    """The keys in which two tasks differ. A key that the earlier one did not know yet was unset in it."""
+    return sorted(key for key, value in task.items() if (trained_for.get(key) or None) != (value or None))

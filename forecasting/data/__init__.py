@@ -1,1 +1,0 @@
-"""Raw rows to a Panel: read, clean, regular grid, calendar."""

@@ -1,0 +1,27 @@
+"""The winner of a backtest, fitted on all the data."""
+
+from forecasting.evaluation.selection import Selection
+from forecasting.forecaster.card import Card, without_addresses
+from forecasting.forecaster.forecaster import Blend, Forecaster
+from forecasting.forecaster.output import Output
+from forecasting.models.member import Member, visible
+from forecasting.panel.panel import Panel
+from forecasting.pipeline import Pipeline
+
+
+def fit_winner(selection: Selection, panel: Panel, pipeline: Pipeline, device: str) -> Forecaster:
+    """Fit the members that have weight on the whole history, each going on from its trial."""
+    winner, problem = selection.winner, selection.plan.problem
+    known = visible(panel, panel.length, problem)
+    starts = {trial.candidate.name: trial.member for trial in selection.trials}
+    members = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in winner.weights)
+    card = Card(
+        name=winner.recipe.name,
+        pipeline=without_addresses(pipeline).model_copy(update={"frequency": panel.frequency}),
+        season=selection.plan.season,
+        backtest=selection.scores,
+        backtest_mase=tuple(winner.by_step["mase"]),
+    )
+    output = Output.of(pipeline, problem)
+    blend = Blend(recipe=winner.recipe, weights=winner.weights, calibration=winner.calibration, output=output)
+    return Forecaster(card, blend, members, device)

@@ -1,0 +1,60 @@
+"""From the candidates' backtests to one winner."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from forecasting.errors import ForecastingError
+from forecasting.evaluation.leaderboard import Entry, compare
+from forecasting.evaluation.plan import Plan
+from forecasting.evaluation.promotion import Decision, decide
+from forecasting.evaluation.trial import Trial, run_trial
+from forecasting.forecaster.recipe import Recipe
+from forecasting.models.contract import Candidate
+from forecasting.panel.panel import Panel
+from forecasting.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    plan: Plan
+    trials: Sequence[Trial]
+    entries: Sequence[Entry]
+    """Best first."""
+    decision: Decision
+    fair: bool
+    """False if there is a champion whose recipe could not be refitted."""
+
+    @property
+    def winner(self) -> Entry:
+        return next(entry for entry in self.entries if entry.name == self.decision.winner)
+
+    @property
+    def scores(self) -> dict[str, dict[str, float | None]]:
+        """Each entry's scores by its name, best first."""
+        return {entry.name: dict(entry.scores) for entry in self.entries}
+
+
+def try_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial | str:
+    """The candidate's trial, or why there is none: one that fails must not stop the others."""
+    try:
+        return run_trial(candidate, panel, pipeline, plan, device)
+    except Exception as error:
+        cause = str(error) if isinstance(error, ForecastingError) else f"{type(error).__name__}: {error}"
+        log.warning("%s failed: %s", candidate.name, cause, exc_info=log.isEnabledFor(logging.DEBUG))
+        return f"Failed: {cause}"
+
+
+def select_winner(
+    outcomes: Sequence[Trial | str], panel: Panel, pipeline: Pipeline, plan: Plan, champion: Recipe | None = None
+) -> Selection:
+    """Score the trials and their ensemble, and decide between the best and the champion's recipe."""
+    if not (trials := [outcome for outcome in outcomes if isinstance(outcome, Trial)]):
+        raise ForecastingError(f"No candidate could be backtested. {outcomes[0]}")
+    entries = compare(trials, panel, pipeline, plan, champion)
+    incumbent = next((entry.name for entry in entries if entry.recipe == champion), None)
+    losses = {entry.name: entry.losses for entry in entries}
+    decision = decide(losses, incumbent, plan.cutoffs, pipeline.horizon, pipeline.backtest.margin)
+    return Selection(plan, trials, entries, decision, fair=champion is None or incumbent is not None)

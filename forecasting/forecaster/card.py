@@ -1,0 +1,27 @@
+"""The facts that travel with a fitted model."""
+
+from pydantic import Field
+
+from forecasting.pipeline import Pipeline
+from forecasting.records import Stored
+
+
+def without_addresses(pipeline: Pipeline) -> Pipeline:
+    """The pipeline as it is stored: with its reading options, but no address or query, in case one holds a secret."""
+    blank: dict[str, object] = {"uri": "withheld", "query": None, "connection": None, "headers": {}}
+    source, *join = (source.model_copy(update=blank) for source in (pipeline.source, *pipeline.join))
+    return pipeline.model_copy(update={"source": source, "join": tuple(join)})
+
+
+class Card(Stored):
+    """What a model is, and how it did in its backtest."""
+
+    name: str
+    pipeline: Pipeline
+    """With the frequency that the model was fitted on."""
+    season: int
+    backtest: dict[str, dict[str, float | None]]
+    """Each candidate's scores, best first."""
+    backtest_mase: tuple[float | None, ...] = Field(alias="promise")
+    """The model's backtest MASE at each step."""
+    checksums: dict[str, str] = {}

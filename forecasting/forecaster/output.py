@@ -1,0 +1,29 @@
+"""The form of a pipeline's forecasts: their steps, levels and range."""
+
+from typing import Self
+
+import numpy as np
+
+from forecasting.models.contract import Problem
+from forecasting.panel.panel import Panel
+from forecasting.pipeline import Pipeline
+from forecasting.records import Record
+
+
+class Output(Record):
+    gap: int
+    levels: tuple[float, ...]
+    low: float | None
+    high: float | None
+    nonnegative: bool
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, problem: Problem) -> Self:
+        low, high = pipeline.bounds.min, pipeline.bounds.max
+        return cls(gap=pipeline.gap, levels=pipeline.quantiles, low=low, high=high, nonnegative=problem.nonnegative)
+
+    def floors(self, history: Panel) -> np.ndarray:
+        """(series,): the declared bound, else zero for data that is not negative, or a series' own low below it."""
+        if self.low is None and self.nonnegative:
+            return np.fmin.reduce(history.target, axis=1, initial=0)
+        return np.full(history.series, -np.inf if self.low is None else self.low)

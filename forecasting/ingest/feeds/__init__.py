@@ -1,0 +1,1 @@
+"""Tables as typed rows: layouts, joins and bad rows."""

@@ -1,0 +1,107 @@
+"""Long and wide tables as batches of long rows, under the pipeline's column names."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.formats.table import Table, folded
+from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.values.text import as_text, is_text, to_codes
+from forecasting.ingest.values.times import are_times
+from forecasting.pipeline import Pipeline
+
+Batch = dict[str, pa.Array]
+
+
+def date_columns(table: Table, date_format: str | None = None) -> list[int]:
+    return np.flatnonzero(are_times(table.columns, date_format)).tolist()
+
+
+def layout_of(table: Table, pipeline: Pipeline) -> str:
+    """Long if the table has all the columns; else as declared, else the wide layout whose own columns are absent."""
+    if table.has(*pipeline.id, *pipeline.time, pipeline.target):
+        return "long"
+    if pipeline.layout or table.has(pipeline.target):
+        return pipeline.layout or "long"
+    if not table.has(*pipeline.time):
+        return "dates_in_columns" if len(date_columns(table, pipeline.source.date_format)) > 1 else "long"
+    # A misspelt name must not turn a long table on its side, nor summing hide that it did.
+    names = [folded(name) for name in table.columns]
+    absent = not any(get_close_matches(folded(name), names) for name in (*pipeline.id[-1:], pipeline.target))
+    several = len(names) > len(pipeline.time) + len(pipeline.id)
+    return "series_in_columns" if pipeline.id and absent and several and not pipeline.aggregate else "long"
+
+
+def made_columns(layout: str, pipeline: Pipeline) -> tuple[str, ...]:
+    """The names that a wide table's headings and cells get."""
+    if layout == "long":
+        return ()
+    return (pipeline.time[0] if layout == "dates_in_columns" else pipeline.id[-1], pipeline.target)
+
+
+def plain_batches(table: Table, names: Sequence[str], repairs: RepairLog) -> Iterator[Batch]:
+    positions = {name: table.position(name) for name in names}
+    distinct = sorted(set(positions.values()))
+    for columns in table.read(distinct, repairs):
+        if len(columns[0]):
+            yield {name: columns[distinct.index(position)] for name, position in positions.items()}
+
+
+def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], repairs: RepairLog) -> Iterator[Batch]:
+    """The columns `names` of the main source."""
+    layout = layout_of(table, pipeline)
+    if layout == "long":
+        yield from plain_batches(table, names, repairs)
+        return
+    heading, target = made_columns(layout, pipeline)
+    kept = {name: table.position(name) for name in names if name not in (heading, target)}
+    if layout == "dates_in_columns":
+        spread = date_columns(table, pipeline.source.date_format)
+    else:
+        spread = [n for n, name in enumerate(table.columns) if name != f"column{n + 1}"]
+    spread = [position for position in spread if position not in kept.values()]
+    if not spread:
+        raise DataRefused(f"{table.name} has no columns for the layout {layout}. Check 'layout' and the header.")
+    for columns in table.read([*kept.values(), *spread], repairs):
+        if not len(columns[0]):
+            continue
+        labels, cells = columns[: len(kept)], dict(zip(spread, columns[len(kept) :], strict=True))
+        if layout == "series_in_columns":
+            cells = {position: column for position, column in cells.items() if _holds_numbers(column)}
+        if len({column.type for column in cells.values()}) > 1:
+            cells = {position: _as_cells(column) for position, column in cells.items()}
+        if not cells:
+            continue
+        values, rows = pa.concat_arrays(list(cells.values())), len(columns[0])
+        headings = pa.array([table.columns[position] for position in cells])
+        places = np.arange(len(cells), dtype=np.int32).repeat(rows)
+        batch = {heading: pa.DictionaryArray.from_arrays(places, headings), target: values}
+        for name, column in zip(kept, labels, strict=True):
+            codes, distinct = to_codes(column)
+            batch[name] = pa.DictionaryArray.from_arrays(np.tile(codes, len(cells)), distinct)
+        if layout == "dates_in_columns" and values.null_count:
+            # A line without any value is a footnote, or at best a series of which nothing is known.
+            valued = values.is_valid().to_numpy(zero_copy_only=False).reshape(-1, rows).any(axis=0)
+            repairs.count("notes", rows - valued.sum())
+            if not valued.all():
+                batch = {name: column.filter(np.tile(valued, len(cells))) for name, column in batch.items()}
+        if len(batch[target]):
+            yield batch
+
+
+def _as_cells(column: pa.Array) -> pa.Array:
+    return pc.if_else(column.is_valid(), as_text(column), None)
+
+
+def _holds_numbers(column: pa.Array) -> bool:
+    """False for a column of remarks, weekdays or further dates beside the series."""
+    if not is_text(column) and not pa.types.is_dictionary(column.type):
+        return not pa.types.is_temporal(column.type)
+    text = column.cast(pa.string())
+    numeric = pc.match_substring_regex(text, r"^\PL*\d\PL*$|\d[eE][+-]?\d")
+    dated = pc.match_substring_regex(text, r"\d[./-]\d{1,2}[./-]\d|\d:\d\d")
+    return bool(pc.any(pc.and_not(numeric, dated)).as_py())

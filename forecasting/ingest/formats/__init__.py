@@ -1,0 +1,1 @@
+"""Files as tables: one module for each format."""

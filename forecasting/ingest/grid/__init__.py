@@ -1,0 +1,1 @@
+"""The frequency and the origin of a feed."""

@@ -1,0 +1,1 @@
+"""Typed rows to shards of series, and each shard to a panel."""

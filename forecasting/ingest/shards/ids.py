@@ -1,0 +1,56 @@
+"""The series of a feed, in the order of their ids, with what is constant for each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.feeds.typed_rows import TypedRows
+from forecasting.ingest.values.numbers import numbers_or_text
+from forecasting.ingest.values.text import from_cells
+from forecasting.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class SeriesList:
+    keys: pd.DataFrame
+    """The ids, static columns and join keys as text, one row for each series."""
+    static: pd.DataFrame
+    rows: np.ndarray
+    positions: np.ndarray
+    """The series of each number in the typed_rows's vocabulary."""
+
+
+def series_label(ids: pd.DataFrame, position: int) -> str:
+    """A series, as messages name it."""
+    return ", ".join(f"{name}={text}" for name, text in ids.iloc[position].items()) or "the series"
+
+
+def list_series(pipeline: Pipeline, typed_rows: TypedRows) -> SeriesList:
+    """A static value may be given in some of a series' rows only, but never differ between them."""
+    used = np.flatnonzero(typed_rows.rows)
+    found = typed_rows.vocabulary.frame().iloc[used].reset_index(drop=True)
+    ids = list(pipeline.id)
+    owner = found.groupby(ids).ngroup().to_numpy() if ids else np.zeros(len(found), int)
+    _, first = np.unique(owner, return_index=True)
+    keys = found.iloc[first].reset_index(drop=True)
+    static = pd.DataFrame({name: keys[name] for name in pipeline.static}, index=keys.index)
+    for name in (name for name in typed_rows.feed.keys if name not in ids):
+        text = found[name].mask(found[name].isin(("", *pipeline.missing_values)))
+        numbers = numbers_or_text(name, from_cells(text), pipeline.source.decimal, pipeline.missing_values)
+        values = (text if numbers is None else pd.Series(numbers)).groupby(owner)
+        if (changing := values.nunique() > 1).any():
+            series = int(changing.argmax())
+            shown = " and ".join(map(repr, sorted(text[owner == series].dropna())[:2]))
+            cure = "List it under 'future' or 'past'" if name in pipeline.static else "A join on it needs one"
+            raise DataRefused(
+                f"The static column '{name}' changes within {series_label(keys[ids], series)}: it is {shown}. "
+                f"{cure}, or add it to 'id'."
+            )
+        keys[name] = text.groupby(owner).first().fillna("")
+        if name in pipeline.static:
+            static[name] = keys[name] if numbers is None else values.first()
+    positions = np.full(len(typed_rows.rows), -1, np.int32)
+    positions[used] = owner
+    return SeriesList(keys, static, np.bincount(owner, typed_rows.rows[used]), positions)

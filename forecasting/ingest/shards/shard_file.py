@@ -1,0 +1,154 @@
+"""Shard files: a table of series, then their rows from each feed, placed in periods."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.feeds.typed_rows import RAW, TypedRows
+from forecasting.ingest.grid.frequency import are_labels
+from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.shards.ids import SeriesList
+from forecasting.ingest.values.text import from_cells
+from forecasting.panel.arrow_streams import append, appending, streams
+from forecasting.panel.calendar import Calendar, to_index
+from forecasting.panel.panel import expand_ranges
+from forecasting.pipeline import Pipeline
+
+ID, STATIC, KEY = "id:", "static:", "key:"
+"""Prefixes in the table of series. A series' KEY for a feed is the number that its rows have there."""
+
+RowArrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class TimeRange:
+    """What a run can use: `length` periods from `first` on, the `reach` after them, and what was known by `as_of`."""
+
+    calendar: Calendar
+    snap: bool
+    first: int
+    length: int
+    plausible: tuple[int, int]
+    as_of: int
+
+
+def write_shards(
+    pipeline: Pipeline,
+    feeds_rows: Sequence[TypedRows],
+    series: SeriesList,
+    window: TimeRange,
+    folder: Path,
+    shard_cells: float,
+    repairs: RepairLog,
+) -> list[Path]:
+    """Contiguous ranges of the series, of even size and at most about `shard_cells` cells or rows."""
+    load = np.cumsum(np.maximum(series.rows, window.length + pipeline.reach))
+    shard_of = np.unique((load - 1) * max(np.ceil(load[-1] / shard_cells), 1) // load[-1], return_inverse=True)[1]
+    paths = [folder / f"shard-{n}.arrows" for n in range(shard_of[-1] + 1)]
+    keys = [
+        np.arange(len(load), dtype=np.int32),
+        *(_joined_keys(typed_rows, series, window, pipeline.reach) for typed_rows in feeds_rows[1:]),
+    ]
+    table = pa.table(
+        {ID + name: from_cells(series.keys[name]) for name in pipeline.id}
+        | {STATIC + name: from_cells(series.static[name]) for name in pipeline.static}
+        | {KEY + str(n): numbers for n, numbers in enumerate(keys)}
+    )
+    for n, path in enumerate(paths):
+        path.unlink(missing_ok=True)
+        append(path, table.filter(shard_of == n))
+    for typed_rows, numbers in zip(feeds_rows, keys, strict=True):
+        # A joined row goes to every shard that has a series with its key.
+        pairs = np.unique(numbers[numbers >= 0].astype(np.int64) * len(paths) + shard_of[numbers >= 0])
+        edges = np.searchsorted(pairs // len(paths), np.arange(len(typed_rows.rows) + 1))
+        shards = (pairs % len(paths)).astype(np.min_scalar_type(len(paths)))
+        with ExitStack() as stack:
+            writers: list[pa.ipc.RecordBatchStreamWriter] = []
+            for batch in _placed(pipeline, typed_rows, series, window, repairs):
+                writers = writers or [stack.enter_context(appending(path, batch.schema)) for path in paths]
+                if len(paths) == 1:
+                    writers[0].write_batch(batch)
+                    continue
+                number = batch["series"].to_numpy()
+                if typed_rows.feed.main:
+                    destination = shards[number]
+                else:
+                    rows, pair = expand_ranges(edges[number], edges[number + 1])
+                    batch, destination = batch.take(rows), shards[pair]
+                order = np.argsort(destination, kind="stable")
+                batch = batch.take(order)
+                stops = np.searchsorted(destination[order], np.arange(len(paths), dtype=shards.dtype), "right")
+                for writer, start, stop in zip(writers, [0, *stops], stops, strict=False):
+                    if stop > start:
+                        writer.write_batch(batch.slice(start, stop - start))
+    return paths
+
+
+def _joined_keys(typed_rows: TypedRows, series: SeriesList, window: TimeRange, reach: int) -> np.ndarray:
+    columns = [from_cells(series.keys[name]) for name in typed_rows.feed.keys]
+    numbers = typed_rows.vocabulary.number(columns, len(series.keys), grow=False)
+    start, end = window.calendar.bounds(np.array([window.first, window.first + window.length + reach]))
+    if (numbers < 0).all() or not ((start[0] <= typed_rows.times) & (typed_rows.times < end[1])).any():
+        raise DataRefused(
+            f"The source of '{typed_rows.feed.covariates[0]}' has no row for any series and period of the first. "
+            f"Check its times{''.join(f', and how it spells {key}' for key in typed_rows.feed.keys)}."
+        )
+    return numbers
+
+
+def _placed(
+    pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, window: TimeRange, repairs: RepairLog
+) -> Iterator[pa.RecordBatch]:
+    """The rows inside the window, with their periods counted from its first."""
+    main = typed_rows.feed.main
+    snap = window.snap if main else are_labels(typed_rows.times, window.calendar)
+    for batch in typed_rows.batches():
+        codes, times = batch["time"].indices.to_numpy(), batch["time"].dictionary.to_numpy()
+        possible = np.maximum(times, window.plausible[0] - 2 * window.calendar.span)
+        periods = window.calendar.periods(possible, snap) - window.first
+        keep = ((periods >= 0) & (periods < window.length + pipeline.reach))[codes]
+        columns = {name: batch[name] for name in batch.column_names if not name.startswith(RAW)}
+        if main:
+            columns["series"] = series.positions[batch["series"].to_numpy()]
+            unknown = times > window.as_of
+            stray = ~unknown & ((times < window.plausible[0]) | (times > window.plausible[1]))
+            if stray.any() or unknown.any():
+                valued = ~np.isnan(batch["target"].to_numpy())
+                strays = times[codes[stray[codes] & valued]]
+                examples = to_index(strays, pipeline.timezone)
+                repairs.set_aside("stray_time", len(strays), ({"row": f"{pipeline.time_column}={t}"} for t in examples))
+                keep &= ~(stray[codes] & valued)
+                if pipeline.future:
+                    columns["target"] = np.where(unknown[codes], np.nan, batch["target"].to_numpy())
+                else:
+                    keep &= ~(unknown[codes] & valued)
+        if "available" in columns:
+            keep &= batch["available"].to_numpy() <= window.as_of
+        columns["period"] = periods.astype(np.int32)[codes]
+        # Rows keep their times where a period may hold several. Elsewhere they must agree.
+        if not pipeline.aggregate and (main or snap):
+            del columns["time"]
+        else:
+            columns["time"] = times[codes]
+        placed = pa.record_batch(columns)
+        yield placed if keep.all() else placed.filter(keep)
+
+
+def read_shard(path: Path) -> tuple[pa.Table, list[RowArrays]]:
+    """The table of series, and each feed's rows. The series of a row in the first feed is a position in that table."""
+    table, *feeds = (stream.read_all() for stream in streams(path))
+    rows = [{name: feed[name].to_numpy() for name in feed.column_names} for feed in feeds]
+    rows[0]["series"] = rows[0]["series"] - table[KEY + "0"][0].as_py()
+    return table, rows
+
+
+def columns_of(table: pa.Table, prefix: str) -> pd.DataFrame:
+    names = [name for name in table.column_names if name.startswith(prefix)]
+    columns = {name.removeprefix(prefix): table[name].to_pandas() for name in names}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))

@@ -1,0 +1,187 @@
+"""Raw files to shards of series on one grid, without ever holding all the rows."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from forecasting.config.sections import Source
+from forecasting.errors import DataRefused
+from forecasting.ingest.feeds.joins import Tables, plan_feeds
+from forecasting.ingest.feeds.typed_rows import TypedRows
+from forecasting.ingest.formats.archives import unpacked
+from forecasting.ingest.formats.opening import open_table
+from forecasting.ingest.formats.raw_file import RawFile as RawFile
+from forecasting.ingest.formats.table import Table
+from forecasting.ingest.grid.frequency import are_labels, find_calendar, plausible_range
+from forecasting.ingest.grid.origin import breaks_off
+from forecasting.ingest.repairs import UNPLACED, RepairLog, count_set_aside
+from forecasting.ingest.shards.aggregate import ADDITIVE
+from forecasting.ingest.shards.ids import SeriesList, list_series
+from forecasting.ingest.shards.raw_sample import sample_rows_of
+from forecasting.ingest.shards.shard_file import TimeRange, write_shards
+from forecasting.ingest.shards.survey import survey
+from forecasting.panel.calendar import WEEK, to_datetime, to_index, to_micros
+from forecasting.panel.grid import Grid
+from forecasting.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+SHARD_CELLS = 8_000_000
+SAMPLE_ROWS = 200_000
+MAX_PERIODS = 12_000_000
+MAX_CELLS, MAX_CELLS_PER_ROW = 50_000_000, 200
+"""A grid may have this many cells, or this many for each row if that is more."""
+
+
+@dataclass(frozen=True)
+class Split:
+    grid: Grid
+    shards: list[Path]
+    series: int
+    rows: int
+    """All rows of the first source, counted as in a long table, with those that were set aside."""
+    repairs: dict[str, int]
+    set_aside: pd.DataFrame
+    """Examples of the bad rows: `reason`, `file` and `row`."""
+    sample: pd.DataFrame
+
+
+def split(
+    pipeline: Pipeline,
+    files: Sequence[Sequence[RawFile]],
+    as_of: datetime,
+    folder: Path,
+    shard_cells: int = SHARD_CELLS,
+    sample_rows: int = SAMPLE_ROWS,
+    require_future: bool = True,
+) -> Split:
+    """Read the files of `source`, then those of each `join`, as they were known at `as_of`. Shards go into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        sources = [
+            _tables(pipeline, source, unpacked(delivered, Path(scratch)))
+            for source, delivered in zip((pipeline.source, *pipeline.join), files, strict=True)
+        ]
+        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future)
+
+
+def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile]) -> Tables:
+    """A file without any column, such as an empty JSON list, has nothing to add."""
+    for position in range(len(files)):
+        if (first := open_table(files[position], source, pipeline.columns)).columns:
+            break
+    else:
+        raise DataRefused("The source is empty: it holds no data file with rows. Check it.")
+
+    def tables() -> Iterator[Table]:
+        yield first
+        yield from (
+            table for file in files[position + 1 :] if (table := open_table(file, source, pipeline.columns)).columns
+        )
+
+    return tables
+
+
+def split_tables(
+    pipeline: Pipeline,
+    sources: Sequence[Tables],
+    as_of: datetime,
+    folder: Path,
+    shard_cells: float,
+    sample_rows: int,
+    require_future: bool = True,
+) -> Split:
+    repairs = RepairLog()
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        feeds = plan_feeds(pipeline, sources)
+        feeds_rows = [TypedRows(pipeline, feed, Path(scratch, str(n))) for n, feed in enumerate(feeds)]
+        for typed_rows in feeds_rows:
+            repairs.add(typed_rows.repairs)
+            _refuse_if_mostly_bad(typed_rows)
+        if not feeds_rows[0].rows.any():
+            times = ", ".join(pipeline.time)
+            raise DataRefused(
+                f"The data is empty: it has a header, and no rows with a time in '{times}'. Check the source."
+            )
+        series = list_series(pipeline, feeds_rows[0])
+        window = _window(pipeline, feeds_rows[0], series, to_micros(as_of))
+        shards = write_shards(pipeline, feeds_rows, series, window, folder, shard_cells, repairs)
+        found = survey(pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical])
+        grid = found.grid
+        if require_future and found.unknown_ahead:
+            first, last = grid.times(grid.length + np.array([pipeline.gap, pipeline.reach - 1]))
+            raise DataRefused(
+                f"The future column '{found.unknown_ahead[0]}' has no value from {first} to {last}. Add rows for "
+                f"those times with an empty '{pipeline.target}', or list the column under 'past'."
+            )
+        sample = sample_rows_of(pipeline, feeds_rows[0], series, grid, sample_rows)
+    repairs.count("after_origin", found.rows_after_origin)
+    shards = [shard for shard, count in zip(shards, found.series, strict=True) if count]
+    rows, count = _rows_read(feeds_rows[0]), sum(found.series)
+    logger.info(
+        "Read %s rows: %s series, frequency %s, origin %s", f"{rows:,}", f"{count:,}", grid.frequency, grid.origin
+    )
+    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample)
+
+
+def _rows_read(typed_rows: TypedRows) -> int:
+    return int(typed_rows.rows.sum()) + sum(typed_rows.repairs.counts.get(reason, 0) for reason in UNPLACED)
+
+
+def _refuse_if_mostly_bad(typed_rows: TypedRows) -> None:
+    """Such data is misread rather than faulty, and what is left of it would only mislead the checks."""
+    bad, rows = count_set_aside(typed_rows.repairs.counts), _rows_read(typed_rows)
+    if bad > rows / 2:
+        examples = typed_rows.repairs.examples
+        reason, file, row = examples[examples["reason"] == examples["reason"].mode()[0]].iloc[0]
+        cure = {
+            "impossible_time": "Check 'time', or set 'date_format' under 'source'.",
+            "unreadable_value": "List words for no value under 'missing_values', or set 'decimal' under 'source'.",
+            "malformed_row": "Quote the values that hold the separator, or set 'separator' under 'source'.",
+        }.get(reason, "Mend the data.")
+        raise DataRefused(f"{bad:,} of {rows:,} rows are bad. In {file}, {reason.replace('_', ' ')}: {row}. {cure}")
+
+
+def _window(pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, as_of: int) -> TimeRange:
+    """The periods from the first value to the last that is finished, within the limits on a grid's size."""
+    times, empty = typed_rows.times, typed_rows.empty_times
+    if not len(times):
+        raise DataRefused(f"The column '{pipeline.target}' has no values. Check 'target' and 'missing_values'.")
+    too_early = DataRefused(
+        f"No period with a value had ended by {to_datetime(as_of)}: the data starts at "
+        f"{to_index(times[:1], pipeline.timezone)[0]}. Check the dates, 'timezone' and as_of."
+    )
+    times = times[times <= as_of]
+    if not len(times):
+        raise too_early
+    low, high = plausible_range(times)
+    times = times[(low <= times) & (times <= high)]
+    between = empty[(low < empty) & (empty < high) & (pipeline.frequency is None)]  # They show the frequency too.
+    calendar = find_calendar(pipeline, np.union1d(times, between) if len(between) else times)
+    labels = are_labels(times, calendar)
+    snap = labels and not (pipeline.aggregate and pipeline.frequency)
+    first, last = calendar.periods(times[[0, -1]], snap).tolist()
+    if pipeline.aggregate in ADDITIVE and not labels and breaks_off(calendar, times):
+        last -= 1
+    elif pipeline.fills_zero and as_of - times[-1] < WEEK:
+        last = int(calendar.periods(np.array([as_of]))[0])  # The feed may be in its usual silence.
+    while calendar.bounds(np.array([last]))[1][0] > as_of:
+        last -= 1
+    length = last - first + 1
+    if length < 1:
+        raise too_early
+    cells = len(series.rows) * (length + pipeline.reach)
+    if length > MAX_PERIODS or cells > max(MAX_CELLS, MAX_CELLS_PER_ROW * series.rows.sum()):
+        start, end = to_index(times[[0, -1]], pipeline.timezone)
+        raise DataRefused(
+            f"The grid would have {length:,} periods of {calendar.alias} from {start} to {end}, for "
+            f"{len(series.rows):,} series. The limits are {MAX_PERIODS:,} periods, and {MAX_CELLS:,} cells or "
+            f"{MAX_CELLS_PER_ROW} for each row. Check the earliest dates, or set a longer 'frequency'."
+        )
+    return TimeRange(calendar, snap, first, length, (int(low), int(high)), as_of)

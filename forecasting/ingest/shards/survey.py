@@ -1,0 +1,88 @@
+"""One look through all shards, which fixes the grid: the origin, the outages and the delay of the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.feeds.typed_rows import COVARIATE
+from forecasting.ingest.grid.origin import Activity
+from forecasting.ingest.shards.shard_file import KEY, RowArrays, TimeRange, read_shard
+from forecasting.panel.calendar import DAY, NEVER
+from forecasting.panel.grid import Grid
+from forecasting.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Survey:
+    grid: Grid
+    series: list[int]
+    """How many series each shard has a row for, up to the last step."""
+    unknown_ahead: list[str]
+    """The future covariates that have no value at all for the steps."""
+    rows_after_origin: int
+
+
+def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, categorical: Sequence[str]) -> Survey:
+    length, width = window.length, window.length + pipeline.reach
+    reporters, rows, released = np.zeros(length, int), np.zeros(width, int), np.full(length, NEVER)
+    known = {name: np.zeros(width, bool) for name in pipeline.future}
+    firsts, repeats, adjacent = [], False, False
+    for shard in shards:
+        table, feeds = read_shard(shard)
+        series, period = feeds[0]["series"], feeds[0]["period"]
+        firsts.append(np.full(len(table), width, np.int32))
+        np.minimum.at(firsts[-1], series, period)
+        valued = ~np.isnan(feeds[0]["target"])
+        reported = np.zeros((len(table), width), bool)
+        reported.ravel()[(series * np.int64(width) + period)[valued]] = True
+        reporters += reported[:, :length].sum(axis=0)
+        rows += np.bincount(period[valued], minlength=width)
+        repeats = repeats or bool((reported.sum(axis=1) > 2).any())
+        adjacent = adjacent or bool((reported[:, 1:] & reported[:, :-1]).any())
+        if "available" in feeds[0]:
+            _note_releases(released, feeds[0], valued & (period < length))
+        for n, feed in enumerate(feeds):
+            joined = np.isin(feed["series"], table[KEY + str(n)].to_numpy()) if n else True
+            for name in (name for name in known if COVARIATE + name in feed):
+                known[name][feed["period"][joined & ~np.isnan(feed[COVARIATE + name])]] = True
+    if not reporters.any():
+        raise DataRefused(f"No value of '{pipeline.target}' was available by as_of. Check '{pipeline.available_at}'.")
+    if repeats and not adjacent and not (pipeline.frequency or pipeline.aggregate):
+        raise DataRefused("The series report at different times, each less often than all together. Set 'frequency'.")
+
+    activity = Activity(window.calendar, window.first, reporters, rows[:length])
+    length = activity.origin(events=pipeline.aggregate is not None) + 1
+    waiting = window.calendar.bounds(np.array([window.first + window.length]))[1][0] > window.as_of
+    if pipeline.fills_zero and waiting and activity.is_always_silent(length):
+        length = window.length
+    ends = window.calendar.bounds(window.first + np.arange(max(length - 28, 0), length))[1]
+    releases = released[:length][-28:]
+    waits = (releases - ends)[releases != NEVER]
+    usual, now = max(int(np.median(waits)), 0) if len(waits) else 0, window.as_of - int(ends[-1])
+    days = 28 if window.calendar.span < DAY else 365
+    grid = Grid(
+        calendar=window.calendar,
+        first=window.first,
+        length=length,
+        retire_after=pipeline.retire_after or max(round(days * DAY / window.calendar.span), pipeline.reach, 3),
+        outages=activity.outages(length) if pipeline.fills_zero and pipeline.fill is None else (),
+        categorical=tuple(categorical),
+        delay=0 if not pipeline.available_at else now if now < usual + window.calendar.span else usual,
+    )
+    return Survey(
+        grid,
+        [int((first < length + pipeline.reach).sum()) for first in firsts],
+        [name for name, periods in known.items() if not periods[length + pipeline.gap : length + pipeline.reach].any()],
+        int(rows[length:].sum()),
+    )
+
+
+def _note_releases(released: np.ndarray, rows: RowArrays, counted: np.ndarray) -> None:
+    """Raise each period's entry to the time by which every series had its first value for it."""
+    cells, cell = np.unique((rows["series"] * np.int64(len(released)) + rows["period"])[counted], return_inverse=True)
+    first = np.full(len(cells), np.iinfo(np.int64).max)
+    np.minimum.at(first, cell, rows["available"][counted])
+    np.maximum.at(released, cells % len(released), first)

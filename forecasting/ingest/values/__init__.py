@@ -1,0 +1,1 @@
+"""Cells as text, numbers and times."""

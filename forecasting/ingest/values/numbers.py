@@ -1,0 +1,186 @@
+"""A column of numbers, read the one way that fits all of it."""
+
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.values.text import as_text, cast_or_none, is_text, rewritten, to_codes
+
+_EMPTY = pa.array([
+    "", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>", "\\n", "missing", "#n/a", "#na", "#nv",
+    "-", "--", "\u2013", "\u2014", ".", "..", "...", "\u2026", ":", "?",
+])  # fmt: skip
+_TRUE = pa.array(["true", "yes", "t", "y", "wahr", "ja", "vrai", "oui"])
+_FALSE = pa.array(["false", "no", "f", "n", "falsch", "nein", "faux", "non"])
+_TIDYING = (
+    (r"^=?[\"']|[\"']$", ""),
+    (r"\pZ*(?:(?:us|r)?\p{Sc}|%|usd|eur|gbp|chf)\pZ*", ""),
+    ("[\u2212\u2013]", "-"),
+    (r"^\((.+)\)$", r"-\1"),
+    (r"^([\d.,]+)-$", r"-\1"),
+    (r"^\+", ""),
+)
+_ENOUGH = 1000
+"""Distinct values past which counting more of them tells nothing new."""
+
+
+def _among(text: pa.Array, words: pa.Array) -> np.ndarray:
+    return pc.is_in(text, words).to_numpy(zero_copy_only=False)
+
+
+def _tidied(text: pa.Array) -> pa.Array:
+    """In lower case, without currency signs and their like, and with a plain minus sign in front."""
+    return rewritten(text, r"[^\d.,]", _TIDYING)
+
+
+def _under(text: pa.Array, decimal: str) -> np.ndarray:
+    """The numbers in tidy text, if `decimal` is its decimal mark; NaN where it then holds none."""
+    groups = ("," if decimal == "." else ".") + " '\u2019"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}[{groups}](?:\d{{2,3}}[{groups}])*\d{{3}})"
+    number = rf"^-?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf|infinity)$"
+    plain = pc.if_else(pc.match_substring_regex(text, number), text, None)
+    for group in groups:
+        plain = pc.replace_substring(plain, group, "")
+    return pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def code_of(text: str) -> float:
+    """The number that stands for a text in every panel. It is exact in float32 too."""
+    return float(zlib.crc32(text.encode()) >> 8)
+
+
+class Numbers:
+    """Reads a column batch by batch on a working assumption, and gathers the evidence that settles it.
+
+    The reading is the decimal mark. A covariate with more words than numbers is read as `text`, or as
+    `sparse text` if it is so often empty that an empty cell is a category of its own.
+    """
+
+    def __init__(
+        self, name: str, decimal: str | None = None, sentinels: Sequence[str] = (), may_be_text: bool = False
+    ) -> None:
+        self.name = name
+        self._declared, self._may_be_text = decimal, may_be_text
+        self._sentinels = pa.array([text.strip().lower() for text in sentinels], pa.string())
+        self._sentinel_numbers = _under(_tidied(self._sentinels), ".") if sentinels else np.empty(0)
+        self._reading: str | None = None
+        self._semicolons = False
+        self._rows: Counter[str] = Counter()
+        self._distinct: dict[str, set[object]] = {kind: set() for kind in ("words", "numbers", "marked", "unmarked")}
+        self._ambiguous = ""
+
+    @property
+    def holds_text(self) -> bool:
+        return self._reading in ("text", "sparse text")
+
+    def read(self, column: pa.Array, semicolons: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values, which of them were unreadable, and which were declared missing. Both kinds are NaN."""
+        self._semicolons |= semicolons
+        values = self._plain(column)
+        if values is None:
+            values, unreadable, declared = self._spelt(column)
+        else:
+            unreadable = declared = np.zeros(len(values), bool)
+        if len(self._sentinels) and not self.holds_text:
+            declared = declared | np.isin(values, self._sentinel_numbers)
+            values = np.where(declared, np.nan, values)
+        return values, unreadable, declared
+
+    def settle(self) -> bool:
+        """Fix the reading from all that was seen, and say whether it is the one that was assumed."""
+        assumed, self._reading = self._reading, self._best()
+        if self._reading is None:
+            raise DataRefused(
+                f"In the column '{self.name}', '{self._ambiguous}' may hold a decimal mark or a thousands separator, "
+                """and no other value settles it. Under 'source', set decimal: "." or decimal: ","."""
+            )
+        return assumed == self._reading or (assumed is None and not self.holds_text)
+
+    def _plain(self, column: pa.Array) -> np.ndarray | None:
+        """The fast way, for typed columns and for text that can mean one thing only."""
+        if self.holds_text or pa.types.is_dictionary(column.type) or pa.types.is_temporal(column.type):
+            return None
+        # Arrow's direct cast of a decimal can be off in the last bit.
+        floats = cast_or_none(column.cast(pa.string()) if pa.types.is_decimal(column.type) else column, pa.float64())
+        if floats is None:
+            return None
+        values = floats.to_numpy(zero_copy_only=False)
+        if is_text(column) and self._reading != "," and not self._rows["."]:
+            self._spelt(column[:_ENOUGH])  # As a rule, the first values settle it.
+        if is_text(column) and pc.any(pc.match_substring(column, ".")).as_py():
+            if self._reading != "." or not self._rows["."]:
+                return None
+            self._rows["."] += len(column) - column.null_count
+        if self._may_be_text:
+            self._rows.update(numbers=len(column) - column.null_count, empty=column.null_count)
+            if len(self._distinct["numbers"]) < _ENOUGH:
+                self._note("numbers", pd.unique(values[~np.isnan(values)]))
+        return values
+
+    def _spelt(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        codes, distinct = to_codes(column)
+        given, rows = as_text(distinct), np.bincount(codes, minlength=len(distinct))
+        text, blank = _tidied(given), _among(given, _EMPTY[:1])
+        declared = _among(pc.utf8_lower(given), self._sentinels)
+        empty = _among(text, _EMPTY) | declared
+        truth = np.select([_among(text, _TRUE), _among(text, _FALSE)], [1.0, 0.0], np.nan)
+        dot, comma = (np.where(empty | (rows == 0), np.nan, _under(text, mark)) for mark in ".,")
+        by_dot, by_comma = ~np.isnan(dot), ~np.isnan(comma)
+        ambiguous = by_dot & by_comma & (dot != comma)
+        words = ~(by_dot | by_comma | empty) & np.isnan(truth) & (rows > 0)
+        kinds = {".": by_dot & ~by_comma, ",": by_comma & ~by_dot, "numbers": by_dot | by_comma, "words": words}
+        self._rows.update({kind: rows[chosen].sum() for kind, chosen in (kinds | {"empty": blank}).items()})
+        self._note("words", np.array(given.filter(words)[:_ENOUGH]))
+        self._note("numbers", np.fmin(dot, comma)[by_dot | by_comma])
+        self._note("marked", np.fmin(np.abs(dot), np.abs(comma))[ambiguous])
+        self._note("unmarked", np.abs(dot[dot == comma]))
+        if ambiguous.any():
+            self._ambiguous = given[int(ambiguous.argmax())].as_py()
+        if self._reading is None and (ambiguous.any() or any(self._rows[kind] for kind in (".", ",", "words"))):
+            self._reading = self._best() or "."
+        if self.holds_text:
+            values, unreadable = np.array([code_of(word) for word in given.to_pylist()]), np.zeros(len(rows), bool)
+            values[declared | (blank & (self._reading == "text"))] = np.nan
+        else:
+            values = np.fmax(comma if self._reading == "," else dot, truth)
+            values[declared] = np.nan
+            unreadable = np.isnan(values) & ~empty
+        return values[codes], unreadable[codes], declared[codes]
+
+    def _note(self, kind: str, distinct: np.ndarray) -> None:
+        if len(self._distinct[kind]) < _ENOUGH:
+            self._distinct[kind].update(distinct[:_ENOUGH].tolist())
+
+    def _best(self) -> str | None:
+        words, numbers = ((min(len(self._distinct[kind]), _ENOUGH), self._rows[kind]) for kind in ("words", "numbers"))
+        if self._may_be_text and words > numbers:
+            return "sparse text" if self._rows["empty"] > words[1] + numbers[1] else "text"
+        if self._declared:
+            return self._declared
+        if self._rows["."] or self._rows[","] or not self._ambiguous:
+            return "," if self._rows[","] > self._rows["."] else "."
+        # Every mark has three digits after it. If 987 stands beside 1,234, the mark divides thousands.
+        marked, unmarked = (np.array(list(self._distinct[kind])) for kind in ("marked", "unmarked"))
+        thousands = len(unmarked) and 100 <= unmarked.max() < 1000 and np.median(unmarked) > np.median(marked)
+        if "," in self._ambiguous:
+            return "." if thousands else None
+        if self._semicolons:
+            return "," if thousands else None
+        return None if thousands else "."
+
+
+def numbers_or_text(name: str, column: pa.Array, decimal: str | None, sentinels: Sequence[str]) -> np.ndarray | None:
+    """A whole column as finite numbers and NaN, or None if it holds text."""
+    if not pc.any(pc.match_substring_regex(column, r"(?i)\d|^(true|false)$")).as_py():
+        return None
+    numbers = Numbers(name, decimal, sentinels, may_be_text=True)
+    values, unreadable, _ = numbers.read(column)
+    if not numbers.settle():
+        values, unreadable, _ = numbers.read(column)
+    return None if numbers.holds_text or unreadable.any() else np.where(np.isinf(values), np.nan, values)

@@ -1,0 +1,239 @@
+"""A column of times, or the columns of their parts, read the one way that fits all of it."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.values.dates import FIRST_YEAR, LAST_YEAR, ORDERS, read_date
+from forecasting.ingest.values.text import as_text, cast_or_none, rewritten, to_codes, to_joint_codes
+from forecasting.panel.calendar import DAY, HOUR, MINUTE, NEVER, SECOND, to_utc
+
+PARTS = {
+    "year": r"year|yr|jahr|ann[eé]e|a[nñ]n?o",
+    "quarter": r"quarter|qtr|quartal|trimestre",
+    "month": r"month|monat|mois|mes",
+    "week": r"week(?:.?of.?year)?|wk|kw|woche|semaine|semana|epiweek",
+    "day": r"day(?:.?of.?month)?|tag|jour|d[ií]a",
+    "hour": r"hour|hr|stunde|heure|hora",
+    "minute": r"minute|min",
+}
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
+_CLOCK = (
+    r"^(?P<date>.*?)(?:(?:[\s,_]+|t|,? at )(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    rf"\pZ?(?P<half>[ap]\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)}|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)?)?$"
+)
+_SHAPES = (
+    (r"^=?[\"']|[\"']$", ""),
+    (r"^(\d+)\.0+$", r"\1"),
+    (r"(\s\d\d?)\pZ?([ap]\.?m\.?)$", r"\1:00\2"),
+    (r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)([0-5]\d)(z?)$", r"\1 \2:\3:\4\5"),
+    (r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)$", r"\1 \2:\3"),
+)
+_DATE_AND_HOUR = (r"^((?:19|20)\d\d-?[01]\d-?[0-3]\d)[t ]?([0-2]\d)$", r"\1 \2:00")
+_EPOCH = date(1970, 1, 1)
+_EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
+_POSSIBLE = ((date(FIRST_YEAR, 1, 1) - _EPOCH).days * DAY, (date(LAST_YEAR, 12, 31) - _EPOCH).days * DAY)
+
+
+def part_named(column: str) -> str | None:
+    """Which of PARTS a column's name says that it holds."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.strip()).lower()
+    pattern = r"(?:[a-z]+[\W_])?(?:{})(?:[\W_]?(?:no|num|number|name))?"
+    return next((part for part, words in PARTS.items() if re.fullmatch(pattern.format(words), name)), None)
+
+
+class Times:
+    """Reads times batch by batch on a working assumption, and gathers the evidence that settles it.
+
+    Times come out as microseconds since 1970 in UTC. Those without an offset are in `zone`, else in UTC.
+    """
+
+    def __init__(self, names: Sequence[str], zone: str | None = None, date_format: str | None = None) -> None:
+        self.name = ", ".join(names)
+        self._names, self._zone, self._format = names, zone, date_format
+        self._order: int | None = None
+        self._ambiguous: set[str] = set()
+        self._only_dates: bool | None = None
+        self._has_clock = self._has_offsets = False
+
+    def read(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's code; for each code the time, or NEVER, and the later time if the clocks show it twice."""
+        codes, values = to_codes(columns[0]) if len(columns) == 1 else self._assembled(columns)
+        wall, offset = self._wall_and_offset(values)
+        known = (_POSSIBLE[0] <= wall) & (wall <= _POSSIBLE[1])
+        wall, aware = np.where(known, wall, 0), known & (offset != NEVER)
+        self._has_clock |= bool((wall % DAY).any())
+        self._has_offsets |= bool(aware.any())
+        if self._only_dates is None and self._has_offsets:
+            self._only_dates = not self._has_clock
+        # Midnights with an offset name days, and must not slip into the day before.
+        aware &= not self._only_dates
+        zone = None if (aware | ~known).all() else self._zone
+        first, second = (to_utc(wall, zone, early) for early in (True, False))
+        # Where the clocks jump at midnight, the day still exists; other skipped times do not.
+        skipped = (to_utc(wall, zone, skipped="NaT") == NEVER) & (wall % DAY != 0)
+        second = second if self._has_clock else first
+        possible = known & (aware | ~skipped)
+        first, second = (np.where(aware, wall - offset * aware, local) for local in (first, second))
+        return codes, np.where(possible, first, NEVER), np.where(possible, second, NEVER)
+
+    def settle(self) -> bool:
+        """Fix the reading from all that was seen, and say whether it is the one that was assumed."""
+        assumed = (self._order, self._only_dates)
+        if self._ambiguous:
+            orders = self._fitting_orders()
+            if len(orders) > 1:
+                example = min(t for t in self._ambiguous if len({read_date(t)[order] for order in orders}) > 1)
+                mark = re.findall(r"\D", example)[0]
+                formats = [list(ORDERS)[order].replace("/", mark) for order in orders]
+                if not re.search(r"\d{4}", example):
+                    formats = [pattern.replace("%Y", "%y") for pattern in formats]
+                raise DataRefused(
+                    f"In the column '{self.name}', '{example}' may have its day or its month first, and no other "
+                    f"date settles it. Under 'source', set date_format to {' or '.join(map(repr, formats))}."
+                )
+            self._order = orders[0]
+        if self._has_offsets:
+            self._only_dates = not self._has_clock
+        return assumed == (self._order, self._only_dates)
+
+    def _fitting_orders(self) -> list[int]:
+        """The orders under which the dates exist; of several, the one that gives a regular calendar."""
+        readings = list(zip(*map(read_date, sorted(self._ambiguous)), strict=True))
+        failures = [days.count(None) for days in readings]
+        gaps = [np.diff(sorted({day.toordinal() for day in days if day})) for days in readings]
+        # Almost any date exists with its year first, so there a typing error must not decide.
+        allowed = min(*failures[:2], failures[2] + max(0.1 * len(self._ambiguous), 1)) + 0.02 * len(self._ambiguous)
+        orders = [
+            order
+            for order, days in enumerate(readings)
+            if failures[order] <= allowed and any(days) and days not in readings[:order]
+        ]
+        regular = [
+            order for order in orders if len(gaps[order]) and gaps[order].max() <= 5 * np.quantile(gaps[order], 0.25)
+        ]
+        if 2 in orders and gaps[2].sum() > (10 if 2 in regular else 1) * gaps[orders[0]].sum():
+            orders.remove(2)  # Days taken for years stretch over decades.
+        orders = [order for order in orders if order in regular] or orders
+        return [order for order in orders if 2 in orders or failures[order] == min(failures[n] for n in orders)]
+
+    def _assembled(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, pa.Array]:
+        codes, texts = to_joint_codes(columns)
+        parts = [part_named(name) for name in self._names]
+        if None in parts or len(set(parts)) < len(parts):
+            if pc.any(pc.match_substring_regex(texts[0], r"\d\D+\d|^\d{8}$")).as_py():
+                parts = ["year", "hour", "minute"]  # A whole date takes the year's place.
+            else:
+                second = parts[1] if parts[1] in ("quarter", "week") else "month"
+                parts = ["year", second, "day", "hour", "minute"]
+        given = dict(zip(parts, texts, strict=False))
+        text = pc.replace_substring_regex(given.get("year", texts[0]), r" 00:00:00[.0]*$|\.0$", "")
+        for pattern, century in ((r"^([0-4]\d)$", "20"), (r"^([5-9]\d)$", "19")):
+            text = pc.replace_substring_regex(text, pattern, century + r"\1")
+        for part, mark in {"quarter": "-q", "month": "-", "week": "-w", "day": "-", "hour": " ", "minute": ":"}.items():
+            if part in given:
+                value = pc.replace_substring_regex(given[part], r"^[QqWw]|\.0$", "")
+                if part == "hour" and "minute" not in given:
+                    value = pc.replace_substring_regex(value, r"^(\d\d?)$", r"\1:00")
+                text = pc.binary_join_element_wise(text, pc.utf8_lpad(value, 2, "0"), mark)
+        return codes, text
+
+    def _wall_and_offset(self, values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        if pa.types.is_timestamp(values.type) and values.type.tz:
+            wall = _micros(pc.local_timestamp(values))
+            return wall, wall - _micros(values.cast(pa.timestamp(values.type.unit)))
+        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+            return _micros(values), np.full(len(values), NEVER)
+        text = as_text(values)
+        iso = None if self._format and self._format.startswith("%Y-%d") else _iso(text)
+        if iso:
+            return iso
+        if self._format:
+            return self._by_format(text, self._format)
+        # Ten digits are seconds since 1970, unless all of them can be a date and an hour.
+        hours = pc.all(pc.match_substring_regex(text.filter(pc.utf8_is_digit(text)), _DATE_AND_HOUR[0])).as_py()
+        shapes = _SHAPES if hours is False else (*_SHAPES, _DATE_AND_HOUR)
+        return self._spelt(rewritten(pc.utf8_lower(text), "^[^:]*$|[\"']", shapes))
+
+    def _by_format(self, text: pa.Array, pattern: str) -> tuple[np.ndarray, np.ndarray]:
+        """A pattern without a time of day governs the date alone."""
+        if re.search("%[HIzXcT]", pattern):
+            return _parsed(text, pattern), np.full(len(text), 0 if "%z" in pattern else NEVER)
+        parts = pc.extract_regex(pc.utf8_lower(text), "(?s)" + _CLOCK)
+        return _with_clock(_parsed(parts.field("date"), pattern), parts)
+
+    def _spelt(self, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        counted = pc.match_substring_regex(text, r"^(?:\d{5}|\d{9,19})(?:[.,]\d+)?$")
+        parts = pc.extract_regex(pc.if_else(counted, "", text), "(?s)" + _CLOCK)
+        codes, spellings = to_codes(parts.field("date"))
+        readings = {spelling: read_date(spelling) for spelling in spellings.to_pylist()}
+        self._ambiguous |= {spelling for spelling, days in readings.items() if len(set(days)) > 1}
+        if self._order is None and self._ambiguous:
+            self._order = self._fitting_orders()[0]
+        days = np.array([days[self._order or 0] for days in readings.values()], "M8[D]")
+        wall, offset = _with_clock(days.astype("M8[us]").view(np.int64)[codes], parts)
+        where = counted.to_numpy(zero_copy_only=False)
+        wall[where], offset[where] = _counted(_number(text.filter(counted)))
+        return wall, offset
+
+
+def _micros(values: pa.Array) -> np.ndarray:
+    return values.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(NEVER).to_numpy()
+
+
+def _iso(text: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
+    """Wall times and offsets by the fast way, if all the text is in one form of ISO 8601."""
+    if plain := cast_or_none(text, pa.timestamp("us")):
+        return _micros(plain), np.full(len(text), NEVER)
+    zoned = cast_or_none(text, pa.timestamp("us", "UTC"))
+    if minutes := zoned and cast_or_none(pc.utf8_slice_codeunits(text, 0, 16), pa.timestamp("us")):
+        offset = _micros(minutes) - _micros(zoned) // MINUTE * MINUTE
+        return _micros(zoned) + offset, offset
+    return None
+
+
+def _parsed(text: pa.Array, pattern: str) -> np.ndarray:
+    times = pd.to_datetime(pd.Index(text.to_pandas()), format=pattern, errors="coerce", utc=True)
+    return times.as_unit("us").asi8
+
+
+def _number(text: pa.Array) -> np.ndarray:
+    filled = pc.if_else(pc.equal(text, ""), "0", pc.replace_substring(text, ",", "."))
+    return filled.cast(pa.float64()).to_numpy()
+
+
+def _counted(count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Excel's days, or seconds to nanoseconds since 1970, told apart by their size."""
+    excel = count < 1e5
+    scale = np.select([count < 1e11, count < 1e14, count < 1e17], [1e6, 1e3, 1], 1e-3)
+    wall = np.where(excel, np.round((count + _EXCEL_EPOCH) * (DAY // SECOND)) * SECOND, np.round(count * scale))
+    return wall.astype(np.int64), np.where(excel, NEVER, 0)
+
+
+def _with_clock(days: np.ndarray, parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray]:
+    hour, minute, second = (_number(parts.field(name)) for name in ("hour", "minute", "second"))
+    morning, afternoon = (pc.starts_with(parts.field("half"), letter).to_numpy(zero_copy_only=False) for letter in "ap")
+    hour = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour)
+    clock = np.round(hour * HOUR + minute * MINUTE + second * SECOND).astype(np.int64)
+    possible = (days != NEVER) & (clock <= DAY) & (minute < 60) & (second < 61)
+    codes, zones = to_codes(parts.field("zone"))
+    offsets = np.array([_offset(zone) for zone in zones.to_pylist()], np.int64)
+    return np.where(possible, days + clock, NEVER), offsets[codes]
+
+
+def _offset(zone: str) -> int:
+    if match := re.search(r"([+-])(\d\d?):?(\d\d)?$", zone):
+        return int(match[1] + "1") * (int(match[2]) * HOUR + int(match[3] or 0) * MINUTE)
+    return _ZONES[zone] * HOUR if zone else NEVER
+
+
+def are_times(cells: Sequence[str], date_format: str | None = None) -> np.ndarray:
+    """Which of the cells can be read as a time."""
+    codes, times, _ = Times([""], date_format=date_format).read([pa.array(cells, pa.string())])
+    return times[codes] != NEVER

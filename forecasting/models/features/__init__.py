@@ -1,0 +1,1 @@
+"""The windows and features that every learned model reads."""

@@ -1,0 +1,115 @@
+"""Covariates and the calendar as numbers of about unit size. What that takes is learned inside the fold."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from forecasting.models.contract import State, pack
+from forecasting.models.families import WindowParameters
+from forecasting.panel.panel import Panel
+from forecasting.records import Record
+
+_MAX_INDICATORS = 12
+_MAX_CATEGORIES = 1000
+_LIMIT = 20.0
+
+
+class Channel(Record):
+    """One number read from a column: its standardised value, or whether it equals `code`."""
+
+    column: str
+    centre: float = 0.0
+    spread: float = 1.0
+    code: float | None = None
+
+    def read(self, values: np.ndarray) -> np.ndarray:
+        if self.code is not None:
+            return np.where(np.isnan(values), np.nan, values == self.code)
+        return np.clip((values - self.centre) / self.spread, -_LIMIT, _LIMIT)
+
+
+def _channels(column: str, values: np.ndarray, categorical: bool = False) -> list[Channel]:
+    seen = values[~np.isnan(values)]
+    if categorical:
+        codes, counts = np.unique(seen, return_counts=True)
+        commonest = codes[np.argsort(-counts, kind="stable")[:_MAX_INDICATORS]]
+        return [Channel(column=column, code=code) for code in commonest]
+    if not seen.size or seen.min() == seen.max():
+        return []
+    return [Channel(column=column, centre=seen.mean(), spread=seen.std())]
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    return column.astype(str)
+
+
+class Encoding(Record):
+    future: tuple[Channel, ...]
+    past: tuple[Channel, ...]
+    static: tuple[Channel, ...]
+    categories: dict[str, tuple[str, ...]]
+    """The known labels of each static column of text or of repeated whole numbers, commonest first."""
+
+    @classmethod
+    def learn(cls, panel: Panel, parameters: WindowParameters) -> Self:
+        def over_time(columns: dict[str, np.ndarray], wanted: bool) -> tuple[Channel, ...]:
+            return tuple(
+                channel
+                for name, values in (columns.items() if wanted else ())
+                for channel in _channels(name, values[:, : panel.length], name in panel.categorical)
+            )
+
+        static, categories = [], {}
+        for name, column in panel.static.items() if parameters.static else ():
+            numeric = pd.api.types.is_numeric_dtype(column)
+            if numeric:
+                static += _channels(str(name), column.to_numpy(float))
+            if not numeric or ((column.dropna() % 1 == 0).all() and 2 < column.nunique() <= len(column) / 4):
+                counts = _labels(column.dropna()).value_counts().sort_index()
+                commonest = counts.sort_values(ascending=False, kind="stable")
+                categories[str(name)] = tuple(commonest.index[:_MAX_CATEGORIES])
+        return cls(
+            future=over_time(panel.future, parameters.future),
+            past=over_time(panel.past, parameters.past),
+            static=tuple(static),
+            categories=categories,
+        )
+
+    def inputs(self) -> list[set[tuple[str, float | None]]]:
+        """Which numbers are read, whatever their scaling and order."""
+        return [{(channel.column, channel.code) for channel in channels} for channels in (self.future, self.past)]
+
+    def codes(self, panel: Panel) -> np.ndarray:
+        """(series, categorical columns), from 1; 0 is the bucket for unknown labels."""
+        codes = np.zeros((panel.series, len(self.categories)), np.int64)
+        for position, (name, labels) in enumerate(self.categories.items()):
+            codes[:, position] = pd.Index(labels, dtype=str).get_indexer(_labels(panel.static[name])) + 1
+        return codes
+
+    def numbers(self, panel: Panel) -> np.ndarray:
+        """(series, numeric static columns)."""
+        columns = [channel.read(panel.static[channel.column].to_numpy(float)) for channel in self.static]
+        return np.array(columns).reshape(len(columns), panel.series).T
+
+    def to_state(self) -> State:
+        return {"encoding": pack(self.model_dump_json().encode())}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls.model_validate_json(state["encoding"].tobytes())
+
+
+def phases(times: pd.DatetimeIndex, cycle: str) -> np.ndarray:
+    """From 0 up to 1: where each time lies in its day, week, month or year, on the local clock."""
+    if cycle == "day":
+        return np.asarray((times.hour + times.minute / 60) / 24)
+    if cycle == "week":
+        return np.asarray(times.day_of_week / 7)
+    return np.asarray((times.day - 1) / times.days_in_month if cycle == "month" else (times.day_of_year - 1) / 366)
+
+
+def calendar(times: pd.DatetimeIndex, cycles: tuple[str, ...]) -> np.ndarray:
+    """(times, 3 * cycles): each cycle's phase, for its sharp edges, with the phase's sine and cosine."""
+    turns = np.array([phases(times, cycle) for cycle in cycles]).reshape(len(cycles), len(times)).T
+    return np.hstack([2 * turns - 1, np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)])

@@ -1,0 +1,93 @@
+"""A panel on the device, from which windows are gathered by index."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from forecasting.models.contract import Problem
+from forecasting.models.features.encoding import Channel, Encoding, calendar
+from forecasting.panel.panel import Panel
+
+
+class Running:
+    """Means over any stretch of a series, from two look-ups."""
+
+    def __init__(self, values: Tensor) -> None:
+        self.length = values.shape[1]
+        self.sums = pad(values.nan_to_num().cumsum(1), (1, 0))
+        self.counts = pad((values == values).cumsum(1, dtype=torch.int32), (1, 0))
+
+    def mean(self, rows: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        """The mean of the periods from `start` up to `end`; NaN where none was observed."""
+        offset = rows * (self.length + 1)
+        first = offset + start.clamp(0, self.length)
+        last = torch.maximum(offset + end.clamp(0, self.length), first)
+        return (self.sums.take(last) - self.sums.take(first)) / (self.counts.take(last) - self.counts.take(first))
+
+
+def _differences(values: Tensor, lag: int) -> Tensor:
+    return values - pad(values, (lag, 0), value=torch.nan)[:, :-lag]
+
+
+class History:
+    """The target is float64, so that large values with small changes keep their digits."""
+
+    def __init__(self, panel: Panel, problem: Problem, encoding: Encoding, device: str) -> None:
+        def tensor(values: np.ndarray) -> Tensor:
+            return torch.tensor(np.ascontiguousarray(values), device=device)
+
+        def stacked(channels: tuple[Channel, ...], columns: dict[str, np.ndarray], length: int) -> Tensor:
+            values = torch.full((panel.series, len(channels), self.span + length), torch.nan, device=device)
+            for position, channel in enumerate(channels):
+                values[:, position, self.span :] = tensor(channel.read(columns[channel.column]))
+            return values
+
+        self.problem, self.device = problem, device
+        self.span = -(-problem.context // problem.season) * problem.season
+        """The context, in whole seasons. Padded tensors start with that many NaN."""
+        self.raw = tensor(panel.target)
+        offset = problem.log_offset
+        self.values = self.raw if offset is None else (self.raw.clamp(min=0) / offset).log1p()
+        self.padded = pad(self.values, (self.span, 0), value=torch.nan)
+        self.levels = Running(self.values)
+        self.changes = Running(_differences(self.values, 1).abs())
+        self.future = stacked(encoding.future, panel.future, len(panel.times))
+        """(series, channels, periods), padded, as is `past`."""
+        self.past = stacked(encoding.past, panel.past, panel.length)
+        self.responses = self._responses()
+        self.static = tensor(encoding.numbers(panel))
+        self.categories = tensor(encoding.codes(panel))
+        self.calendar = tensor(calendar(panel.times, problem.calendar))
+
+    def _responses(self) -> Tensor:
+        """(series, channels, length): how the target has moved with each future covariate, up to each period."""
+        length, season = self.values.shape[1], self.problem.season
+        responses = torch.empty((*self.future.shape[:2], length), device=self.device)
+        for channel, values in enumerate(self.future[..., self.span : self.span + length].unbind(1)):
+            moves = _differences(values.double(), season)
+            products = moves * _differences(self.values, season)
+            squares = torch.where(products.isnan(), 0, moves.square())
+            responses[:, channel] = products.nan_to_num().cumsum(1) / (squares.cumsum(1) + 1)
+        return responses
+
+    def context(self, padded: Tensor, rows: Tensor, origins: Tensor) -> Tensor:
+        """The `span` periods before each origin, on the last axis."""
+        return padded.unfold(-1, self.span, 1).movedim(-2, 1)[rows, origins]
+
+    def at(self, rows: Tensor, periods: Tensor, before: Tensor) -> Tensor:
+        """The target at `periods`; NaN outside the history and from `before` on."""
+        columns = torch.where((periods >= 0) & (periods < before), periods + self.span, 0)
+        return self.padded.take(rows * self.padded.shape[1] + columns)
+
+    def restore(self, values: Tensor) -> Tensor:
+        """Undo the target's transform."""
+        offset = self.problem.log_offset
+        return values if offset is None else values.expm1() * offset
+
+    def importance(self) -> Tensor:
+        """(series,): what a unit of error in each series costs in the metric; for a flat one, the usual cost."""
+        scale = (self.raw[:, self.problem.season :] - self.raw[:, : -self.problem.season]).abs().nanmean(1)
+        scale = torch.where(scale > 0, scale, self.raw.diff().abs().nanmean(1))
+        weight = 1 / scale if self.problem.scaled else torch.ones_like(scale)
+        return torch.where(scale > 0, weight, weight[scale > 0].nanmedian().nan_to_num())

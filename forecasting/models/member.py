@@ -1,0 +1,90 @@
+"""A fitted candidate of any family: its forecasts are complete, finite and ordered."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from forecasting.models.contract import LEVELS, Candidate, Problem, State
+from forecasting.models.families import FAMILIES, parameters_of
+from forecasting.models.statistical import seasonal_naive
+from forecasting.panel.panel import Panel
+from forecasting.records import Stored
+
+_CUDA_EFFORT = 4
+
+
+class _Description(Stored):
+    candidate: Candidate
+    problem: Problem
+
+
+def visible(panel: Panel, cutoff: int, problem: Problem) -> Panel:
+    """What models are shown after `cutoff` periods."""
+    known = panel.known_at(cutoff)
+    if not problem.outliers:
+        return known
+    from forecasting.models.features.outliers import without_outliers
+
+    return without_outliers(known, problem)
+
+
+def _family(candidate: Candidate) -> ModuleType:
+    return import_module(f"forecasting.models.{FAMILIES[candidate.family].module}")
+
+
+def _newcomer(panel: Panel, problem: Problem) -> np.ndarray:
+    """The quantiles for a series without history: those of the other series' recent values."""
+    for values in (panel.target[:, -problem.context :], panel.target):
+        if (seen := values[~np.isnan(values)]).size:
+            return np.quantile(seen, LEVELS)
+    return np.zeros(len(LEVELS))
+
+
+@dataclass(frozen=True)
+class Member:
+    candidate: Candidate
+    problem: Problem
+    state: State
+
+    @classmethod
+    def fit(cls, candidate: Candidate, panel: Panel, problem: Problem, device: str, start: Self | None = None) -> Self:
+        """Learn from all of `panel`, going on from `start` where the family can."""
+        state: State = {}
+        if fit := getattr(_family(candidate), "fit", None):
+            effort = problem.effort * (_CUDA_EFFORT if device == "cuda" else 1)
+            budgeted = problem.model_copy(update={"effort": effort})
+            state = fit(panel, budgeted, parameters_of(candidate), device, start and start.state)
+        return cls(candidate, problem, state | {"newcomer": _newcomer(panel, problem)})
+
+    def predict(self, panel: Panel, device: str) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles (series, reach, LEVELS), and the series for which seasonal naive had to stand in."""
+        quantiles = np.empty((panel.series, self.problem.reach, len(LEVELS)))
+        new = np.isnan(panel.target).all(axis=1)
+        quantiles[new] = self.state["newcomer"]
+        if not new.all():
+            seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
+            parameters = parameters_of(self.candidate)
+            quantiles[~new] = _family(self.candidate).predict(self.state, seen, self.problem, parameters, device)
+        failed = np.asarray(~np.isfinite(quantiles).all(axis=(1, 2)))
+        if failed.any():
+            fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)
+            quantiles[failed] = np.nan_to_num(fallback)
+        quantiles.sort(axis=-1)
+        return quantiles, failed
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        description = _Description(candidate=self.candidate, problem=self.problem)
+        (folder / "model.json").write_text(description.model_dump_json(indent=1))
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.state.items()}
+        save_file(arrays, folder / "state.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        description = _Description.model_validate_json((folder / "model.json").read_bytes())
+        return cls(description.candidate, description.problem, load_file(folder / "state.safetensors"))

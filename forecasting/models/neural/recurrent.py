@@ -1,0 +1,129 @@
+"""Training and prediction for the LSTM and the GRU."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
+
+from forecasting.models.contract import LEVELS, Problem, State
+from forecasting.models.families import RecurrentParameters
+from forecasting.models.features.encoding import Encoding
+from forecasting.models.features.features import Windows
+from forecasting.models.features.sampler import Examples, Sampler, predict_windows
+from forecasting.models.neural.network import Network
+from forecasting.models.tabular.ridge import apply_ridge, fit_ridge
+from forecasting.panel.panel import Panel
+
+Cell = type[nn.LSTM | nn.GRU]
+
+_BATCH = 256
+_STEPS = 8
+_POOL_CELLS = 30_000_000
+_SCARCE = 3000
+"""With fewer observations than this the network cannot find a linear pattern itself, and starts from the ridge."""
+_CHECKPOINTS = (1 / 6, 1 / 3, 2 / 3, 1)
+
+
+def _on_ridge(windows: Windows, state: State) -> Windows:
+    """With a ridge in the state, its forecast becomes the first guide, which the network corrects."""
+    if "ridge" not in state:
+        return windows
+    base = apply_ridge(torch.tensor(state["ridge"], device=windows.guides.device), windows)
+    return windows._replace(guides=torch.cat([base[..., None], windows.guides], 2))
+
+
+def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Generator | None = None) -> Tensor:
+    errors = examples.target[..., None] - network(examples.windows, random)
+    slopes = (levels - (errors < 0).float()) * examples.weight[..., None]
+    return (errors * slopes).mean()
+
+
+@torch.no_grad()
+def _assign(weights: list[nn.Parameter], vector: Tensor) -> None:
+    """Copy, where torch would alias: cuDNN needs the recurrent weights to stay in its own block."""
+    for weight, part in zip(weights, vector.split([weight.numel() for weight in weights]), strict=True):
+        weight.copy_(part.view_as(weight))
+
+
+def _train(network: Network, examples: Examples, updates: int, rate: float, sampler: Sampler) -> Tensor:
+    """The running average of the weights at each checkpoint.
+
+    AdamW is spelt out on one flat vector: importing torch.optim takes longer than a small fit.
+    """
+    weights, device = list(network.parameters()), examples.target.device
+    vector = parameters_to_vector(weights).detach()
+    average, momentum, variance = vector.clone(), torch.zeros_like(vector), torch.zeros_like(vector)
+    levels, count = torch.tensor(LEVELS, device=device), len(examples.target)
+    random = torch.Generator(device).manual_seed(int(sampler.random.integers(2**31)))
+    batch = min(_BATCH, max(32, count // 8))
+    order = np.concatenate([sampler.random.permutation(count) for _ in range(-(-updates * batch // count))])
+    decay = min(0.4, 200 / updates)
+    checkpoints: list[Tensor] = []
+    for done, positions in enumerate(torch.tensor(order[: updates * batch], device=device).view(updates, batch), 1):
+        loss = _loss(network, examples.take(positions), levels, random)
+        gradient = parameters_to_vector(torch.autograd.grad(loss, weights))
+        gradient /= gradient.norm().clamp(min=1)
+        momentum.lerp_(gradient, 0.1)
+        variance.lerp_(gradient.square(), 0.02)
+        pace = rate * min(done / 20, 1, 0.1 + 2 * (1 - done / updates))
+        size = (variance / (1 - 0.98**done)).sqrt_().add_(1e-8)
+        vector.mul_(1 - decay * pace).addcdiv_(momentum, size, value=-pace / (1 - 0.9**done))
+        average.lerp_(vector, min(1, 6 / done))
+        _assign(weights, vector)
+        checkpoints += [average.clone() for share in _CHECKPOINTS if math.ceil(share * updates) == done]
+    return torch.stack(checkpoints)
+
+
+@torch.no_grad()
+def _resume(network: Network, start: State, later: Examples | None, device: str) -> float:
+    """Stop early, in hindsight: load the checkpoint that does best on later data, and give its share of the run."""
+    checkpoints, levels = torch.tensor(start["checkpoints"], device=device), torch.tensor(LEVELS, device=device)
+    if later:
+        later = later._replace(windows=_on_ridge(later.windows, start))
+    losses = []
+    for checkpoint, share in zip(checkpoints, _CHECKPOINTS, strict=True):
+        _assign(list(network.parameters()), checkpoint)
+        # A near tie goes to the longer training, since the final fit has more data.
+        losses.append((float(_loss(network, later, levels)) if later else 1) * (1 - 0.01 * share))
+    best = int(np.argmin(losses))
+    _assign(list(network.parameters()), checkpoints[best])
+    return _CHECKPOINTS[best]
+
+
+def fit(
+    cell: Cell, panel: Panel, problem: Problem, parameters: RecurrentParameters, device: str, start: State | None
+) -> State:
+    sampler = Sampler(panel, problem, parameters, device, start)
+    start = sampler.start
+    updates = parameters.steps or int(min(300 * problem.effort**1.6, 10 + 0.7 * sampler.observations**0.6))
+    state = sampler.to_state()
+    if (start or state)["observations"][0] < _SCARCE:
+        state["ridge"] = fit_ridge(sampler.draw(5000, 4), sampler.observations).cpu().numpy()
+    like = _on_ridge(sampler.draw(1, 1).windows, state)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(parameters.seed)
+        network = Network(cell, like, problem, sampler.encoding, parameters).to(device)
+    if start:
+        updates = math.ceil(0.8 * updates * _resume(network, start, sampler.later_than(start, _STEPS), device))
+    examples = sampler.draw(min(updates * _BATCH // 3, _POOL_CELLS // (sampler.history.span + 40 * _STEPS)), _STEPS)
+    examples = examples._replace(windows=_on_ridge(examples.windows, state))
+    checkpoints = _train(network, examples, updates, parameters.learning_rate, sampler)
+    return state | {"checkpoints": checkpoints.cpu().numpy()}
+
+
+def predict(
+    cell: Cell, state: State, panel: Panel, problem: Problem, parameters: RecurrentParameters, device: str
+) -> np.ndarray:
+    networks: list[Network] = []
+
+    def quantiles_of(windows: Windows) -> Tensor:
+        windows = _on_ridge(windows, state)
+        if not networks:
+            # In float64 the result depends neither on the batch nor on the device's kernels.
+            networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())
+            _assign(list(networks[0].parameters()), torch.tensor(state["checkpoints"][-1], device=device))
+        return networks[0](windows)
+
+    return predict_windows(state, panel, problem, parameters, device, quantiles_of)

@@ -1,0 +1,1 @@
+"""Families that are fitted to each series."""

@@ -1,0 +1,1 @@
+"""Families that learn from a table of features."""

@@ -1,0 +1,30 @@
+"""A quantile random forest, grown in XGBoost's forest mode so that it also runs on CUDA."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from forecasting.models.contract import Problem, State
+from forecasting.models.families import ForestParameters
+from forecasting.models.features.sampler import Sampler, predict_windows
+from forecasting.models.tabular.ridge import fit_ridge
+from forecasting.models.tabular.trees import STEPS, Leaves, TrainingRows, fit_leaves, with_residuals
+from forecasting.panel.panel import Panel
+
+
+def fit(panel: Panel, problem: Problem, parameters: ForestParameters, device: str, start: State | None) -> State:
+    sampler = Sampler(panel, problem, parameters, device, None)
+    budget = parameters.rows or int(40_000 * problem.effort**0.7)
+    examples = sampler.draw(budget // min(STEPS, problem.reach), STEPS)
+    ridge = fit_ridge(examples, sampler.observations)
+    rows = TrainingRows.of(examples, ridge)
+    leaf = 20 * max(1, len(rows.weight) / sampler.observations) ** 0.75
+    leaves = fit_leaves(rows, parameters.trees, parameters.depth, leaf, parameters.seed, centred=False)
+    return sampler.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
+
+
+def predict(state: State, panel: Panel, problem: Problem, parameters: ForestParameters, device: str) -> np.ndarray:
+    ridge = torch.tensor(state["ridge"], device=device)
+    quantiles_of = partial(with_residuals, ridge=ridge, residuals_of=Leaves(state, device))
+    return predict_windows(state, panel, problem, parameters, device, quantiles_of)

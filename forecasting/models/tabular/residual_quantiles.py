@@ -1,0 +1,47 @@
+"""Families that correct the ridge's forecast with a point model. A small forest then gives the quantiles."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from forecasting.models.contract import Problem, State
+from forecasting.models.families import TableParameters
+from forecasting.models.features.sampler import Sampler, predict_windows
+from forecasting.models.tabular.trees import STEPS, Leaves, TrainingRows, fit_leaves, with_residuals
+from forecasting.panel.panel import Panel
+
+Correction = Callable[[Tensor], Tensor]
+
+
+def fit_spread(sampler: Sampler, ridge: Tensor, correct: Correction, seed: int) -> State:
+    """The rest of the state, given the point model. Fresh rows show its errors better than those it learned."""
+    problem = sampler.history.problem
+    count = int(20_000 * problem.effort**0.5) // min(STEPS, problem.reach)
+    features, residual, weight = TrainingRows.of(sampler.draw(count, STEPS), ridge)
+    correction = correct(features)
+    rows = TrainingRows(torch.cat([features, correction[:, None]], 1), residual - correction, weight)
+    leaves = fit_leaves(
+        rows, trees=8, depth=7, leaf=max(60, 15 * len(weight) / sampler.observations), seed=seed, centred=True
+    )
+    return sampler.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
+
+
+def predict_corrected(
+    state: State,
+    panel: Panel,
+    problem: Problem,
+    parameters: TableParameters,
+    device: str,
+    correct: Correction,
+) -> np.ndarray:
+    ridge, leaves = torch.tensor(state["ridge"], device=device), Leaves(state, device)
+
+    def residuals_of(features: Tensor) -> Tensor:
+        correction = correct(features)[:, None]
+        return correction + leaves(torch.cat([features, correction], 1))
+
+    quantiles_of = partial(with_residuals, ridge=ridge, residuals_of=residuals_of)
+    return predict_windows(state, panel, problem, parameters, device, quantiles_of)

@@ -1,0 +1,134 @@
+"""What the tree families share: one row per (series, origin, step), and quantiles from a forest's leaves.
+
+Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+import xgboost
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from forecasting.models.contract import LEVELS, State, pack
+from forecasting.models.features.features import Windows
+from forecasting.models.features.sampler import Examples
+from forecasting.models.tabular.ridge import apply_ridge
+
+STEPS = 3
+"""Steps drawn per window: few, since rows of one window say much the same."""
+_BINS = 48
+
+
+def table(windows: Windows, ridge: Tensor) -> tuple[Tensor, Tensor]:
+    """Features (rows, n) and the ridge's forecast (windows, steps).
+
+    Guesses are given as distances from that forecast, in units of the window's noise, as are the residuals.
+    """
+    base, noise = apply_ridge(ridge, windows)[..., None], windows.noise[:, None, None]
+    shared = torch.cat([windows.traits, windows.categories.float()], 1)[:, None].expand(-1, base.shape[1], -1)
+    profile = windows.guides[..., :1]
+    guesses = (windows.guides - base) / noise, (windows.recent[:, None] - (base - profile)) / noise
+    return torch.cat([base, profile, *guesses, windows.known, shared], 2).flatten(0, 1), base[..., 0]
+
+
+def with_residuals(windows: Windows, ridge: Tensor, residuals_of: Callable[[Tensor], Tensor]) -> Tensor:
+    """Scaled quantiles, from a function that gives those of the residual (rows, LEVELS) for the features."""
+    features, base = table(windows, ridge)
+    return base[..., None] + windows.noise[:, None, None] * residuals_of(features).unflatten(0, base.shape)
+
+
+class TrainingRows(NamedTuple):
+    features: Tensor
+    residual: Tensor
+    weight: Tensor
+
+    @classmethod
+    def of(cls, examples: Examples, ridge: Tensor) -> Self:
+        features, base = table(examples.windows, ridge)
+        noise, scored = examples.windows.noise[:, None], examples.weight > 0
+        weight = (examples.weight * noise)[scored]
+        return cls(features[scored.flatten()], ((examples.target - base) / noise)[scored], weight / weight.mean())
+
+
+def native(values: Tensor) -> np.ndarray:
+    """A tensor as XGBoost takes it. It reads device memory only through CuPy, so on CUDA this is a copy."""
+    return values.cpu().numpy()
+
+
+def binned(features: Tensor) -> xgboost.DMatrix:
+    """Features in bins whose edges come from a sample, which is much quicker than from all rows."""
+    sample = features[:: max(1, len(features) // 4000)].contiguous()
+    edges = xgboost.QuantileDMatrix(native(sample), max_bin=_BINS)
+    return xgboost.QuantileDMatrix(native(features), max_bin=_BINS, ref=edges)
+
+
+def new_booster(matrix: xgboost.DMatrix, device: str, **settings: float) -> xgboost.Booster:
+    return xgboost.Booster({"device": device, "max_bin": _BINS, "base_score": 0.0} | settings, [matrix])
+
+
+def load_booster(stored: np.ndarray, device: str) -> xgboost.Booster:
+    booster = xgboost.Booster(model_file=bytearray(stored))
+    booster.set_param({"device": device})
+    return booster
+
+
+def _leaves(forest: xgboost.Booster, features: Tensor) -> Tensor:
+    """(rows, trees): the node in which each row ends."""
+    leaves = forest.predict(xgboost.DMatrix(native(features)), pred_leaf=True)
+    return torch.as_tensor(leaves, device=features.device).long().view(len(features), -1)
+
+
+def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: int, centred: bool) -> State:
+    """A forest, with the weighted quantiles of the residuals in each of its leaves.
+
+    Some trees split on the residual's size, so that leaves differ in spread; unless the residuals
+    are `centred`, most split on the residual itself.
+    """
+    features, residual, weight = rows
+    device, typical = features.device, (residual.abs() * weight).mean() + 1e-9
+    size = (residual.abs() / typical + 0.2).log()
+    targets = [size] if centred else [(residual / typical).asinh()] * 3 + [size]
+    matrix = binned(features)
+    forest = new_booster(
+        matrix,
+        device.type,
+        num_parallel_tree=-(-trees // len(targets)),
+        max_depth=depth,
+        min_child_weight=leaf,
+        subsample=0.5,
+        colsample_bytree=0.7,
+        colsample_bynode=0.5,
+        seed=seed,
+    )
+    for round_, target in enumerate(targets):
+        gradient = weight * ((target * weight).mean() - target)
+        forest.boost(matrix, round_, grad=native(gradient), hess=native(weight))
+
+    order = residual.argsort(stable=True)
+    leaves, residual, weight = _leaves(forest, features[order]), residual[order], weight[order].double()
+    nodes = int(leaves.max()) + 1
+    levels = torch.tensor(LEVELS, device=device)
+    tables = []
+    for column in leaves.T.int():
+        grouped = column.argsort(stable=True)
+        totals = torch.zeros(nodes, dtype=weight.dtype, device=device).index_add_(0, column, weight)
+        wanted = (totals.cumsum(0) - totals)[:, None] + totals[:, None] * levels
+        found = torch.searchsorted(weight[grouped].cumsum(0), wanted).clamp(max=len(grouped) - 1)
+        tables.append(residual[grouped[found]] * (totals > 0)[:, None])
+    return {"forest": pack(forest.save_raw()), "leaves": torch.stack(tables).cpu().numpy()}
+
+
+class Leaves:
+    """The quantiles of the residual: the mean of those in a row's leaves."""
+
+    def __init__(self, state: State, device: str) -> None:
+        self.forest = load_booster(state["forest"], device)
+        self.tables = torch.tensor(state["leaves"], device=device)
+
+    def __call__(self, features: Tensor) -> Tensor:
+        trees, nodes, _ = self.tables.shape
+        positions = _leaves(self.forest, features) + nodes * torch.arange(trees, device=features.device)
+        return embedding_bag(positions, self.tables.flatten(0, 1), mode="mean")

@@ -1,0 +1,80 @@
+"""XGBoost on absolute error, with one model for all steps."""
+
+from functools import partial
+
+import numpy as np
+import torch
+import xgboost
+from torch import Tensor
+
+from forecasting.models.contract import Problem, State, pack
+from forecasting.models.families import BoostingParameters
+from forecasting.models.features.sampler import Examples, Sampler
+from forecasting.models.tabular.residual_quantiles import fit_spread, predict_corrected
+from forecasting.models.tabular.ridge import fit_ridge
+from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, native, new_booster
+from forecasting.panel.panel import Panel
+
+_CHECK_EVERY = 10
+
+
+def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
+    if features.is_cuda:
+        predicted = booster.predict(xgboost.DMatrix(native(features)), iteration_range=rounds)
+    else:
+        predicted = booster.inplace_predict(native(features), iteration_range=rounds)
+    return torch.as_tensor(predicted, device=features.device)
+
+
+def _useful_rounds(start: State, later: Examples, device: str) -> int:
+    """How many trees of `start` lower the error on later data."""
+    booster = load_booster(start["booster"], device)
+    rows = TrainingRows.of(later, torch.tensor(start["ridge"], device=device))
+    errors, losses, rounds = -rows.residual, {}, booster.num_boosted_rounds()
+    for first in range(0, rounds, _CHECK_EVERY):
+        last = min(first + _CHECK_EVERY, rounds)
+        errors = errors + _correct(booster, rows.features, (first, last))
+        losses[last] = float((errors.abs() * rows.weight).mean())
+    return min(losses, key=losses.__getitem__)
+
+
+def _boost(rows: TrainingRows, rounds: int, leaf: float, parameters: BoostingParameters) -> xgboost.Booster:
+    device, matrix = rows.features.device, binned(rows.features)
+    booster = new_booster(
+        matrix,
+        device.type,
+        max_depth=parameters.depth,
+        eta=parameters.learning_rate,
+        min_child_weight=leaf,
+        reg_lambda=leaf,
+        colsample_bytree=0.5,
+        seed=parameters.seed,
+    )
+    errors = -rows.residual
+    floor = 0.3 * (errors.abs() * rows.weight).mean() + 1e-6
+    for round_ in range(rounds):
+        # Reweighted least squares stands in for XGBoost's own absolute error, which sorts every leaf.
+        curvature = rows.weight / (errors.abs() + floor)
+        curvature /= curvature.mean()
+        booster.boost(matrix, round_, grad=native(curvature * errors), hess=native(curvature))
+        errors = torch.as_tensor(booster.predict(matrix, output_margin=True), device=device) - rows.residual
+    return booster
+
+
+def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None) -> State:
+    sampler = Sampler(panel, problem, parameters, device, start)
+    start = sampler.start
+    rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 5 + sampler.observations**0.5))
+    if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
+        rounds = min(rounds, 20 + int(1.5 * _useful_rounds(start, later, device)))
+    examples = sampler.draw((parameters.rows or int(60_000 * problem.effort**0.7)) // min(STEPS, problem.reach), STEPS)
+    ridge = fit_ridge(examples, sampler.observations)
+    rows = TrainingRows.of(examples, ridge)
+    booster = _boost(rows, rounds, max(60, 20 * len(rows.weight) / sampler.observations), parameters)
+    spread = fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
+    return spread | {"booster": pack(booster.save_raw())}
+
+
+def predict(state: State, panel: Panel, problem: Problem, parameters: BoostingParameters, device: str) -> np.ndarray:
+    correct = partial(_correct, load_booster(state["booster"], device))
+    return predict_corrected(state, panel, problem, parameters, device, correct)

@@ -1,0 +1,1 @@
+"""Series on one regular calendar, and the schema by which a feed becomes them."""

@@ -1,0 +1,46 @@
+"""The periods that all shards of one dataset share."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from forecasting.panel.calendar import Calendar, to_datetime, to_index
+from forecasting.records import Record
+
+
+class Grid(Record):
+    """`length` periods of history from the calendar's period `first` on, and what holds for all series in them."""
+
+    calendar: Calendar
+    first: int
+    length: int
+    retire_after: int
+    outages: tuple[tuple[int, int], ...] = ()
+    """Ranges of positions in which the whole feed was absent, so that no rows do not mean zero."""
+    categorical: tuple[str, ...] = ()
+    delay: int = 0
+    """How long after its last period a backtest's forecast is made, in microseconds."""
+
+    @property
+    def frequency(self) -> str:
+        return self.calendar.alias
+
+    @property
+    def origin(self) -> datetime:
+        return self.times(np.array([self.length - 1]))[0].to_pydatetime()
+
+    @property
+    def observed_until(self) -> datetime:
+        """The end of the origin's period, in UTC."""
+        return to_datetime(self.bounds(np.array([self.length - 1]))[1][0])
+
+    @property
+    def period(self) -> timedelta:
+        return timedelta(microseconds=self.calendar.span)
+
+    def times(self, positions: np.ndarray) -> pd.DatetimeIndex:
+        return to_index(self.calendar.labels(self.first + positions.astype(np.int64)), self.calendar.zone)
+
+    def bounds(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.calendar.bounds(self.first + positions.astype(np.int64))

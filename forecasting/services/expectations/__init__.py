@@ -1,0 +1,1 @@
+"""Great Expectations, and the Data Docs of its results."""

@@ -1,0 +1,237 @@
+"""MLflow: one experiment and one registered model per pipeline."""
+
+import math
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+
+from forecasting import settings
+from forecasting.errors import ForecastingError, Unavailable
+from forecasting.forecaster.recipe import Recipe
+from forecasting.records import Record, Stored, digest
+from forecasting.services.pyfunc import MODEL_FOLDER
+
+ALIAS = "champion"
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+class Provenance(Stored):
+    """What a version was trained on and for. It is a tag, so that it outlives damage to the model's files."""
+
+    training: str
+    as_of: datetime
+    snapshot: str
+    recipe: Recipe
+    task: dict[str, Any]
+    """The settings that a pipeline must share for this version to serve it."""
+
+
+class Version(Record):
+    number: int
+    mlflow_run: str
+    provenance: Provenance
+
+
+def shown_uri() -> str:
+    """MLflow's address without its login."""
+    parts = urlsplit(settings.tracking_uri())
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+@contextmanager
+def _answering() -> Iterator[None]:
+    """Turn MLflow's failures into messages. Its own may quote an address with a password, so they are left out."""
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, OSError) as error:
+        if isinstance(error, MlflowException) and (status := error.get_http_status_code()) < 500 and status != 429:
+            raise ForecastingError(
+                f"MLflow at {shown_uri()} refused a request ({error.error_code}). Check MLFLOW_TRACKING_URI, its "
+                "login, and that the pipeline's experiment and model have not been deleted."
+            ) from None
+        raise Unavailable(f"MLflow at {shown_uri()} does not answer. Start it, or check MLFLOW_TRACKING_URI.") from None
+
+
+@contextmanager
+def _tolerating(*codes: str) -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in codes:
+            raise
+
+
+def _version(found: Any) -> Version:
+    if "provenance" not in found.tags:
+        raise ForecastingError(
+            f"Version {found.version} of the MLflow model '{found.name}' was not made by this system. "
+            "Give the pipeline file another name, or delete that version."
+        )
+    provenance = Provenance.model_validate_json(found.tags["provenance"])
+    return Version(number=int(found.version), mlflow_run=found.run_id, provenance=provenance)
+
+
+class Registry:
+    """One pipeline's part of MLflow. Every write can be repeated without a second run or version."""
+
+    def __init__(self, name: str) -> None:
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+        from mlflow import MlflowClient
+
+        self.name = name
+        uri = settings.tracking_uri()
+        with _answering():
+            if uri.startswith("http"):
+                self.client, self._artifacts = MlflowClient(uri, uri), None
+            else:
+                settings.home().mkdir(parents=True, exist_ok=True)
+                # The first client of a database creates its tables, which two must not do at once.
+                with FileLock(settings.home() / "mlflow.lock"):
+                    self.client = MlflowClient(uri, uri)
+                self._artifacts = (settings.home() / "artifacts" / name).as_uri()
+                if uri == settings.embedded_tracking_uri():
+                    self._follow_home()
+
+    def _follow_home(self) -> None:
+        """MLflow stores absolute paths and has no call to change them, so a moved home would lose its models."""
+        experiment = self.client.get_experiment_by_name(self.name)
+        old = experiment.artifact_location if experiment else ""
+        if old.endswith(f"/artifacts/{self.name}") and old != self._artifacts:
+            with closing(sqlite3.connect(settings.home() / "mlflow.db", timeout=30)) as database, database:
+                for table, column in _PATH_COLUMNS:
+                    change = f"UPDATE {table} SET {column} = replace({column}, :old, :new)"
+                    database.execute(change, {"old": old, "new": self._artifacts})
+
+    def _experiment(self) -> Any:
+        if self.client.get_experiment_by_name(self.name) is None:
+            with _tolerating("RESOURCE_ALREADY_EXISTS"):
+                self.client.create_experiment(self.name, self._artifacts)
+        return self.client.get_experiment_by_name(self.name)
+
+    @_answering()
+    def identity(self) -> str:
+        """Tells this registry from any other, under whichever address it is reached."""
+        return digest(self.name, self._experiment().creation_time)
+
+    @_answering()
+    def bind(self, store: str, force: bool = False) -> bool:
+        """Tie the pipeline to one store; False if it is tied to another. A SQLite file is its user's own affair."""
+        if settings.tracking_uri().startswith("sqlite"):
+            return True
+        experiment = self._experiment()
+        if force or "store" not in experiment.tags:
+            self.client.set_experiment_tag(experiment.experiment_id, "store", store)
+            return True
+        return experiment.tags["store"] == store
+
+    @_answering()
+    def page(self, mlflow_run: str) -> str:
+        """A run's page, relative to the address of MLflow's UI."""
+        return f"#/experiments/{self._experiment().experiment_id}/runs/{mlflow_run}"
+
+    @_answering()
+    def log_run(
+        self,
+        title: str,
+        *,
+        parent: str | None = None,
+        parameters: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float | None] | None = None,
+        note: str = "",
+        moment: datetime | None = None,
+        failed: bool = False,
+    ) -> str:
+        """Record the run `title`, or add to it, and return its id. `moment` makes the metrics a series over time."""
+        from mlflow.entities import Metric, Param, RunTag
+
+        experiment, key = self._experiment().experiment_id, digest(title, parent)
+        tags = {"key": key} | ({"mlflow.parentRunId": parent} if parent else {})
+        found = self.client.search_runs([experiment], f"tags.key = '{key}'", max_results=1)
+        run = found[0] if found else self.client.create_run(experiment, tags=tags, run_name=title)
+        seconds = int(moment.timestamp() if moment else time.time())
+        self.client.log_batch(
+            run.info.run_id,
+            metrics=[
+                Metric(name, value, 1000 * max(seconds, 0), seconds if moment else 0)
+                for name, value in (metrics or {}).items()
+                if value is not None and math.isfinite(value)
+            ],
+            params=[
+                Param(name, str(value)) for name, value in (parameters or {}).items() if name not in run.data.params
+            ],
+            tags=[RunTag("mlflow.note.content", note[:4000])] if note else [],
+        )
+        self.client.set_terminated(run.info.run_id, "FAILED" if failed else "FINISHED")
+        return run.info.run_id
+
+    @_answering()
+    def attach(self, mlflow_run: str, name: str, text: str) -> None:
+        """Store a text file with a run."""
+        self.client.log_text(mlflow_run, text, name)
+
+    @_answering()
+    def version_of(self, training: str) -> Version | None:
+        """The version that `training` registered, if it did."""
+        found = self.client.search_model_versions(f"name = '{self.name}' AND tags.training = '{training}'")
+        return _version(found[0]) if found else None
+
+    @_answering()
+    def register(self, mlflow_run: str, pyfunc: Path, provenance: Provenance) -> Version:
+        """Upload a pyfunc folder, and make it a new version."""
+        with _tolerating("RESOURCE_ALREADY_EXISTS"):
+            self.client.create_registered_model(self.name)
+        self.client.log_artifacts(mlflow_run, str(pyfunc), "model")
+        source = f"{self.client.get_run(mlflow_run).info.artifact_uri}/model"
+        tags = {"training": provenance.training, "provenance": provenance.model_dump_json()}
+        return _version(self.client.create_model_version(self.name, source, mlflow_run, tags))
+
+    @_answering()
+    def version(self, number: int) -> Version | None:
+        with _tolerating("RESOURCE_DOES_NOT_EXIST"):
+            return _version(self.client.get_model_version(self.name, str(number)))
+        return None
+
+    @_answering()
+    def champion(self) -> Version | None:
+        with _tolerating("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            return _version(self.client.get_model_version_by_alias(self.name, ALIAS))
+        return None
+
+    @_answering()
+    def set_champion(self, number: int, pinned: bool) -> None:
+        """Give a version the alias, and show on the model whether it is pinned."""
+        self.client.set_registered_model_alias(self.name, ALIAS, str(number))
+        self.client.set_registered_model_tag(self.name, "pinned", str(pinned).lower())
+
+    @_answering()
+    def set_description(self, number: int, text: str) -> None:
+        self.client.update_model_version(self.name, str(number), text[:4000])
+
+    @_answering()
+    def download(self, version: Version, folder: Path) -> Path:
+        """Fetch a version's fitted model into `folder`. Files that are gone are left for its loader to name."""
+        path = f"model/data/{MODEL_FOLDER}"
+        with _tolerating("RESOURCE_DOES_NOT_EXIST"), suppress(FileNotFoundError):
+            self.client.download_artifacts(version.mlflow_run, path, str(folder))
+        return folder / path

@@ -1,0 +1,92 @@
+"""The store: keys to bytes, written whole or not at all, in a folder or on S3."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
+
+from pydantic import ValidationError
+
+from forecasting import settings
+from forecasting.errors import ForecastingError
+from forecasting.records import Record
+
+R = TypeVar("R", bound=Record)
+
+
+class StoredObject(NamedTuple):
+    key: str
+    size: int
+    modified: float
+    """Seconds since the epoch."""
+
+
+class Store(Protocol):
+    """Keys are relative paths with forward slashes. A store that does not answer raises `Unavailable`."""
+
+    def address(self, key: str) -> str:
+        """Where `key` lies, for a person to read."""
+
+    def read(self, key: str) -> bytes | None:
+        """The content of `key`, or None if it is absent."""
+
+    def read_range(self, key: str, start: int, size: int) -> bytes:
+        """Part of the content of `key`, which must exist."""
+
+    def download(self, key: str, path: Path) -> bool:
+        """Stream `key` into a file; False if it is absent."""
+
+    def tag(self, key: str) -> str | None:
+        """A text that changes whenever the content does, or None if `key` is absent."""
+
+    def write(self, key: str, content: bytes | Path) -> None:
+        """Create or replace `key`."""
+
+    def swap(self, key: str, content: bytes | Path, tag: str | None) -> bool:
+        """Write only if `key` still has `tag`, or for None is still absent. False if it does not."""
+
+    def entries(self, prefix: str) -> list[StoredObject]:
+        """Everything below the folder `prefix`, in the order of keys."""
+
+    def delete(self, key: str) -> None:
+        """Remove `key`, if it is there."""
+
+
+def open_store(address: str | None = None) -> Store:
+    """The store at `address`, by default the one that the environment names."""
+    address = address or settings.store_address()
+    if address.startswith("s3://"):
+        from forecasting.services.store.bucket import S3Store
+
+        return S3Store(address)
+    from forecasting.services.store.folder import FolderStore
+
+    return FolderStore(address)
+
+
+def read_record(store: Store, key: str, kind: type[R]) -> R | None:
+    """The record at `key`, or None if it is absent."""
+    content = store.read(key)
+    try:
+        return None if content is None else kind.model_validate_json(content)
+    except ValidationError:
+        raise ForecastingError(
+            f"{store.address(key)} is corrupt, or a later release wrote it. Restore or delete it, or upgrade."
+        ) from None
+
+
+def read_if_valid(store: Store, key: str, kind: type[R]) -> R | None:
+    """A record of work that can be done again, so that a damaged one counts as absent."""
+    with suppress(ValidationError):
+        return kind.model_validate_json(store.read(key) or b"")
+    return None
+
+
+def clear(store: Store, folder: str) -> None:
+    """Remove everything below `folder`."""
+    for entry in store.entries(folder):
+        store.delete(entry.key)
+
+
+def to_json(record: Record) -> bytes:
+    """The bytes under which a record is stored."""
+    return record.model_dump_json(indent=1).encode()

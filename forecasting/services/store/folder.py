@@ -1,0 +1,99 @@
+"""A local folder as the store."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from forecasting.checksums import checksum
+from forecasting.errors import Unavailable, UsageError
+from forecasting.services.store import StoredObject
+
+
+class FolderStore:
+    """Files are written aside and renamed into place, so a reader never sees part of one."""
+
+    def __init__(self, address: str) -> None:
+        if "://" in address:
+            raise UsageError(f"FORECASTING_STORE must be a folder or s3://bucket/prefix, not {address}.")
+        self.root = Path(address).expanduser().resolve()
+
+    @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot use the store {self.root}: {error.strerror}. "
+                "Check FORECASTING_STORE, the folder's permissions and the free space."
+            ) from None
+
+    def address(self, key: str) -> str:
+        return str(self.root / key)
+
+    def read(self, key: str) -> bytes | None:
+        with self._reachable(), suppress(FileNotFoundError):
+            return (self.root / key).read_bytes()
+        return None
+
+    def read_range(self, key: str, start: int, size: int) -> bytes:
+        with self._reachable(), (self.root / key).open("rb") as file:
+            file.seek(start)
+            return file.read(size)
+
+    def download(self, key: str, path: Path) -> bool:
+        with self._reachable(), suppress(FileNotFoundError):
+            shutil.copyfile(self.root / key, path)
+            return True
+        return False
+
+    def tag(self, key: str) -> str | None:
+        with self._reachable(), suppress(FileNotFoundError):
+            return checksum(self.root / key)
+        return None
+
+    @contextmanager
+    def _staged(self, key: str, content: bytes | Path) -> Iterator[Path]:
+        staged = self.root / ".staging" / uuid.uuid4().hex
+        with self._reachable():
+            staged.parent.mkdir(parents=True, exist_ok=True)
+            (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                if isinstance(content, Path):
+                    shutil.copyfile(content, staged)
+                else:
+                    staged.write_bytes(content)
+                with staged.open("rb") as file:
+                    os.fsync(file.fileno())
+                yield staged
+            finally:
+                staged.unlink(missing_ok=True)
+
+    def write(self, key: str, content: bytes | Path) -> None:
+        with self._staged(key, content) as staged:
+            staged.replace(self.root / key)
+
+    def swap(self, key: str, content: bytes | Path, tag: str | None) -> bool:
+        with self._staged(key, content) as staged, FileLock(self.root / ".swap.lock"):
+            if self.tag(key) != tag:
+                return False
+            staged.replace(self.root / key)
+            return True
+
+    def entries(self, prefix: str) -> list[StoredObject]:
+        with self._reachable():
+            found = ((path, path.stat()) for path in (self.root / prefix).rglob("*") if path.is_file())
+            return sorted(
+                StoredObject(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime)
+                for path, facts in found
+            )
+
+    def delete(self, key: str) -> None:
+        with self._reachable():
+            (self.root / key).unlink(missing_ok=True)
+        with suppress(OSError):
+            os.removedirs((self.root / key).parent)

@@ -1,0 +1,1 @@
+"""What a pipeline keeps in the store, and under which keys."""

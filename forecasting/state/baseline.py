@@ -1,0 +1,52 @@
+"""What the last accepted data looked like. One file, so it is replaced whole."""
+
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forecasting.checksums import sealed, unsealed
+from forecasting.config.key_effects import Effect, settings_with
+from forecasting.errors import ForecastingError
+from forecasting.pipeline import Pipeline
+from forecasting.records import digest
+from forecasting.services.store import to_json
+from forecasting.state.run import Run
+from forecasting.validation.profile import Baseline, Profile
+
+_COLUMNS = ["series", "active", "level", "silent", "zeroed"]
+
+
+def meaning(pipeline: Pipeline) -> str:
+    """A digest of the keys that decide what the series are and what their values mean."""
+    return digest(settings_with(Effect.MEANING, pipeline))
+
+
+def read_baseline(run: Run) -> Baseline | None:
+    """The stored baseline, if there is one."""
+    if (content := run.store.read(run.keys.baseline)) is None:
+        return None
+    try:
+        table = pq.ParquetFile(io.BytesIO(unsealed(content) or b"")).read()
+        return Baseline(Profile.model_validate_json(table.schema.metadata[b"profile"]), table.to_pandas())
+    except (OSError, ValueError, KeyError, TypeError):
+        if run.accept:
+            return None
+        raise ForecastingError(
+            f"{run.store.address(run.keys.baseline)} is corrupt, or a later release wrote it. "
+            "Restore it, or run with --accept to take the present data as the baseline."
+        ) from None
+
+
+def write_baseline(run: Run, baseline: Baseline) -> None:
+    """Replace the baseline, unless a run with a later `as_of` has written it."""
+    table = pa.Table.from_pandas(baseline.series[_COLUMNS], preserve_index=False)
+    content = io.BytesIO()
+    table = table.replace_schema_metadata({"profile": to_json(baseline.profile)})
+    pq.write_table(table, content, compression="zstd")
+    while True:
+        tag, stored = run.store.tag(run.keys.baseline), read_baseline(run)
+        if stored and (stored.profile == baseline.profile or stored.profile.as_of > baseline.profile.as_of):
+            return
+        if run.store.swap(run.keys.baseline, sealed(content.getvalue()), tag):
+            return

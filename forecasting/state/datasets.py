@@ -1,0 +1,27 @@
+"""The record of a snapshot that has been read and split into shards."""
+
+from datetime import datetime, timedelta
+
+from forecasting.panel.grid import Grid
+from forecasting.records import Stored
+
+
+class Dataset(Stored):
+    """A snapshot, as one pipeline file reads it at one time."""
+
+    key: str
+    snapshot: str
+    shards: int
+    series: int
+    rows: int
+    grid: Grid
+    repairs: dict[str, int]
+    """Those made while reading; cleaning the shards adds to them."""
+
+    @property
+    def observed_until(self) -> datetime:
+        return self.grid.observed_until
+
+    @property
+    def period(self) -> timedelta:
+        return self.grid.period

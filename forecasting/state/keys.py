@@ -1,0 +1,279 @@
+"""Every key of the store is built here, and parsed here. Released homes hold these keys, so none may change."""
+
+import re
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+INDEX = "index"
+"""The folder that holds one key per pipeline."""
+
+_STAMP = "%Y-%m-%dT%H%M%SZ"
+_HISTORY_FILE = re.compile(r".*/as_of=(\d{4}-\d\d-\d\dT\d{6}Z)/revision-(\d+)\.parquet")
+
+ShardTable = Literal["rows", "summary", "watched", "actuals"]
+"""What predicting a shard leaves for publishing and for live accuracy."""
+
+
+def stamp(moment: datetime) -> str:
+    """A UTC moment as it stands in keys, where it sorts by time."""
+    return moment.strftime(_STAMP)
+
+
+def unstamp(text: str) -> datetime:
+    """The UTC moment that `stamp` wrote."""
+    return datetime.strptime(text, _STAMP).replace(tzinfo=UTC)
+
+
+def id_in(key: str) -> str:
+    """What the last part of a key is named after: a hash, a snapshot, a run, a moment or a pipeline."""
+    return key.rpartition("/")[2].partition(".")[0]
+
+
+def folder_of(key: str) -> str:
+    return key.rpartition("/")[0]
+
+
+class Poll(NamedTuple):
+    """One answer of a polled source. Its key says when and what, so that one listing reads them all."""
+
+    moment: datetime
+    sha256: str
+
+    @classmethod
+    def at(cls, key: str) -> "Poll":
+        moment, sha256 = id_in(key).split("_")
+        return cls(unstamp(moment), sha256)
+
+
+class PublishedKeys(NamedTuple):
+    """The folder that consumers read."""
+
+    folder: str
+
+    def file(self, path: str) -> str:
+        """The key of a path as manifests give it, relative to this folder."""
+        return f"{self.folder}/{path}"
+
+    @property
+    def owner(self) -> str:
+        return self.file("owner.json")
+
+    @property
+    def latest(self) -> str:
+        return self.file("latest.json")
+
+    @property
+    def latest_parquet(self) -> str:
+        return self.file("latest/forecast.parquet")
+
+    @property
+    def latest_csv(self) -> str:
+        return self.file("latest.csv")
+
+    def manifest(self, run: str) -> str:
+        return self.file(f"manifests/{run}.json")
+
+    @property
+    def history(self) -> str:
+        return self.file("history")
+
+    @staticmethod
+    def history_path(as_of: datetime, revision: int) -> str:
+        return f"history/as_of={stamp(as_of)}/revision-{revision}.parquet"
+
+    @staticmethod
+    def as_of_and_revision(key: str) -> tuple[datetime, int] | None:
+        """None for a file in the history that is not a forecast."""
+        match = _HISTORY_FILE.fullmatch(key)
+        return (unstamp(match[1]), int(match[2])) if match else None
+
+
+class DatasetKeys(NamedTuple):
+    """A snapshot as it was read, cleaned and judged."""
+
+    folder: str
+
+    @property
+    def record(self) -> str:
+        return f"{self.folder}/dataset.json"
+
+    @property
+    def raw_sample(self) -> str:
+        return f"{self.folder}/sample.parquet"
+
+    @property
+    def unread_rows(self) -> str:
+        return f"{self.folder}/unread.parquet"
+
+    def rows(self, shard: int) -> str:
+        return f"{self.folder}/rows-{shard}"
+
+    def panel(self, shard: int) -> str:
+        return f"{self.folder}/panel-{shard}"
+
+    def cleaning(self, shard: int) -> str:
+        return f"{self.folder}/findings-{shard}.zip"
+
+    @property
+    def validation(self) -> str:
+        return f"{self.folder}/validation.json"
+
+    @property
+    def set_aside(self) -> str:
+        return f"{self.folder}/set_aside.parquet"
+
+    @property
+    def data_docs(self) -> str:
+        return f"{self.folder}/data_docs.html"
+
+    @property
+    def series_index(self) -> str:
+        return f"{self.folder}/series"
+
+    def series_names(self, shard: int) -> str:
+        return f"{self.series_index}/names-{shard}.parquet"
+
+    def series_history(self, shard: int) -> str:
+        return f"{self.series_index}/history-{shard}.parquet"
+
+
+class WorkKeys(NamedTuple):
+    """The intermediate files of one contest, or of one forecast."""
+
+    folder: str
+
+    @property
+    def contest(self) -> str:
+        return f"{self.folder}/contest.json"
+
+    @property
+    def training_sample(self) -> str:
+        return f"{self.folder}/sample.zip"
+
+    def attempt(self, candidate: str) -> str:
+        return f"{self.folder}/attempts/{candidate}.json"
+
+    @property
+    def trials(self) -> str:
+        return f"{self.folder}/trials"
+
+    def trial(self, candidate: str) -> str:
+        return f"{self.trials}/{candidate}.zip"
+
+    @property
+    def model(self) -> str:
+        """A contest's fitted winner, until it is registered. A backfill's stays here."""
+        return f"{self.folder}/model.zip"
+
+    @property
+    def card(self) -> str:
+        return f"{self.folder}/card.json"
+
+    def shard_tables(self, table: ShardTable) -> str:
+        return f"{self.folder}/{table}"
+
+    def shard_table(self, table: ShardTable, shard: int) -> str:
+        return f"{self.shard_tables(table)}/{shard}.parquet"
+
+
+class TrainingKeys(NamedTuple):
+    """The lasting records of one retrain."""
+
+    folder: str
+
+    @property
+    def record(self) -> str:
+        return f"{self.folder}/training.json"
+
+    @property
+    def findings(self) -> str:
+        return f"{self.folder}/findings.json"
+
+    @property
+    def report(self) -> str:
+        return f"{self.folder}/report.html"
+
+
+Folder = Literal["objects", "snapshots", "pulled", "polls", "datasets", "work", "requests", "watched"]
+
+
+class Keys(NamedTuple):
+    """The keys of one pipeline. A `feed` is the digest of a source's address."""
+
+    name: str
+
+    @property
+    def index_entry(self) -> str:
+        return f"{INDEX}/{self.name}"
+
+    @property
+    def published(self) -> PublishedKeys:
+        return PublishedKeys(f"forecasts/{self.name}")
+
+    @property
+    def private(self) -> str:
+        """The folder of all that consumers do not read."""
+        return f"pipelines/{self.name}"
+
+    def folder(self, folder: Folder) -> str:
+        return f"{self.private}/{folder}"
+
+    def item_holding(self, key: str) -> str:
+        """The file or folder directly inside a `folder` that `key` is, or lies in."""
+        folder, item, *_ = key.removeprefix(f"{self.private}/").split("/")
+        return f"{self.private}/{folder}/{item}"
+
+    def pulled_bytes(self, sha256: str) -> str:
+        return f"{self.folder('objects')}/{sha256}"
+
+    def snapshot(self, snapshot: str) -> str:
+        return f"{self.folder('snapshots')}/{snapshot}.json"
+
+    def last_pull(self, feed: str) -> str:
+        return f"{self.folder('pulled')}/{feed}.json"
+
+    def polls(self, feed: str) -> str:
+        return f"{self.folder('polls')}/{feed}"
+
+    def poll(self, feed: str, poll: Poll) -> str:
+        return f"{self.polls(feed)}/{stamp(poll.moment)}_{poll.sha256}"
+
+    def dataset(self, dataset: str) -> DatasetKeys:
+        return DatasetKeys(f"{self.folder('datasets')}/{dataset}")
+
+    def work(self, job: str) -> WorkKeys:
+        return WorkKeys(f"{self.folder('work')}/{job}")
+
+    def training(self, training: str) -> TrainingKeys:
+        return TrainingKeys(f"{self.private}/trainings/{training}")
+
+    def request(self, run: str) -> str:
+        return f"{self.folder('requests')}/{run}.json"
+
+    def revision(self, as_of: datetime, number: int) -> str:
+        return f"{self.private}/revisions/{stamp(as_of)}/{number}.json"
+
+    def watched(self, origin: datetime) -> str:
+        return f"{self.folder('watched')}/{stamp(origin)}.parquet"
+
+    def accuracy(self, as_of: datetime) -> str:
+        return f"{self.private}/accuracy/{stamp(as_of)}.json"
+
+    @property
+    def champions(self) -> str:
+        return f"{self.private}/state/standing.json"
+
+    @property
+    def baseline(self) -> str:
+        return f"{self.private}/state/baseline.parquet"
+
+    @property
+    def last_validation(self) -> str:
+        return f"{self.private}/state/validation.json"
+
+    @property
+    def last_accuracy(self) -> str:
+        return f"{self.private}/state/accuracy.json"
+
+    def last_answer(self, feed: str) -> str:
+        return f"{self.private}/state/answer-{feed}.json"

@@ -1,0 +1,90 @@
+"""The folder that consumers read: its manifests, and a reader that checks them."""
+
+import io
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from forecasting.checksums import checksum
+from forecasting.errors import ForecastingError
+from forecasting.records import Record, Stored
+from forecasting.services.store import Store, open_store, read_record
+from forecasting.state.keys import Keys
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class PublishedFile(Record):
+    key: str
+    """Relative to the pipeline's folder."""
+    sha256: str
+
+
+class ModelName(Record):
+    name: str
+    version: int | None
+    """None for the unregistered model of a backfill."""
+
+
+class Manifest(Stored):
+    pipeline: str
+    run: str
+    as_of: datetime
+    revision: int
+    origin: datetime
+    frequency: str
+    horizon: int
+    stale: bool
+    rows: int
+    files: tuple[PublishedFile, ...]
+    model: ModelName
+    backtest: dict[str, dict[str, float | None]]
+    snapshot: str
+    status: dict[str, int]
+    """The number of series with each status, and of retired ones."""
+
+
+def read_latest(store: Store, name: str) -> Manifest | None:
+    return read_record(store, Keys(name).published.latest, Manifest)
+
+
+def require_latest(store: Store, name: str) -> Manifest:
+    if (manifest := read_latest(store, name)) is None:
+        raise ForecastingError(
+            f"No forecast is published in {store.address(Keys(name).published.folder)}. "
+            "Publish one with `forecasting run`, or check FORECASTING_STORE."
+        )
+    return manifest
+
+
+def read_checked(store: Store, name: str, file: PublishedFile) -> bytes:
+    """The bytes of a published file, which must match their checksum."""
+    key = Keys(name).published.file(file.key)
+    content = store.read(key)
+    if content is None or checksum(content) != file.sha256:
+        raise ForecastingError(
+            f"{store.address(key)} is missing or does not match its checksum. "
+            "Restore it, or publish again with `forecasting forecast`."
+        )
+    return content
+
+
+def read_forecast(name: str, store: str | None = None, max_age: timedelta | None = None) -> "pd.DataFrame":
+    """The newest forecast of the pipeline `name`, checked against its checksum.
+
+    `store` defaults to FORECASTING_STORE. With `max_age`, a forecast whose `as_of` is older than
+    that, or that was made from stale data, raises ForecastingError. The manifest is in `.attrs`.
+    """
+    import pandas as pd
+
+    opened = open_store(store)
+    manifest = require_latest(opened, name)
+    if max_age is not None and (manifest.stale or datetime.now(UTC) - manifest.as_of > max_age):
+        raise ForecastingError(
+            f"The newest forecast of '{name}' is not fresh: it is as of {manifest.as_of:%Y-%m-%d %H:%M} UTC, "
+            f"from data up to {manifest.origin:%Y-%m-%d %H:%M}. See `forecasting status`."
+        )
+    parts = [pd.read_parquet(io.BytesIO(read_checked(opened, name, file))) for file in manifest.files]
+    forecast = pd.concat(parts, ignore_index=True)
+    forecast.attrs["manifest"] = manifest.model_dump(mode="json")
+    return forecast

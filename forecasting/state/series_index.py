@@ -1,0 +1,132 @@
+"""Each series' name and recent history, kept so that a page can show one of very many without its shard."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forecasting.errors import ForecastingError
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel, series_names
+from forecasting.records import Stored
+from forecasting.services.store import Store, StoredObject, to_json
+from forecasting.services.store.ranges import open_file
+from forecasting.state.datasets import Dataset
+from forecasting.state.keys import Keys
+from forecasting.state.run import Run
+
+_KEPT_HORIZONS = 5
+_KEPT_PERIODS = 120
+_GROUP_CELLS = 100_000
+_THREADS = 8
+_DAMAGED = "The list of series is missing or damaged. The next forecast makes a new one."
+
+
+class _Periods(Stored):
+    """The periods that a history file holds of each series, one series after another."""
+
+    milliseconds: list[int]
+    timezone: str | None
+
+
+class Match(NamedTuple):
+    name: str
+    ids: list[str]
+    status: str
+    size: float | None
+    """The mean of its recent absolute values."""
+
+
+class SeriesIndex(NamedTuple):
+    """The series that a dataset's forecast covers."""
+
+    series: pa.Table
+    """Match's columns, and the `shard` and `row` of each series' history."""
+    histories: list[StoredObject]
+
+    def search(self, text: str, status: str, count: int) -> tuple[list[Match], int]:
+        """The first `count` series whose name holds each word of `text`, and how many there are.
+
+        A name that is `text` itself comes first, then the larger series. Letter case does not matter.
+        """
+        found = self.series.filter(pc.equal(self.series["status"], status)) if status else self.series
+        for word in set(text.split()):
+            found = found.filter(pc.match_substring(found["name"], word, ignore_case=True))
+        rank = pc.if_else(pc.equal(found["name"], text), np.inf, found["size"].fill_null(-1)).to_numpy()
+        first = found.take(np.argsort(-rank, kind="stable")[:count]).select(Match._fields)
+        return [Match(**row) for row in first.to_pylist()], len(found)
+
+    def history(self, store: Store, ids: list[str]) -> pd.Series | None:
+        """The recent values of a series by time, under its name; None if there is no such series."""
+        name = series_names(pd.DataFrame([ids]))[0]
+        namesakes = self.series.filter(pc.equal(self.series["name"], name)).to_pylist()
+        if (place := next((row for row in namesakes if row["ids"] == ids), None)) is None:
+            return None
+        try:
+            return _read_history(open_file(store, self.histories[place["shard"]]), place["row"]).rename(name)
+        except (pa.ArrowException, OSError):
+            raise ForecastingError(_DAMAGED) from None
+
+
+def _read_history(source: pa.NativeFile, row: int) -> pd.Series:
+    file = pq.ParquetFile(source)
+    periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
+    times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
+    group, start = divmod(row * len(times), file.metadata.row_group(0).num_rows)
+    values = file.read_row_group(group, use_threads=False)["value"][start : start + len(times)]
+    zoned = times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times
+    return pd.Series(values.to_numpy(), zoned)
+
+
+def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
+    content = io.BytesIO()
+    pq.write_table(table, content, rows_per_group, compression="zstd", use_dictionary=False, write_statistics=False)
+    return content.getvalue()
+
+
+def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel, statuses: np.ndarray) -> None:
+    """Store the names and the recent history of `panel`, the series of a shard that get a forecast."""
+    shown = slice(max(0, panel.length - max(_KEPT_HORIZONS * run.pipeline.reach, _KEPT_PERIODS)), panel.length)
+    recent, times = panel.target[:, shown], panel.times[shown].as_unit("ms")
+    periods = _Periods(milliseconds=times.asi8.tolist(), timezone=run.pipeline.timezone)
+    history = pa.table({"value": recent.ravel()}, metadata={"periods": to_json(periods)})
+    names = pa.table(
+        {
+            "name": pa.array(series_names(panel.ids), pa.string()),
+            "ids": pa.array(panel.ids.to_numpy().tolist(), pa.list_(pa.string())),
+            "status": pa.array(statuses, pa.string()),
+            "size": pa.array(mean_of(np.abs(recent), 1), from_pandas=True),
+            "shard": np.full(panel.series, shard),
+            "row": np.arange(panel.series),
+        }
+    )
+    keys, rows_per_group = run.keys.dataset(dataset.key), -(-_GROUP_CELLS // len(times)) * len(times)
+    run.store.write(keys.series_history(shard), _parquet(history, rows_per_group))
+    run.store.write(keys.series_names(shard), _parquet(names))
+
+
+@lru_cache(maxsize=4)
+def _names(store: Store, files: tuple[StoredObject, ...]) -> pa.Table:
+    def read(file: StoredObject) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(store.read(file.key) or b"")).read(use_threads=False)
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        return pa.concat_tables(threads.map(read, files))
+
+
+def read_series_index(store: Store, name: str, dataset: Dataset) -> SeriesIndex:
+    """The names stay in memory for as long as their files do not change."""
+    keys = Keys(name).dataset(dataset.key)
+    stored = {entry.key: entry for entry in store.entries(keys.series_index)}
+    with suppress(KeyError, pa.ArrowException):
+        names = [stored[keys.series_names(shard)] for shard in range(dataset.shards)]
+        histories = [stored[keys.series_history(shard)] for shard in range(dataset.shards)]
+        return SeriesIndex(_names(store, tuple(names)), histories)  # type: ignore[arg-type]
+    raise ForecastingError(_DAMAGED)

@@ -1,0 +1,1 @@
+"""The rules that data and forecasts must pass. `services.expectations` runs them."""

@@ -1,0 +1,37 @@
+"""The figures by which one dataset is compared with the last accepted one."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import pandas as pd
+
+from forecasting.records import Stored
+
+
+class Profile(Stored):
+    """The figures of a whole dataset."""
+
+    dataset: str
+    as_of: datetime
+    meaning: str
+    """Profiles are comparable only where this is equal."""
+    period: timedelta
+    periods: int
+    observed_until: datetime
+    rows: int
+    set_aside: int
+    observations: int
+    held_back: int
+    """The rows after the origin, in periods that too few series have reported."""
+    missing_share: float
+    """Of the periods between each series' first and last observation."""
+    blank_share: float
+    """The part of that which is due to rows that came without a value."""
+    jumps: tuple[str, ...]
+    """The periods with a jump in scale, or nearly one."""
+
+
+class Baseline(NamedTuple):
+    profile: Profile
+    series: pd.DataFrame
+    """Of the summary, at least the columns that are stored."""
