@@ -13,9 +13,10 @@ from forecasting.evaluation.plan import make_plan
 from forecasting.evaluation.selection import Selection, select_winner, try_trial
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
-from forecasting.ingest.from_frame import panel_from_frame
+from forecasting.ingest.from_frame import read_frame
 from forecasting.models.device import resolve_device
 from forecasting.panel.panel import Panel
+from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.report.plot import Chart, plot
 
@@ -50,7 +51,8 @@ class Model:
 
     def plot(self, history: pd.DataFrame, series: str | Sequence[str] | None = None) -> Chart:
         """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
-        return plot(history, self.predict(history), self.forecaster.card.pipeline, series)
+        card = self.forecaster.card
+        return plot(history, self.predict(history), card.pipeline, series, card.data_schema)
 
     def save(self, folder: str | Path) -> None:
         """Write the model into a new folder."""
@@ -63,13 +65,14 @@ class Model:
         return cls(Forecaster.load(Path(folder), resolve_device(device)))
 
 
-def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipeline, str]:
+def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipeline, Schema, str]:
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
-    whole, device = panel_from_frame(data, pipeline, require_future=False), resolve_device(pipeline.device)
+    whole, schema = read_frame(data, pipeline, require_future=False)
+    device = resolve_device(pipeline.device)
     panel = draw_sample([whole], whole.series)
     plan = make_plan(panel, pipeline, series=whole.series)
     outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
-    return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, device
+    return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, schema, device
 
 
 def backtest(

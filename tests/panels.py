@@ -45,7 +45,7 @@ def leaderboard(panel, pipeline, champion=None):
 
 def forecaster_of(entry, trials, panel, pipeline, plan, device):
     selection = Selection(plan, trials, [entry], Decision(winner=entry.name, reason=""), fair=True)
-    return fit_winner(selection, panel, pipeline, device)
+    return fit_winner(selection, panel, pipeline, None, device)
 
 
 def train(panel, pipeline, name=None):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.accuracy.suite import ROLES
 from forecasting.forecaster.output import Output
-from forecasting.ingest.from_frame import panel_from_frame
+from forecasting.ingest.from_frame import read_frame
 from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.device import resolve_device
 from forecasting.models.families import FAMILIES
@@ -26,7 +26,7 @@ def main(family: str, source: str, task_json: str, output: str) -> None:
     import_module(f"forecasting.models.{FAMILIES[family].module}")
 
     start = time.perf_counter()
-    panel = panel_from_frame(rows, pipeline)
+    panel, _ = read_frame(rows, pipeline)
     known = panel.known_at(panel.length)
     problem = choose_problem(known, pipeline, choose_effort(known, pipeline))
     quantiles, _ = Member.fit(Candidate(name=family, family=family), known, problem, device).predict(known, device)

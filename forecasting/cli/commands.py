@@ -121,6 +121,9 @@ def check(options: Namespace) -> None:
         f"The data passes: {dataset.rows:,} rows, {dataset.series:,} series, frequency {dataset.grid.frequency}, "
         f"origin {dataset.grid.origin:%Y-%m-%d %H:%M}{' (stale)' if validation.stale else ''}."
     )
+    print("It is read as:")
+    for part, reading in dataset.data_schema.in_words():
+        print(f"  {part}: {reading}")
     for repair, count in validation.repairs.items():
         print(f"{repair.replace('_', ' ')}: {count:,}")
     print(f"Data Docs: {started.store.address(started.keys.dataset(dataset.key).data_docs)}")

@@ -6,18 +6,25 @@ from forecasting.forecaster.forecaster import Blend, Forecaster
 from forecasting.forecaster.output import Output
 from forecasting.models.member import Member, visible
 from forecasting.panel.panel import Panel
+from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 
 
-def fit_winner(selection: Selection, panel: Panel, pipeline: Pipeline, device: str) -> Forecaster:
+def fit_winner(
+    selection: Selection, panel: Panel, pipeline: Pipeline, schema: Schema | None, device: str
+) -> Forecaster:
     """Fit the members that have weight on the whole history, each going on from its trial."""
     winner, problem = selection.winner, selection.plan.problem
     known = visible(panel, panel.length, problem)
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
     members = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in winner.weights)
+    calendar = {"frequency": panel.frequency}
+    if schema and schema.calendar:
+        calendar["label"] = "end" if schema.calendar.ends else "start"
     card = Card(
         name=winner.recipe.name,
-        pipeline=without_addresses(pipeline).model_copy(update={"frequency": panel.frequency}),
+        pipeline=without_addresses(pipeline).model_copy(update=calendar),
+        data_schema=schema,
         season=selection.plan.season,
         backtest=selection.scores,
         backtest_mase=tuple(winner.by_step["mase"]),

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 from forecasting.records import Stored
 
@@ -19,6 +20,8 @@ class Card(Stored):
     name: str
     pipeline: Pipeline
     """With the frequency that the model was fitted on."""
+    data_schema: Schema | None = Field(None, alias="schema")
+    """How the model's data was read. None in format 1, whose history is read as it comes."""
     season: int
     backtest: dict[str, dict[str, float | None]]
     """Each candidate's scores, best first."""

@@ -15,7 +15,7 @@ from forecasting.forecaster.ensemble import blend
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.rows import active, forecast_rows
-from forecasting.ingest.from_frame import panel_from_frame
+from forecasting.ingest.from_frame import read_frame
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.member import Member, visible
 from forecasting.panel.panel import Panel
@@ -48,7 +48,7 @@ class Forecaster:
 
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
-        panel = active(panel_from_frame(history, self.card.pipeline))
+        panel = active(read_frame(history, self.card.pipeline, self.card.data_schema)[0])
         return forecast_rows(panel, self.forecast(panel), self.card.pipeline, self.card.name).to_pandas()
 
     def forecast(self, panel: Panel) -> Forecast:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from forecasting.errors import UsageError, suggest
-from forecasting.ingest.from_frame import panel_from_frame
+from forecasting.ingest.from_frame import read_frame
 from forecasting.panel.panel import series_names
+from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 from forecasting.report.charts import history_with_bands
 from forecasting.report.drawing import Drawing
@@ -50,7 +51,11 @@ def _chosen(forecast: pd.DataFrame, names: np.ndarray, series: str | Sequence[st
 
 
 def plot(
-    history: pd.DataFrame, forecast: pd.DataFrame, pipeline: Pipeline, series: str | Sequence[str] | None = None
+    history: pd.DataFrame,
+    forecast: pd.DataFrame,
+    pipeline: Pipeline,
+    series: str | Sequence[str] | None = None,
+    schema: Schema | None = None,
 ) -> Chart:
     """The named series, by default the four largest. Several ids make one name: `paris / bread`."""
     levels = list(pipeline.quantile_columns)
@@ -58,10 +63,8 @@ def plot(
         raise UsageError(f"The forecast lacks the column '{lacking[0]}'. Pass what `predict` returned.")
     if forecast.empty:
         raise UsageError("The forecast has no rows. Pass what `predict` returned.")
-    names, panel = (
-        series_names(forecast[list(pipeline.id)].astype(str)),
-        panel_from_frame(history, pipeline, require_future=False),
-    )
+    names = series_names(forecast[list(pipeline.id)].astype(str))
+    panel, _ = read_frame(history, pipeline, schema, require_future=False)
     known, drawings = series_names(panel.ids), {}
     for name in _chosen(forecast, names, series):
         rows = forecast[names == name].sort_values(pipeline.time_column)

@@ -2,7 +2,10 @@
 
 from datetime import datetime, timedelta
 
+from pydantic import Field
+
 from forecasting.panel.grid import Grid
+from forecasting.panel.schema import Schema
 from forecasting.records import Stored
 
 
@@ -15,6 +18,8 @@ class Dataset(Stored):
     series: int
     rows: int
     grid: Grid
+    data_schema: Schema = Field(Schema(), alias="schema")
+    """How it was read. Empty in format 1."""
     repairs: dict[str, int]
     """Those made while reading; cleaning the shards adds to them."""
 

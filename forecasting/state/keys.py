@@ -268,6 +268,10 @@ class Keys(NamedTuple):
         return f"{self.private}/state/baseline.parquet"
 
     @property
+    def schema(self) -> str:
+        return f"{self.private}/state/schema.json"
+
+    @property
     def last_validation(self) -> str:
         return f"{self.private}/state/validation.json"
 

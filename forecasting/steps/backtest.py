@@ -4,7 +4,7 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from forecasting.config.key_effects import Effect, changed_keys, settings_with, task_of
+from forecasting.config.key_effects import Effect, settings_with, task_of
 from forecasting.evaluation.plan import BASELINE, Plan, make_plan, same_model
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.recipe import Recipe
@@ -85,7 +85,8 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
     sample = _draw_sample(run, dataset)
     champion = current_champion(champions, Registry(run.pipeline.name)) if run.live else None
     task = task_of(run.pipeline, sample.frequency)
-    recipe = champion.provenance.recipe if champion and not changed_keys(champion.provenance.task, task) else None
+    serves = champion and not champion.provenance.differences(task, dataset.data_schema.text_columns)
+    recipe = champion.provenance.recipe if champion and serves else None
     contest = contest or Contest(
         id=name,
         dataset=dataset,

@@ -9,10 +9,12 @@ from forecasting.config.key_effects import Effect, settings_with
 from forecasting.errors import ForecastingError
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.shards.split import split
+from forecasting.panel.schema import Schema
 from forecasting.records import digest
 from forecasting.services.store import to_json
 from forecasting.services.store.working_files import read_sealed, write_sealed
 from forecasting.state import snapshots
+from forecasting.state.accepted_schema import read_schema
 from forecasting.state.datasets import Dataset
 from forecasting.state.run import Run
 from forecasting.state.snapshots import Snapshot
@@ -36,12 +38,14 @@ def poll(run: Run) -> None:
         snapshots.poll_sources(run, folder)
 
 
-def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
+def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path) -> Dataset:
     snapshots.restore_snapshot(run, snapshot, folder)
     files = [[RawFile(folder / file.sha256, file.name) for file in source] for source in snapshot.sources]
     (work := folder / "split").mkdir()
     sample_rows = EXPECTATION_ROWS if run.pipeline.expectations else SAMPLE_ROWS
-    parts = split(run.pipeline, files, run.as_of, work, sample_rows=sample_rows, require_future=not run.trains_only)
+    parts = split(
+        run.pipeline, files, run.as_of, work, sample_rows=sample_rows, require_future=not run.trains_only, known=known
+    )
     dataset = Dataset(
         key=key,
         snapshot=snapshot.id,
@@ -49,6 +53,7 @@ def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
         series=parts.series,
         rows=parts.rows,
         grid=parts.grid,
+        data_schema=parts.schema,
         repairs=parts.repairs,
     )
     keys = run.keys.dataset(key)
@@ -60,8 +65,8 @@ def _derive(run: Run, snapshot: Snapshot, key: str, folder: Path) -> Dataset:
     return dataset
 
 
-def ingest(run: Run, snapshot: str | None = None) -> Dataset:
-    """The dataset of a stored snapshot, or by default of a new one."""
+def ingest(run: Run, snapshot: str | None = None, schema: Schema | None = None) -> Dataset:
+    """The dataset of a new snapshot, read by the pipeline's schema. A replay names the `snapshot` and the `schema`."""
     with scratch() as folder, refusal_recorded(run):
         if snapshot is None:
             pulled = snapshots.take_snapshot(run, folder)
@@ -71,14 +76,15 @@ def ingest(run: Run, snapshot: str | None = None) -> Dataset:
         key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.future) and run.trains_only)
         if record := read_sealed(run.store, run.keys.dataset(key).record):
             return Dataset.model_validate_json(record)
-        return _derive(run, pulled, key, folder)
+        return _derive(run, pulled, key, schema or read_schema(run), folder)
 
 
 def read_part(run: Run, dataset: Dataset, key: str) -> bytes:
     """A file that `ingest` stored. If it is damaged, it is derived again from the snapshot."""
     if (content := read_sealed(run.store, key)) is None:
         with scratch() as folder:
-            _derive(run, snapshots.read_snapshot(run.store, run.pipeline.name, dataset.snapshot), dataset.key, folder)
+            snapshot = snapshots.read_snapshot(run.store, run.pipeline.name, dataset.snapshot)
+            _derive(run, snapshot, dataset.key, dataset.data_schema, folder)
         if (content := read_sealed(run.store, key)) is None:
             raise ForecastingError(f"{run.store.address(key)} does not read back as it was written. Check the store.")
     return content

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, get_args
 
 import pyarrow as pa
 
-from forecasting.config.key_effects import changed_keys, task_of
+from forecasting.config.key_effects import task_of
 from forecasting.errors import ForecastingError
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.rows import active, forecast_rows, statuses
@@ -48,7 +48,7 @@ class Serving(Record):
 def usable_version(run: Run, dataset: Dataset) -> Version | None:
     """The champion; for a moment before its data, the last champion that had seen nothing later."""
     registry, champions = Registry(run.pipeline.name), read_champions(run.store, run.pipeline.name)
-    task = task_of(run.pipeline, dataset.grid.frequency)
+    task, text = task_of(run.pipeline, dataset.grid.frequency), dataset.data_schema.text_columns
     champion = current_champion(champions, registry)
     if champion is None and champions.champion:
         raise ForecastingError(
@@ -60,14 +60,10 @@ def usable_version(run: Run, dataset: Dataset) -> Version | None:
     if champion.provenance.as_of > run.as_of:
         versions = (registry.version(number) for number in reversed(champions.lineage))
         return next(
-            (
-                v
-                for v in versions
-                if v and v.provenance.as_of <= run.as_of and not changed_keys(v.provenance.task, task)
-            ),
+            (v for v in versions if v and v.provenance.as_of <= run.as_of and not v.provenance.differences(task, text)),
             None,
         )
-    changed = changed_keys(champion.provenance.task, task)
+    changed = champion.provenance.differences(task, text)
     if changed and run.live and (champions.pinned or run.pipeline.approval):
         cure = "--release" if champions.pinned else "--approve"
         raise ForecastingError(

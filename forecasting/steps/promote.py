@@ -78,7 +78,8 @@ def promote(run: Run, contest: Contest, training: Training, version: Version, ap
         if obstacle:
             event = new_event(registry, version, "kept", f"{obstacle} {reason}")
             return next((old for old in earlier if old.reason == event.reason), event)
-        if champion and (changed := changed_keys(champion.provenance.task, version.provenance.task)):
+        ours = version.provenance
+        if champion and (changed := champion.provenance.differences(ours.task, ours.text_columns)):
             why = f"Version {champion.number} was trained for another {', '.join(changed)}. {reason}"
             return new_event(registry, version, "promoted", why)
         return new_event(registry, version, "refreshed" if training.recipe == contest.champion else "promoted", reason)

@@ -65,6 +65,7 @@ def register(run: Run, contest: Contest, training: Training) -> Version:
         snapshot=training.snapshot,
         recipe=training.recipe,
         task=task_of(run.pipeline, contest.frequency),
+        text_columns=contest.dataset.data_schema.text_columns,
     )
     mlflow_run = _log_runs(registry, run, contest, training)
     with reading_folder(run.store, run.keys.work(training.id).model) as folder:

@@ -22,7 +22,8 @@ def replay(manifest: Manifest, track: Track = untracked) -> None:
             f"The inputs of run {manifest.run} are not in this store. They were pruned, or FORECASTING_STORE is wrong."
         )
     run = request.run.model_copy(update={"dry": True})
-    serving = request.serving.model_copy(update={"dataset": ingest(run, manifest.snapshot), "replayed": True})
+    dataset = ingest(run, manifest.snapshot, request.serving.dataset.data_schema)
+    serving = request.serving.model_copy(update={"dataset": dataset, "replayed": True})
     for shard in track(range(serving.dataset.shards), "Replaying"):
         clean_shard(run, serving.dataset, shard)
         predict_shard(run, serving, shard)

@@ -112,8 +112,7 @@ def train(run: Run, contest: Contest) -> Training:
 
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
     selection, leaderboard = _judge(run, contest, panel)
-    label = "end" if contest.dataset.grid.calendar.ends else "start"
-    model = fit_winner(selection, panel, run.pipeline.model_copy(update={"label": label}), device)
+    model = fit_winner(selection, panel, run.pipeline, contest.dataset.data_schema, device)
     with writing_folder(run.store, run.keys.work(contest.id).model) as folder:
         model.save(folder / MODEL_FOLDER)
         np.save(folder / "proof.npy", proof(model, panel))

@@ -18,6 +18,7 @@ from forecasting.services.expectations.data_docs import render_data_docs
 from forecasting.services.expectations.suites import check_suites
 from forecasting.services.store import read_if_valid, to_json
 from forecasting.services.store.working_files import read_sealed, write_sealed
+from forecasting.state.accepted_schema import read_schema, write_schema
 from forecasting.state.baseline import meaning, read_baseline, write_baseline
 from forecasting.state.datasets import Dataset
 from forecasting.state.run import Run
@@ -134,6 +135,8 @@ def _suites(
         data_rules.panel_suite(pipeline, now, accepted, summary),
         data_rules.freshness_suite(pipeline, dataset.grid, run.as_of),
     ]
+    if not run.backfill and (stored is None or stored.profile.as_of <= run.as_of):
+        suites.append(change_rules.schema_suite(dataset.data_schema, read_schema(run)))
     since = None
     if stored and stored.profile.as_of <= run.as_of and not run.backfill:
         since = round((now.observed_until - stored.profile.observed_until) / dataset.period)
@@ -181,6 +184,7 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
     run.store.write(run.keys.dataset(dataset.key).data_docs, page)
     run.store.write(run.keys.dataset(dataset.key).validation, to_json(validation))
     if validation.passed and run.live:
+        write_schema(run, dataset.data_schema)
         write_baseline(run, Baseline(now, cleaning.summary.series))
     counts = len(outcomes), len(failures), len(accepted), validation.set_aside
     log.info("Judged %d rules. Failed: %d; accepted: %d; rows set aside: %d", *counts)

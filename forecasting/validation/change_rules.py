@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.schema import Schema
 from forecasting.validation.profile import Baseline, Profile
 from forecasting.validation.rule import Rule, Suite, between, few
 from forecasting.validation.summary import CERTAIN_JUMP, KEY_SEPARATOR, Summary, find_jumps
@@ -121,6 +122,23 @@ def series_suite(summary: Summary, baseline: Baseline) -> Suite:
     return Suite("Series of the last accepted data", table, rules, "series")
 
 
+def schema_suite(now: Schema, then: Schema) -> Suite:
+    """Whether the data could be read as the last accepted data was."""
+    changes = now.changes_since(then)
+    counts = {name: f"changed_{name.removeprefix('same ')}" for name in changes}
+    rules = [
+        _change(
+            name,
+            expectation="expect_column_max_to_be_between",
+            arguments=between(counts[name], 0, 0),
+            fault="; ".join(texts),
+        )
+        for name, texts in changes.items()
+    ]
+    table = pd.DataFrame([{counts[name]: len(texts) for name, texts in changes.items()}])
+    return Suite("Schema of the last accepted data", table, rules)
+
+
 def totals_suite(now: Profile, then: Profile) -> Suite:
     """The whole dataset against the baseline."""
     advance, rows_a_period = now.observed_until - then.observed_until, now.rows / now.periods
@@ -128,7 +146,6 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
     new_rows = round(max(now.rows - then.rows, rows_a_period * (advance / now.period)))
     newly_set_aside = now.set_aside - then.set_aside
     figures = {
-        "period_ratio": now.period / then.period,
         "observations_ratio": now.observations / max(then.observations, 1),
         "periods_advanced": round(advance / now.period),
         "periods_held_back": (now.held_back - then.held_back) / rows_a_period,
@@ -139,11 +156,6 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
     at_least = partial(_change, expectation="expect_column_min_to_be_between")
     at_most = partial(_change, expectation="expect_column_max_to_be_between")
     rules = [
-        at_most(
-            "same frequency",
-            arguments=between("period_ratio", 1, 1),
-            fault=f"a period lasts {now.period}, against {then.period} before",
-        ),
         at_least(
             "row count",
             arguments=between("observations_ratio", 0.6, None),

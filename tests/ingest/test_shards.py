@@ -8,7 +8,7 @@ import pytest
 from forecasting.errors import DataRefused
 from forecasting.ingest.formats import archives, csv
 from forecasting.ingest.formats.raw_file import RawFile
-from forecasting.ingest.from_frame import panel_from_frame
+from forecasting.ingest.from_frame import read_frame
 from forecasting.ingest.shards.split import split
 from forecasting.panel.panel import Panel
 from forecasting.panel.panel_file import load_panel, save_panel
@@ -57,7 +57,7 @@ def test_order_files_and_shards_change_no_bit(how, available_at, monkeypatch):
     assert len(sharded.split.shards) == 6
     assert bytes_of(sharded.panel) == expected
     assert (sharded.split.grid, sharded.repairs) == (whole.split.grid, whole.repairs)
-    assert bytes_of(panel_from_frame(shuffled, pipeline_of(**keys))) == expected
+    assert bytes_of(read_frame(shuffled, pipeline_of(**keys))[0]) == expected
 
 
 def test_a_panel_comes_back_from_its_file(tmp_path):
@@ -88,13 +88,13 @@ def test_a_single_series_has_one_row_of_ids_and_no_column(tmp_path):
 @pytest.mark.parametrize("index", [days(3, freq="MS"), pd.period_range("2024-01", periods=3, freq="M")])
 def test_a_frame_may_keep_its_time_in_the_index(index):
     frame = pd.DataFrame({"y": pd.array([1, None, 3], "Int64"), "shop": pd.Categorical([7] * 3)}, index.rename("date"))
-    panel = panel_from_frame(frame, pipeline_of(id="shop"))
+    panel, _ = read_frame(frame, pipeline_of(id="shop"))
     same(panel.target, [[1, NAN, 3]])
     assert (panel.ids["shop"][0], str(panel.times[-1].date())) == ("7", "2024-05-01")
 
 
 def test_a_frame_of_one_row_needs_only_the_frequency():
-    panel = panel_from_frame(
+    panel, _ = read_frame(
         series(["2024-01-06"], price=1), pipeline_of(frequency="W-SAT", future="price"), require_future=False
     )
     assert panel.times.equals(days(3, freq="W-SAT"))

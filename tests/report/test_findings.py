@@ -24,7 +24,7 @@ def trained(panel, **keys):
     plan = make_plan(panel, pipeline)
     trials = [run_trial(candidate, panel, pipeline, plan, "cpu") for candidate in plan.candidates]
     selection = select_winner(trials, panel, pipeline, plan)
-    return selection, fit_winner(selection, panel, pipeline, "cpu"), panel, pipeline
+    return selection, fit_winner(selection, panel, pipeline, None, "cpu"), panel, pipeline
 
 
 def rises(*training):

@@ -27,6 +27,8 @@ class Feed:
     """A source's rows in time, and the roles of its columns."""
 
     source: Source
+    position: int
+    """Of its source: 0 for `source`, then those of `join`."""
     batches: Callable[[RepairLog], Iterator[tuple[Table, Batch]]]
     keys: tuple[str, ...]
     """The columns that are constant for a series."""
@@ -92,7 +94,7 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
         lacking.append(pipeline.available_at)
     feeds, lookups = [], []
     borrowed: dict[str, Source] = {}
-    for source, tables, table in zip(pipeline.join, sources[1:], further, strict=False):
+    for position, (source, tables, table) in enumerate(zip(pipeline.join, sources[1:], further, strict=False), 1):
         given = [name for name in lacking if table.has(name)]
         no_keys = {folded(name) for name in (pipeline.target, pipeline.available_at or "", *covariates)}
         shared = [name for name in (*main.columns, *made[:1]) if table.has(name) and folded(name) not in no_keys]
@@ -107,7 +109,7 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
             keys = _series_keys(pipeline, [name for name in series if table.has(name)], shared)
             own += [name for name in keys if name not in series]
             series = tuple(dict.fromkeys((*series, *keys)))
-            feeds.append(_timed(pipeline, source, tables, keys, timed, _if_in(table, pipeline.available_at)))
+            feeds.append(_timed(pipeline, position, tables, keys, timed, _if_in(table, pipeline.available_at)))
         lacking = [name for name in lacking if name not in given]
     if lacking:
         where = " or ".join(table.name for table in (main, *further))
@@ -121,7 +123,7 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     others = [name for name in main.columns if folded(name) not in typed] if pipeline.expectations and not made else []
     batches = partial(_main_batches, pipeline, sources[0], own, others, lookups)
     written = (*others, *here) if pipeline.expectations else ()
-    return [Feed(pipeline.source, batches, series, here, available_at, target, True, written, borrowed), *feeds]
+    return [Feed(pipeline.source, 0, batches, series, here, available_at, target, True, written, borrowed), *feeds]
 
 
 def _main_batches(
@@ -158,7 +160,7 @@ def _series_keys(pipeline: Pipeline, declared: list[str], shared: list[str]) -> 
 
 def _timed(
     pipeline: Pipeline,
-    source: Source,
+    position: int,
     tables: Tables,
     keys: tuple[str, ...],
     covariates: tuple[str, ...],
@@ -171,4 +173,4 @@ def _timed(
             with refusing_damage(table.name):
                 yield from ((table, batch) for batch in plain_batches(table, names, repairs))
 
-    return Feed(source, batches, keys, covariates, available_at)
+    return Feed(pipeline.join[position - 1], position, batches, keys, covariates, available_at)

@@ -19,6 +19,7 @@ from forecasting.ingest.values.text import Vocabulary, as_text
 from forecasting.ingest.values.times import Times
 from forecasting.panel.arrow_streams import appending, streams
 from forecasting.panel.calendar import NEVER
+from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
 
 COVARIATE, RAW = "covariate:", "raw:"
@@ -28,14 +29,17 @@ COVARIATE, RAW = "covariate:", "raw:"
 class TypedRows:
     """Reads a feed, and reads it again if its end shows that its start was misunderstood."""
 
-    def __init__(self, pipeline: Pipeline, feed: Feed, path: Path) -> None:
+    def __init__(self, pipeline: Pipeline, feed: Feed, path: Path, known: Schema) -> None:
         self.feed, self._pipeline, self._path = feed, pipeline, path
 
         def numbers(name: str, may_be_text: bool = False) -> Numbers:
-            return Numbers(name, feed.source_of(name).decimal, pipeline.missing_values, may_be_text)
+            return Numbers(
+                name, feed.source_of(name).decimal, pipeline.missing_values, may_be_text, known.columns.get(name)
+            )
 
         def clock(*names: str) -> Times:
-            return Times(names, pipeline.timezone, feed.source_of(names[0]).date_format)
+            order = known.source(feed.position).date_orders.get(", ".join(names))
+            return Times(names, pipeline.timezone, feed.source_of(names[0]).date_format, order)
 
         self._times = clock(*pipeline.time)
         self._available = clock(feed.available_at) if feed.available_at else None
@@ -53,6 +57,17 @@ class TypedRows:
     @property
     def categorical(self) -> list[str]:
         return [numbers.name for numbers in self._numbers.values() if numbers.holds_text]
+
+    @property
+    def column_types(self) -> dict[str, ColumnType]:
+        mask = self._pipeline.mask
+        threshold = self._mask if mask and mask.equals is None else None
+        readers = filter(None, (self._numbers.get("target"), threshold, *self._numbers.values()))
+        return {reader.name: kind for reader in readers if (kind := reader.column_type)}
+
+    @property
+    def date_orders(self) -> dict[str, str]:
+        return {times.name: times.order for times in (self._times, self._available) if times and times.order}
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for stream in streams(self._path):

@@ -109,7 +109,7 @@ def open_delimited(path: Path, name: str, source: Source, wanted: Collection[str
                 yield fitted()
         yield fitted()
 
-    return Table(name, column_names(header), read if has_rows else lambda *_: iter(()), semicolons=separator == ";")
+    return Table(name, column_names(header), read if has_rows else lambda *_: iter(()), encoding, separator)
 
 
 def _reader(text: str, separator: str, quote: str) -> "csv._reader":  # type: ignore[name-defined]

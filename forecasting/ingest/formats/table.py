@@ -23,8 +23,14 @@ class Table:
     columns: Sequence[str]
     read: Callable[[Sequence[int], RepairLog], Iterator[list[pa.Array]]]
     """Batches of the columns at the given positions. Rows that have no place in the table go to the repair log."""
-    semicolons: bool = False
-    """Separated by semicolons, as where the comma is the decimal mark."""
+    encoding: str | None = None
+    separator: str | None = None
+    """Of delimited text, as is `encoding`."""
+
+    @property
+    def semicolons(self) -> bool:
+        """Separated by semicolons, as where the comma is the decimal mark."""
+        return self.separator == ";"
 
     def find(self, column: str) -> int | None:
         """The position of a column, whatever its letter case and surrounding space."""

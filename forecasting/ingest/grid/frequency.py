@@ -15,6 +15,7 @@ _STEPS: dict[str, tuple[Unit, int]] = {
 }  # fmt: skip
 _ROUND_STEPS = np.array([n * size for size in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)] + [HOUR])
 _MOST = 0.9
+_RECENT_TIMES = 30
 
 
 def plausible_range(times: np.ndarray) -> tuple[int, int]:
@@ -33,8 +34,21 @@ def are_labels(times: np.ndarray, calendar: Calendar) -> bool:
     return len(times) < 2 or bool(np.median(np.diff(times)) >= 0.8 * calendar.span)
 
 
-def find_calendar(pipeline: Pipeline, times: np.ndarray) -> Calendar:
-    """The declared frequency, anchored as the data is; else the one frequency that the data follows."""
+def _keeps_to(times: np.ndarray, calendar: Calendar) -> bool:
+    """Whether the newest times are the calendar's labels, and not only of every other period or fewer."""
+    recent = times[-_RECENT_TIMES:]
+    periods = calendar.periods(recent, snap=True)
+    adjacent = len(recent) < 3 or np.diff(periods).min() == 1
+    return bool(adjacent and (calendar.labels(periods) == recent).all() and _follows(times, calendar))
+
+
+def find_calendar(pipeline: Pipeline, times: np.ndarray, known: Calendar | None = None) -> Calendar:
+    """The `known` calendar while the data keeps to it.
+
+    Otherwise the declared frequency, anchored as the data is; else the one frequency that the data follows.
+    """
+    if known and _keeps_to(times, known):
+        return known
     if pipeline.frequency:
         return _declared(pipeline, pipeline.frequency, times)
     for unit, step in _likely_steps(to_wall(times, pipeline.timezone)):

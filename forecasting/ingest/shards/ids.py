@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import TypedRows
-from forecasting.ingest.values.numbers import numbers_or_text
+from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.values.numbers import Numbers, numbers_or_text, read_whole_column
 from forecasting.ingest.values.text import from_cells
+from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
 
 
@@ -19,7 +22,8 @@ class SeriesList:
     static: pd.DataFrame
     rows: np.ndarray
     positions: np.ndarray
-    """The series of each number in the typed_rows's vocabulary."""
+    """The series of each number in the typed rows' vocabulary."""
+    static_types: dict[str, ColumnType]
 
 
 def series_label(ids: pd.DataFrame, position: int) -> str:
@@ -27,7 +31,24 @@ def series_label(ids: pd.DataFrame, position: int) -> str:
     return ", ".join(f"{name}={text}" for name, text in ids.iloc[position].items()) or "the series"
 
 
-def list_series(pipeline: Pipeline, typed_rows: TypedRows) -> SeriesList:
+def _static_numbers(
+    name: str, text: pd.Series, pipeline: Pipeline, known: ColumnType | None, repairs: RepairLog
+) -> tuple[np.ndarray | None, ColumnType | None]:
+    """A static column's values, or None if it holds text; and its type. Among known numbers, a word is missing."""
+    column = from_cells(text).cast(pa.string())
+    numbers = Numbers(name, pipeline.source.decimal, pipeline.missing_values, may_be_text=True, known=known)
+    if known is None and numbers_or_text(name, column, pipeline.source.decimal, pipeline.missing_values) is None:
+        return None, ColumnType(kind="text") if text.notna().any() else None
+    if known and known.kind == "text":
+        return None, known
+    values, unreadable = read_whole_column(numbers, column)
+    if numbers.holds_text:
+        return None, ColumnType(kind="text")
+    repairs.set_aside("unreadable_value", unreadable.sum(), ({"row": f"{name}={word}"} for word in text[unreadable]))
+    return values, numbers.column_type
+
+
+def list_series(pipeline: Pipeline, typed_rows: TypedRows, known: Schema, repairs: RepairLog) -> SeriesList:
     """A static value may be given in some of a series' rows only, but never differ between them."""
     used = np.flatnonzero(typed_rows.rows)
     found = typed_rows.vocabulary.frame().iloc[used].reset_index(drop=True)
@@ -36,9 +57,12 @@ def list_series(pipeline: Pipeline, typed_rows: TypedRows) -> SeriesList:
     _, first = np.unique(owner, return_index=True)
     keys = found.iloc[first].reset_index(drop=True)
     static = pd.DataFrame({name: keys[name] for name in pipeline.static}, index=keys.index)
+    types = {}
     for name in (name for name in typed_rows.feed.keys if name not in ids):
         text = found[name].mask(found[name].isin(("", *pipeline.missing_values)))
-        numbers = numbers_or_text(name, from_cells(text), pipeline.source.decimal, pipeline.missing_values)
+        numbers, kind = _static_numbers(name, text, pipeline, known.columns.get(name), repairs)
+        if name in pipeline.static and (kind or name in known.columns):
+            types[name] = kind or known.columns[name]
         values = (text if numbers is None else pd.Series(numbers)).groupby(owner)
         if (changing := values.nunique() > 1).any():
             series = int(changing.argmax())
@@ -53,4 +77,4 @@ def list_series(pipeline: Pipeline, typed_rows: TypedRows) -> SeriesList:
             static[name] = keys[name] if numbers is None else values.first()
     positions = np.full(len(typed_rows.rows), -1, np.int32)
     positions[used] = owner
-    return SeriesList(keys, static, np.bincount(owner, typed_rows.rows[used]), positions)
+    return SeriesList(keys, static, np.bincount(owner, typed_rows.rows[used]), positions, types)

@@ -26,8 +26,9 @@ from forecasting.ingest.shards.ids import SeriesList, list_series
 from forecasting.ingest.shards.raw_sample import sample_rows_of
 from forecasting.ingest.shards.shard_file import TimeRange, write_shards
 from forecasting.ingest.shards.survey import survey
-from forecasting.panel.calendar import WEEK, to_datetime, to_index, to_micros
+from forecasting.panel.calendar import WEEK, Calendar, to_datetime, to_index, to_micros
 from forecasting.panel.grid import Grid
+from forecasting.panel.schema import Schema, SourceFormat
 from forecasting.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
@@ -50,6 +51,8 @@ class Split:
     set_aside: pd.DataFrame
     """Examples of the bad rows: `reason`, `file` and `row`."""
     sample: pd.DataFrame
+    schema: Schema
+    """As the data was read. It differs from the known one only where that did not fit."""
 
 
 def split(
@@ -60,6 +63,7 @@ def split(
     shard_cells: int = SHARD_CELLS,
     sample_rows: int = SAMPLE_ROWS,
     require_future: bool = True,
+    known: Schema | None = None,
 ) -> Split:
     """Read the files of `source`, then those of each `join`, as they were known at `as_of`. Shards go into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +72,7 @@ def split(
             _tables(pipeline, source, unpacked(delivered, Path(scratch)))
             for source, delivered in zip((pipeline.source, *pipeline.join), files, strict=True)
         ]
-        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future)
+        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future, known)
 
 
 def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile]) -> Tables:
@@ -96,11 +100,12 @@ def split_tables(
     shard_cells: float,
     sample_rows: int,
     require_future: bool = True,
+    known: Schema | None = None,
 ) -> Split:
-    repairs = RepairLog()
+    repairs, known = RepairLog(), known or Schema()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         feeds = plan_feeds(pipeline, sources)
-        feeds_rows = [TypedRows(pipeline, feed, Path(scratch, str(n))) for n, feed in enumerate(feeds)]
+        feeds_rows = [TypedRows(pipeline, feed, Path(scratch, str(n)), known) for n, feed in enumerate(feeds)]
         for typed_rows in feeds_rows:
             repairs.add(typed_rows.repairs)
             _refuse_if_mostly_bad(typed_rows)
@@ -109,8 +114,8 @@ def split_tables(
             raise DataRefused(
                 f"The data is empty: it has a header, and no rows with a time in '{times}'. Check the source."
             )
-        series = list_series(pipeline, feeds_rows[0])
-        window = _window(pipeline, feeds_rows[0], series, to_micros(as_of))
+        series = list_series(pipeline, feeds_rows[0], known, repairs)
+        window = _window(pipeline, feeds_rows[0], series, to_micros(as_of), known.calendar)
         shards = write_shards(pipeline, feeds_rows, series, window, folder, shard_cells, repairs)
         found = survey(pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical])
         grid = found.grid
@@ -120,6 +125,7 @@ def split_tables(
                 f"The future column '{found.unknown_ahead[0]}' has no value from {first} to {last}. Add rows for "
                 f"those times with an empty '{pipeline.target}', or list the column under 'past'."
             )
+        schema = _schema_of(sources, feeds_rows, series, grid.calendar)
         sample = sample_rows_of(pipeline, feeds_rows[0], series, grid, sample_rows)
     repairs.count("after_origin", found.rows_after_origin)
     shards = [shard for shard, count in zip(shards, found.series, strict=True) if count]
@@ -127,7 +133,17 @@ def split_tables(
     logger.info(
         "Read %s rows: %s series, frequency %s, origin %s", f"{rows:,}", f"{count:,}", grid.frequency, grid.origin
     )
-    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample)
+    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, schema)
+
+
+def _schema_of(sources: Sequence[Tables], feeds: Sequence[TypedRows], series: SeriesList, calendar: Calendar) -> Schema:
+    date_orders = {typed_rows.feed.position: typed_rows.date_orders for typed_rows in feeds}
+    formats = (
+        SourceFormat(encoding=table.encoding, separator=table.separator, date_orders=date_orders.get(position, {}))
+        for position, table in enumerate(next(tables()) for tables in sources)
+    )
+    columns = {name: kind for typed_rows in feeds for name, kind in typed_rows.column_types.items()}
+    return Schema(sources=tuple(formats), columns=columns | series.static_types, calendar=calendar)
 
 
 def _rows_read(typed_rows: TypedRows) -> int:
@@ -148,7 +164,9 @@ def _refuse_if_mostly_bad(typed_rows: TypedRows) -> None:
         raise DataRefused(f"{bad:,} of {rows:,} rows are bad. In {file}, {reason.replace('_', ' ')}: {row}. {cure}")
 
 
-def _window(pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, as_of: int) -> TimeRange:
+def _window(
+    pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, as_of: int, known: Calendar | None
+) -> TimeRange:
     """The periods from the first value to the last that is finished, within the limits on a grid's size."""
     times, empty = typed_rows.times, typed_rows.empty_times
     if not len(times):
@@ -163,7 +181,7 @@ def _window(pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, as_of
     low, high = plausible_range(times)
     times = times[(low <= times) & (times <= high)]
     between = empty[(low < empty) & (empty < high) & (pipeline.frequency is None)]  # They show the frequency too.
-    calendar = find_calendar(pipeline, np.union1d(times, between) if len(between) else times)
+    calendar = find_calendar(pipeline, np.union1d(times, between) if len(between) else times, known)
     labels = are_labels(times, calendar)
     snap = labels and not (pipeline.aggregate and pipeline.frequency)
     first, last = calendar.periods(times[[0, -1]], snap).tolist()

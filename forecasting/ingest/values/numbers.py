@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.values.text import as_text, cast_or_none, is_text, rewritten, to_codes
+from forecasting.panel.schema import ColumnType
 
 _EMPTY = pa.array([
     "", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>", "\\n", "missing", "#n/a", "#na", "#nv",
@@ -26,6 +27,8 @@ _TIDYING = (
     (r"^([\d.,]+)-$", r"-\1"),
     (r"^\+", ""),
 )
+_MOST_NUMERIC_LABELS = 12
+"""A column of text whose words are gone may go on with this many numbers as its labels. With more, it is a measure."""
 _ENOUGH = 1000
 """Distinct values past which counting more of them tells nothing new."""
 
@@ -59,17 +62,26 @@ class Numbers:
     """Reads a column batch by batch on a working assumption, and gathers the evidence that settles it.
 
     The reading is the decimal mark. A covariate with more words than numbers is read as `text`, or as
-    `sparse text` if it is so often empty that an empty cell is a category of its own.
+    `sparse text` if it is so often empty that an empty cell is a category of its own. A type that is
+    `known` from earlier data holds unless the column plainly contradicts it.
     """
 
     def __init__(
-        self, name: str, decimal: str | None = None, sentinels: Sequence[str] = (), may_be_text: bool = False
+        self,
+        name: str,
+        decimal: str | None = None,
+        sentinels: Sequence[str] = (),
+        may_be_text: bool = False,
+        known: ColumnType | None = None,
     ) -> None:
         self.name = name
         self._declared, self._may_be_text = decimal, may_be_text
+        self._known = known if known and (may_be_text or known.kind == "number") else None
         self._sentinels = pa.array([text.strip().lower() for text in sentinels], pa.string())
         self._sentinel_numbers = _under(_tidied(self._sentinels), ".") if sentinels else np.empty(0)
         self._reading: str | None = None
+        if self._known and self._known.kind == "text":
+            self._reading = "sparse text" if self._known.blank_is_label else "text"
         self._semicolons = False
         self._rows: Counter[str] = Counter()
         self._distinct: dict[str, set[object]] = {kind: set() for kind in ("words", "numbers", "marked", "unmarked")}
@@ -78,6 +90,17 @@ class Numbers:
     @property
     def holds_text(self) -> bool:
         return self._reading in ("text", "sparse text")
+
+    @property
+    def column_type(self) -> ColumnType | None:
+        """What the column is known to hold, once it is settled. None while it has been empty."""
+        if self.holds_text:
+            return ColumnType(kind="text", blank_is_label=self._reading == "sparse text")
+        if self._rows["."] or self._rows[","] or self._ambiguous:
+            return ColumnType(kind="number", decimal="," if self._reading == "," else ".")
+        if self._known and self._known.kind == "number":
+            return self._known
+        return ColumnType(kind="number") if self._rows["numbers"] or not self._may_be_text else None
 
     def read(self, column: pa.Array, semicolons: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values, which of them were unreadable, and which were declared missing. Both kinds are NaN."""
@@ -159,12 +182,17 @@ class Numbers:
 
     def _best(self) -> str | None:
         words, numbers = ((min(len(self._distinct[kind]), _ENOUGH), self._rows[kind]) for kind in ("words", "numbers"))
-        if self._may_be_text and words > numbers:
-            return "sparse text" if self._rows["empty"] > words[1] + numbers[1] else "text"
+        known = self._known or ColumnType(kind="number")
+        still_text = known.kind == "text" and (words[0] > 0 or numbers[0] <= _MOST_NUMERIC_LABELS)
+        if self._may_be_text and (words > numbers or still_text):
+            mostly_blank = self._rows["empty"] > words[1] + numbers[1]
+            return "sparse text" if (mostly_blank if known.blank_is_label is None else known.blank_is_label) else "text"
         if self._declared:
             return self._declared
         if self._rows["."] or self._rows[","] or not self._ambiguous:
             return "," if self._rows[","] > self._rows["."] else "."
+        if known.decimal:
+            return known.decimal
         # Every mark has three digits after it. If 987 stands beside 1,234, the mark divides thousands.
         marked, unmarked = (np.array(list(self._distinct[kind])) for kind in ("marked", "unmarked"))
         thousands = len(unmarked) and 100 <= unmarked.max() < 1000 and np.median(unmarked) > np.median(marked)
@@ -175,12 +203,18 @@ class Numbers:
         return None if thousands else "."
 
 
-def numbers_or_text(name: str, column: pa.Array, decimal: str | None, sentinels: Sequence[str]) -> np.ndarray | None:
-    """A whole column as finite numbers and NaN, or None if it holds text."""
-    if not pc.any(pc.match_substring_regex(column, r"(?i)\d|^(true|false)$")).as_py():
-        return None
-    numbers = Numbers(name, decimal, sentinels, may_be_text=True)
+def read_whole_column(numbers: Numbers, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Finite values and NaN, and which of them were unreadable."""
     values, unreadable, _ = numbers.read(column)
     if not numbers.settle():
         values, unreadable, _ = numbers.read(column)
-    return None if numbers.holds_text or unreadable.any() else np.where(np.isinf(values), np.nan, values)
+    return np.where(np.isinf(values), np.nan, values), unreadable
+
+
+def numbers_or_text(name: str, column: pa.Array, decimal: str | None, sentinels: Sequence[str]) -> np.ndarray | None:
+    """A whole column as finite numbers and NaN, or None if any of it is text."""
+    if not pc.any(pc.match_substring_regex(column, r"(?i)\d|^(true|false)$")).as_py():
+        return None
+    numbers = Numbers(name, decimal, sentinels, may_be_text=True)
+    values, unreadable = read_whole_column(numbers, column)
+    return None if numbers.holds_text or unreadable.any() else values

@@ -52,15 +52,28 @@ class Times:
     """Reads times batch by batch on a working assumption, and gathers the evidence that settles it.
 
     Times come out as microseconds since 1970 in UTC. Those without an offset are in `zone`, else in UTC.
+    The `known_order` of earlier data, one of ORDERS, holds wherever the dates fit it.
     """
 
-    def __init__(self, names: Sequence[str], zone: str | None = None, date_format: str | None = None) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        zone: str | None = None,
+        date_format: str | None = None,
+        known_order: str | None = None,
+    ) -> None:
         self.name = ", ".join(names)
         self._names, self._zone, self._format = names, zone, date_format
+        self._known_order = known_order
         self._order: int | None = None
         self._ambiguous: set[str] = set()
         self._only_dates: bool | None = None
         self._has_clock = self._has_offsets = False
+
+    @property
+    def order(self) -> str | None:
+        """Which of ORDERS the dates are known to have; None while all have shown their order themselves."""
+        return self._known_order if self._order is None else list(ORDERS)[self._order]
 
     def read(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's code; for each code the time, or NEVER, and the later time if the clocks show it twice."""
@@ -121,7 +134,9 @@ class Times:
         if 2 in orders and gaps[2].sum() > (10 if 2 in regular else 1) * gaps[orders[0]].sum():
             orders.remove(2)  # Days taken for years stretch over decades.
         orders = [order for order in orders if order in regular] or orders
-        return [order for order in orders if 2 in orders or failures[order] == min(failures[n] for n in orders)]
+        orders = [order for order in orders if 2 in orders or failures[order] == min(failures[n] for n in orders)]
+        known = self._known_order and list(ORDERS).index(self._known_order)
+        return [known] if isinstance(known, int) and any(readings[known] == readings[n] for n in orders) else orders
 
     def _assembled(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, pa.Array]:
         codes, texts = to_joint_codes(columns)

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from forecasting import settings
+from forecasting.config.key_effects import changed_keys
 from forecasting.errors import ForecastingError, Unavailable
 from forecasting.forecaster.recipe import Recipe
 from forecasting.records import Record, Stored, digest
@@ -37,6 +38,14 @@ class Provenance(Stored):
     recipe: Recipe
     task: dict[str, Any]
     """The settings that a pipeline must share for this version to serve it."""
+    text_columns: tuple[str, ...] | None = None
+    """The covariates that it reads as labels. Format 1 did not record them."""
+
+    def differences(self, task: dict[str, Any], text_columns: tuple[str, ...] | None = None) -> list[str]:
+        """What keeps the version from serving `task`, on data in which those columns hold text."""
+        known = self.text_columns is not None and text_columns is not None
+        retyped = sorted(set(self.text_columns or ()) ^ set(text_columns or ())) if known else []
+        return changed_keys(self.task, task) or [f"type of '{name}'" for name in retyped]
 
 
 class Version(Record):
