@@ -14,12 +14,15 @@ from forecasting.report.traces import Trace, Values
 
 _CELLS = 150_000
 _SERIES = 200
+"""The sample holds at most this many values, and series."""
 _FEWEST_PERIODS = 8
 _TREND_POINTS = 400
 _SPECTRUM_POINTS = 300
 _MOST_LAGS = 400
 _MAIN_PERIODS = 3
 _LEAST_SHARE = 0.01
+"""A cycle that explains less of the variation is not named."""
+_NORMAL_95 = 1.96
 
 
 class Trend(Record):
@@ -92,7 +95,7 @@ def _cycles(
 ) -> tuple[Cycle, ...]:
     """The peaks that stand well above their surroundings, and repeat three times or more in the history."""
     cycles: list[Cycle] = []
-    lobe = round(4 * len(power) / length)
+    lobe = round(4 * len(power) / length)  # The taper spreads one cycle over this many frequencies on each side.
     highest = pd.Series(power).rolling(2 * lobe + 1, center=True, min_periods=1).max().to_numpy()
     strong = power * (2 * lobe + 1) >= _LEAST_SHARE * power.sum()
     for peak in np.flatnonzero((power == highest) & strong & (periods <= length / 3)).tolist():
@@ -125,7 +128,7 @@ def _rhythm(target: np.ndarray, seasons: tuple[int, ...]) -> Rhythm | None:
     correlations = autocorrelation(detrended) / np.where(pairs > 0.05, pairs, np.nan)
     return Rhythm(
         autocorrelation=correlations[1 : lags + 1].clip(-1, 1).tolist(),
-        chance=1.96 / length**0.5,
+        chance=_NORMAL_95 / length**0.5,
         periods=periods[shown].tolist(),
         power=(power[shown] / power[shown].max()).tolist(),
         cycles=_cycles(periods, power, length, len(detrended), seasons),
@@ -154,21 +157,12 @@ def _correlations(few: Panel) -> dict[str, float | None]:
     return dict(sorted(found.items(), key=lambda item: -abs(item[1] or 0)))
 
 
-def rank_test(first: np.ndarray, second: np.ndarray) -> float:
-    """The p-value of Mann and Whitney's two-sided test, by the normal approximation with ties."""
-    _, places, ties = np.unique(np.concatenate([first, second]), return_inverse=True, return_counts=True)
-    ranks = (ties.cumsum() - (ties - 1) / 2)[places]
-    pairs, count = len(first) * len(second), len(ranks)
-    above = ranks[: len(first)].sum() - len(first) * (len(first) + 1) / 2
-    variance = pairs / 12 * (count + 1 - (ties.astype(float) ** 3 - ties).sum() / (count * (count - 1)))
-    distance = max(abs(above - pairs / 2) - 0.5, 0)
-    return math.erfc(distance / (2 * variance) ** 0.5) if len(ties) > 1 else 1.0
-
-
 def _masking(panel: Panel) -> Masking | None:
     """Each masked value beside those that were kept in the same series."""
     if panel.masked is None:
         return None
+    from scipy.stats import mannwhitneyu  # It is slow to import, and few pipelines have a mask.
+
     counts = np.isfinite(panel.masked).sum(axis=1)
     affected = panel.select(np.flatnonzero(counts))
     if not len(rows := spread_rows(affected, _CELLS // panel.length)):
@@ -184,7 +178,7 @@ def _masking(panel: Panel) -> Masking | None:
         count=counts.sum(),
         share=counts.sum() / (counts.sum() + np.isfinite(panel.target).sum()),
         difference=masked.mean() / kept.mean() - 1 if kept.mean() > 0 else None,
-        p_value=rank_test(masked, kept),
+        p_value=mannwhitneyu(masked, kept, method="asymptotic").pvalue if np.ptp(both) else 1.0,
         masked=Histogram.of(masked, edges),
         unmasked=Histogram.of(kept, edges),
     )

@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import mannwhitneyu
 
-from forecasting.report.patterns import patterns, rank_test
+from forecasting.report.patterns import patterns
 from tests.report.panels import panel_of
 
 DAYS = np.arange(900)
@@ -59,11 +58,10 @@ def test_correlations_are_taken_within_each_series():
     }
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_rank_test_agrees_with_scipy(seed):
-    rng = np.random.default_rng(seed)
-    first, second = rng.poisson(3, 25), rng.poisson(3.5, 60)
-    assert rank_test(first, second) == pytest.approx(mannwhitneyu(first, second, method="asymptotic").pvalue)
+def test_masked_values_that_all_equal_the_kept_ones_do_not_differ():
+    cloudy = np.array([DAYS % 5 == 0])
+    panel = panel_of(np.where(cloudy, np.nan, 3.0), masked=np.where(cloudy, 3.0, np.nan))
+    assert patterns(panel, (1,)).masking.p_value == 1
 
 
 @pytest.mark.parametrize(("factor", "differs"), [(0.6, True), (1.0, False)])
