@@ -136,6 +136,19 @@ def test_an_address_without_a_secret_passes(load, uri):
     assert load(source=uri).source.uri == uri
 
 
+@pytest.mark.parametrize("name", ["sort_key", "partition_key", "page_token", "next_page_token", "Series-Key"])
+def test_a_key_that_chooses_rows_is_no_secret(load, name):
+    assert load(source=f"https://api.test/rows?{name}=date").source.uri.endswith("=date")
+
+
+@pytest.mark.parametrize(
+    "name", ["key", "api_key", "subscription-key", "private_token", "store_api_key", "sort_secret"]
+)
+def test_other_keys_are_secrets_beside_it(load, name):
+    with pytest.raises(UsageError, match="a password or key"):
+        load(source=f"https://api.test/rows?sort_key=date&{name}=abc")
+
+
 def test_the_published_schema_is_current():
     assert (ROOT / "docs/pipeline.schema.json").read_text() == file_schema()
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from forecasting.config.secret_names import names_a_secret
 from forecasting.errors import suggest
 from forecasting.records import Record
 
@@ -34,10 +35,6 @@ Columns = Annotated[
 Texts = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=str | float | list[str | float])]
 Cron = Annotated[str, AfterValidator(_cron)]
 
-_SECRET_NAME = (
-    r"(?i)(?:.*[^a-z])?(?:(?:api|access|auth|app|client|service)?(?:key|token|secret)"
-    r"|pass(?:word|wd)?|pwd|sig(?:nature)?|auth(?:orization)?|cookie|appid)"
-)
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
@@ -97,7 +94,7 @@ class Source(Section):
         scheme, _, rest = (uri or "").partition("://")
         passwords = re.findall(r"^[^/?:@]*:(?!\d+[/?])(.*)@", rest) if scheme != "s3" else []
         parameters = re.findall(r"[?&;]([^=&;?]+)=([^&;]*)", rest)
-        secrets = (value for name, value in parameters if re.fullmatch(_SECRET_NAME, name))
+        secrets = (value for name, value in parameters if names_a_secret(name))
         if any(map(_is_written_out, (*passwords, *secrets))):
             raise ValueError("a password or key is written in the address. Put ${VARIABLE} in its place.")
         return uri
@@ -106,7 +103,7 @@ class Source(Section):
     @classmethod
     def _no_secret_in_headers(cls, headers: dict[str, str]) -> dict[str, str]:
         for name, value in headers.items():
-            if re.fullmatch(_SECRET_NAME, name) and _is_written_out(value):
+            if names_a_secret(name) and _is_written_out(value):
                 raise ValueError(f"a secret is written in the header '{name}'. Put ${{VARIABLE}} in its place.")
         return headers
 

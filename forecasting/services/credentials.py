@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from forecasting.errors import UsageError
 
 _WEB = ("http", "https")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def expand(text: str) -> str:
@@ -21,7 +22,12 @@ def expand(text: str) -> str:
             raise UsageError(f"The pipeline file needs the environment variable {match[1]}. Set it.")
         return found
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    return _VARIABLE.sub(value, text)
+
+
+def variables_in(*texts: str) -> dict[str, str]:
+    """The value of each ${VARIABLE} in `texts`, by its name."""
+    return {match[1]: expand(match[0]) for text in texts for match in _VARIABLE.finditer(text)}
 
 
 def public_address(uri: str) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, UsageError
-from forecasting.services.credentials import expand, find_connection, public_address
+from forecasting.services.credentials import expand, find_connection, public_address, variables_in
 from forecasting.services.sources.item import Item
 
 
@@ -28,7 +28,8 @@ def list_items(source: Source, folder: Path) -> list[Item]:
         from forecasting.services.sources.http import web_item
 
         headers = {name: expand(value) for name, value in source.headers.items()}
-        return [web_item(uri, connection, headers, shown)]
+        variables = variables_in(source.uri or "", *source.headers.values())
+        return [web_item(uri, connection, headers, variables, shown)]
     if scheme == "s3":
         from forecasting.services.sources.s3 import s3_items
 

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from botocore.exceptions import ClientError, ParamValidationError
+from botocore.exceptions import ClientError
 
-from forecasting.errors import DataRefused, UsageError
+from forecasting.errors import DataRefused
 from forecasting.services.credentials import Connection
 from forecasting.services.sources.globs import path_matches, split_pattern
 from forecasting.services.sources.item import Item
@@ -23,8 +23,6 @@ def _errors(shown: str) -> Iterator[None]:
     with s3_errors(shown):
         try:
             yield
-        except ParamValidationError:
-            raise UsageError(f"{shown} is not an S3 address. Write s3://bucket/key.") from None
         except ClientError as error:
             if (code := error.response["Error"].get("Code")) in ("NoSuchBucket", "NoSuchKey"):
                 raise DataRefused(f"Nothing found at {shown} ({code}). Check the source.") from None

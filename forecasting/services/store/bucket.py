@@ -7,13 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import boto3
+import tenacity
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
-from forecasting.errors import ForecastingError, Unavailable
+from forecasting.errors import ForecastingError, Unavailable, UsageError
 from forecasting.services.store import StoredObject
 
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_CONDITION_FAILED = ("PreconditionFailed", "NoSuchKey")
+_CONFLICT = 409
+"""S3's answer while another request works on the same key. It says nothing of the condition, and means "try again"."""
+_CONFLICT_ATTEMPTS = 6
+
+
+def _is_conflict(error: BaseException) -> bool:
+    return isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] == _CONFLICT
 
 
 def s3_client(**credentials: str | None) -> Any:
@@ -37,12 +45,14 @@ def s3_errors(address: str) -> Iterator[None]:
         raise ForecastingError(
             f"No credentials for {address}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
         ) from None
+    except ParamValidationError:
+        raise UsageError(f"{address} is not an S3 address. Write s3://bucket/path.") from None
     except ClientError as error:
         code, status = (
             error.response["Error"].get("Code"),
             error.response["ResponseMetadata"]["HTTPStatusCode"],
         )
-        if status >= 500 or status in (408, 429):
+        if status >= 500 or status in (408, _CONFLICT, 429):
             raise Unavailable(f"{address} answers {status} ({code}). Try again when it is back.") from None
         raise ForecastingError(
             f"{address} answers {status} ({code}). Check the bucket's name and the AWS credentials."
@@ -99,9 +109,26 @@ class S3Store:
         answer = self._call("head_object", key, ("404",))
         return answer and answer["ETag"]
 
-    def _put(self, key: str, content: bytes | Path, **condition: str) -> bool:
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(_is_conflict),
+        stop=tenacity.stop_after_attempt(_CONFLICT_ATTEMPTS),
+        wait=tenacity.wait_random_exponential(multiplier=0.1),
+        reraise=True,
+    )
+    def _upload(self, key: str, content: bytes | Path, condition: dict[str, str]) -> None:
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as body:
-            return self._call("put_object", key, _LOST_RACE if condition else (), Body=body, **condition) is not None
+            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=body, **condition)
+
+    def _put(self, key: str, content: bytes | Path, **condition: str) -> bool:
+        """False if the condition does not hold."""
+        with s3_errors(f"the store {self.address('')}"):
+            try:
+                self._upload(key, content, condition)
+            except ClientError as error:
+                if condition and error.response["Error"].get("Code") in _CONDITION_FAILED:
+                    return False
+                raise
+        return True
 
     def write(self, key: str, content: bytes | Path) -> None:
         self._put(key, content)

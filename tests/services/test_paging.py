@@ -1,0 +1,142 @@
+"""APIs that answer in pages, and servers that repeat a secret."""
+
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+
+from forecasting.config.sections import Source
+from forecasting.errors import DataRefused
+from forecasting.services.sources import http, list_items
+from tests.cli import run_cli
+from tests.feeds import make_run
+from tests.relay import webhook
+from tests.shop import sales
+from tests.web import serving
+
+SECRET = 'hun/ter+2"x'
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    def fetch(uri, **keys):
+        (item,) = list_items(Source(uri=uri, **keys), tmp_path)
+        item.fetch(tmp_path / "fetched")
+        return (tmp_path / "fetched").read_text()
+
+    return fetch
+
+
+def page(number, **around):
+    return json.dumps({"rows": [{"n": number}]} | around).encode()
+
+
+@pytest.mark.parametrize(
+    ("around", "asked"),
+    [
+        ({"next": "/v1/rows?p=2"}, "/v1/rows?p=2"),
+        ({"next": "?p=2", "previous": None}, "/v1/rows?p=2"),
+        ({"nextUrl": "more.json"}, "/v1/more.json"),
+        ({"@odata.nextLink": "rows?$skip=1"}, "/v1/rows?$skip=1"),
+        ({"_links": {"next": {"href": "/two"}}}, "/two"),
+        ({"links": [{"rel": "self", "href": "/one"}, {"rel": "next", "href": "/two"}]}, "/two"),
+        ({"pagination": {"links": {"next_page_url": "/two"}}}, "/two"),
+        ({"nextPageToken": "a/b"}, "/v1/rows?pageToken=a%2Fb"),
+        ({"next_cursor": "abc", "has_more": True}, "/v1/rows?cursor=abc"),
+        ({"page": 1, "pagination": {"total_pages": 2}}, "/v1/rows?page=2"),
+    ],
+)
+def test_the_next_page_is_found_in_its_usual_spellings(fetch, around, asked):
+    with serving(page(1, **around), page(2, next=None)) as server:
+        documents = list(map(json.loads, fetch(f"{server.url}/v1/rows").splitlines()))
+    assert documents == [{"rows": [{"n": 1}]}, {"rows": [{"n": 2}]}]
+    assert server.requests[1][0] == asked
+
+
+def test_later_pages_get_the_credentials(fetch, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    with serving(page(1, next="?p=2"), page(2)) as server:
+        fetch(server.url.replace("//", "//me:${TOKEN}@") + "/?key=${TOKEN}", headers={"X-Key": "${TOKEN}"})
+    (_, first), (path, second) = server.requests
+    assert (path, second["X-Key"], second["Authorization"]) == ("/?p=2&key=hunter2", "hunter2", first["Authorization"])
+
+
+@pytest.mark.parametrize(
+    ("answers", "words"),
+    [
+        ([page(1, next="/two"), page(2, next="/")], "loop"),
+        ([page(1, next_cursor="ignored")], "loop"),
+        ([page(1, next="/two"), (404, {}, b"")], "page 2 of .* answers 404"),
+        ([page(1, next="/two"), b'{"error": "quota"}'], "no list of rows in page 2"),
+        ([page(1, has_more=True)], "no link to the next"),
+        ([page(1, next="opaque")], "no link to the next"),
+        ([page(n, next=f"/{n}") for n in range(9)], "more than 5 pages"),
+    ],
+)
+def test_a_part_of_the_pages_is_never_taken_for_all(fetch, monkeypatch, answers, words):
+    monkeypatch.setattr(http, "MAX_PAGES", 5)
+    with serving(*answers) as server, pytest.raises(DataRefused, match=words):
+        fetch(f"{server.url}/")
+
+
+def test_a_next_page_on_another_server_is_refused_and_not_asked_for(fetch):
+    with (
+        serving(page(2)) as other,
+        serving(page(1, next=other.url)) as own,
+        pytest.raises(DataRefused, match="another host"),
+    ):
+        fetch(own.url)
+    assert other.requests == []
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_the_series_of_all_pages_are_read(tmp_path, form, accumulate):
+    from forecasting.steps.ingest import ingest
+
+    parts = [rows for _, rows in sales(30).astype({"date": str}).groupby("store")]
+    if form == "csv":
+        bodies = [rows.to_csv(index=False) for rows in parts]
+    else:
+        bodies = [json.dumps({"data": rows}) for rows in (*(part.to_dict("records") for part in parts), [])]
+    links = [{"Link": f'</>; rel="first", </?p={n}>; rel="next"'} for n in range(1, len(bodies))] + [{}]
+    with serving(*((200, link, body.encode()) for link, body in zip(links, bodies, strict=True))) as server:
+        keys = {"source": {"uri": server.url, "accumulate": accumulate}, "id": "store", "time": "date"}
+        dataset = ingest(make_run(tmp_path, 4000, keys | {"target": "units"}))
+    assert (dataset.series, dataset.rows) == (4, 120)
+
+
+BASIC = base64.b64encode(f"me:{SECRET}".encode()).decode()
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        f"Invalid token: {SECRET}",
+        json.dumps({"you sent": SECRET}),
+        json.dumps({"you sent": SECRET}).replace("/", r"\/"),
+        f"No such page\n/rows?key={quote(SECRET, safe='')}",
+        f"Who is Basic {BASIC}?",
+    ],
+)
+def test_a_secret_that_comes_back_reaches_nothing(shop, home, monkeypatch, echo):
+    with serving(echo.encode()) as server, webhook() as hook:
+        monkeypatch.setenv("HOOK", hook.address)
+        monkeypatch.setenv("FEED", server.url.replace("//", f"//me:{quote(SECRET, safe='')}@"))
+        results = [
+            shop.configure(source="${FEED}/rows", notify={"webhook": "HOOK"}).attempt("run"),
+            run_cli("init", "${FEED}/rows", "-o", shop.folder / "new.yaml"),
+        ]
+    assert [result.status for result in results] == [3, 3] and hook.posts
+    stored = [path.read_bytes() for path in (home / "store").rglob("*") if path.is_file()]
+    everything = repr([results, hook.posts, stored])
+    assert "ter+2" not in everything and "ter%2B2" not in everything and BASIC not in everything
+
+
+def test_good_data_beside_a_secret_is_kept_and_so_is_a_variable_that_is_none(fetch, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    monkeypatch.setenv("REGION", "north-east-2")
+    with serving(page(1, region="north-east-2", request={"key": "hunter2"})) as server:
+        answer = json.loads(fetch(server.url + "/${REGION}?key=${TOKEN}"))
+    assert answer == {"rows": [{"n": 1}], "region": "north-east-2", "request": {"key": "*******"}}
