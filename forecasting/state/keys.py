@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from forecasting.services.store import PUBLIC_FOLDER
+
 INDEX = "index"
 """The folder that holds one key per pipeline."""
 
@@ -208,7 +210,7 @@ class Keys(NamedTuple):
 
     @property
     def published(self) -> PublishedKeys:
-        return PublishedKeys(f"forecasts/{self.name}")
+        return PublishedKeys(f"{PUBLIC_FOLDER}/{self.name}")
 
     @property
     def private(self) -> str:
@@ -278,6 +280,11 @@ class Keys(NamedTuple):
     @property
     def last_accuracy(self) -> str:
         return f"{self.private}/state/accuracy.json"
+
+    @property
+    def probe(self) -> str:
+        """Where a run that only looks tries the store's conditional writes."""
+        return f"{self.folder('work')}/probe"
 
     def last_answer(self, feed: str) -> str:
         return f"{self.private}/state/answer-{feed}.json"

@@ -46,7 +46,7 @@ class Serving(Record):
 
 
 def usable_version(run: Run, dataset: Dataset) -> Version | None:
-    """The champion; for a moment before its data, the last champion that had seen nothing later."""
+    """The champion; for a backfill from before its data, the last champion that had seen nothing later."""
     registry, champions = Registry(run.pipeline.name), read_champions(run.store, run.pipeline.name)
     task, text = task_of(run.pipeline, dataset.grid.frequency), dataset.data_schema.text_columns
     champion = current_champion(champions, registry)
@@ -57,7 +57,7 @@ def usable_version(run: Run, dataset: Dataset) -> Version | None:
         )
     if champion is None:
         return None
-    if champion.provenance.as_of > run.as_of:
+    if run.backfill and champion.provenance.as_of > run.as_of:
         versions = (registry.version(number) for number in reversed(champions.lineage))
         return next(
             (v for v in versions if v and v.provenance.as_of <= run.as_of and not v.provenance.differences(task, text)),

@@ -7,10 +7,13 @@ from typing import NamedTuple, Protocol, TypeVar
 from pydantic import ValidationError
 
 from forecasting import settings
-from forecasting.errors import ForecastingError
+from forecasting.errors import ForecastingError, Unavailable
 from forecasting.records import Record
 
 R = TypeVar("R", bound=Record)
+
+PUBLIC_FOLDER = "forecasts"
+"""The only folder that consumers read. A folder store closes the others to other users."""
 
 
 class StoredObject(NamedTuple):
@@ -79,6 +82,14 @@ def read_if_valid(store: Store, key: str, kind: type[R]) -> R | None:
     with suppress(ValidationError):
         return kind.model_validate_json(store.read(key) or b"")
     return None
+
+
+def create_record(store: Store, key: str, record: R) -> R:
+    """Store `record` unless `key` is taken, and return what the store then holds."""
+    store.swap(key, to_json(record), None)
+    if (stored := read_record(store, key, type(record))) is None:
+        raise Unavailable(f"{store.address(key)} was not written, though it is absent. Run again.")
+    return stored
 
 
 def clear(store: Store, folder: str) -> None:

@@ -11,7 +11,8 @@ from filelock import FileLock
 
 from forecasting.checksums import checksum
 from forecasting.errors import Unavailable, UsageError
-from forecasting.services.store import StoredObject
+from forecasting.services.disk import make_private_folder
+from forecasting.services.store import PUBLIC_FOLDER, StoredObject
 
 
 class FolderStore:
@@ -60,7 +61,9 @@ class FolderStore:
     def _staged(self, key: str, content: bytes | Path) -> Iterator[Path]:
         staged = self.root / ".staging" / uuid.uuid4().hex
         with self._reachable():
-            staged.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(staged.parent)
+            if "/" in key and (top := key.partition("/")[0]) != PUBLIC_FOLDER:
+                make_private_folder(self.root / top)
             (self.root / key).parent.mkdir(parents=True, exist_ok=True)
             try:
                 if isinstance(content, Path):
