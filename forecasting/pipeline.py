@@ -4,10 +4,10 @@ import json
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from forecasting.config.plain_yaml import read_yaml
 from forecasting.config.sections import (
@@ -25,10 +25,6 @@ from forecasting.config.sections import (
 )
 from forecasting.errors import UsageError, suggest
 
-FamilyName = Literal[
-    "seasonal_naive", "linear", "random_forest", "xgboost", "lstm", "gru",
-    "ets", "theta", "arima", "prophet", "chronos", "sklearn",
-]  # fmt: skip
 PresetName = Literal["fast", "balanced", "best"]
 Metric = Literal["sql", "wql", "mase", "mae", "rmse", "smape", "mape"]
 
@@ -52,7 +48,8 @@ _HOLDING_TEXT = (
     "column", "equals", "sheet", "records",
 )  # fmt: skip
 
-
+_FROM_USER = "from user"
+"""The context of validation for keys that a user has just given, as against stored ones."""
 _PATTERNS = {
     "name": "a pipeline is named after its file, with letters, digits, _ and - only. Rename the file.",
     "webhook": "give the name of the environment variable that holds the address, not the address.",
@@ -83,7 +80,7 @@ def _models(value: object) -> object:
 Duration = Annotated[timedelta, Field(gt=timedelta()), BeforeValidator(_duration, json_schema_input_type=str | float)]
 Models = Annotated[
     dict[str, dict[str, Any]],
-    BeforeValidator(_models, json_schema_input_type=FamilyName | list[FamilyName | dict[str, Any]] | dict[str, Any]),
+    BeforeValidator(_models, json_schema_input_type=str | list[str | dict[str, Any]] | dict[str, Any]),
 ]
 
 
@@ -232,11 +229,13 @@ class Pipeline(Section):
 
     @field_validator("models")
     @classmethod
-    def _known_families(cls, models: Models | None) -> Models | None:
+    def _known_families(cls, models: Models | None, info: ValidationInfo) -> Models | None:
+        from forecasting.models.families import family_of
+
         for name, parameters in (models or {}).items():
-            family = str(parameters.get("family", name))
-            if family not in get_args(FamilyName):
-                raise ValueError(f"unknown model '{family}'. {suggest(family, get_args(FamilyName))}")
+            # A stored pipeline must still open once a plug-in that it tried has been uninstalled.
+            if info.context == _FROM_USER:
+                family_of(name, parameters)
             if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or name == "ensemble":
                 raise ValueError(f"'{name}' cannot name a candidate. Use letters, digits, _ and -.")
         return models
@@ -305,7 +304,7 @@ class Pipeline(Section):
 def parse_pipeline(keys: dict[str, Any], where: str) -> Pipeline:
     """Validate `keys`, or refuse them in a message that starts with `where`."""
     try:
-        return Pipeline.model_validate(keys)
+        return Pipeline.model_validate(keys, context=_FROM_USER)
     except ValidationError as error:
         faults = []
         for fault in error.errors():
@@ -339,7 +338,12 @@ def load_pipeline(path: Path) -> Pipeline:
 
 def file_schema() -> str:
     """The JSON Schema of a pipeline file, for editors."""
+    from forecasting.models.families import FAMILIES
+
     schema = Pipeline.model_json_schema()
+    # A plug-in may add any name, so editors are given ours as examples only.
+    name, listing, _ = schema["properties"]["models"]["anyOf"][:3]
+    name["examples"] = listing["items"]["anyOf"][0]["examples"] = list(FAMILIES)
     for key in ("name", "folder"):
         del schema["properties"][key]
     schema["required"] = [key for key in schema["required"] if key not in ("name", "target")]

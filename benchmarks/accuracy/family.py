@@ -13,7 +13,7 @@ from forecasting.forecaster.output import Output
 from forecasting.ingest.from_frame import read_frame
 from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.device import resolve_device
-from forecasting.models.families import FAMILIES
+from forecasting.models.families import find_family
 from forecasting.models.member import Member
 from forecasting.models.problem.choices import choose_effort, choose_problem
 from forecasting.pipeline import Pipeline
@@ -23,7 +23,7 @@ def main(family: str, source: str, task_json: str, output: str) -> None:
     roles = {key: value for key, value in json.loads(task_json).items() if key in ROLES}
     pipeline = Pipeline(name="benchmark", source=source, id="unique_id", time="ds", target="y", **roles)
     rows, device = pd.read_parquet(source), resolve_device("auto")
-    import_module(f"forecasting.models.{FAMILIES[family].module}")
+    import_module(find_family(family).module)
 
     start = time.perf_counter()
     panel, _ = read_frame(rows, pipeline)

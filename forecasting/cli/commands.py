@@ -111,8 +111,10 @@ def backtest(options: Namespace) -> None:
 
 def check(options: Namespace) -> None:
     with _started(options, dry=True) as started:
+        from forecasting.models.candidates import candidates_of
         from forecasting.steps.flows import prepare
 
+        candidates_of(started.pipeline)  # Refuses those that cannot run, as a retrain would.
         dataset, validation = prepare(started, track)
     if options.json:
         print_json({"dataset": dataset, "validation": validation})

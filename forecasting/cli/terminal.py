@@ -13,6 +13,8 @@ from rich.logging import RichHandler
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
+from forecasting.models.families import BASELINE
+
 if TYPE_CHECKING:
     from forecasting.state.overview import Overview
     from forecasting.steps.train import Leaderboard
@@ -61,7 +63,7 @@ def _figure(value: float | None, form: str) -> str:
 
 def print_leaderboard(board: "Leaderboard") -> None:
     metrics = list(dict.fromkeys([board.metric, "mase", "smape"]))
-    naive = board.scores.get("seasonal_naive", {}).get(board.metric)
+    naive = board.scores.get(BASELINE, {}).get(board.metric)
 
     def row(name: str, scores: dict[str, float | None]) -> list[str]:
         error, attempt = scores[board.metric], board.attempts.get(name)

@@ -6,9 +6,9 @@ import numpy as np
 
 from forecasting.evaluation.cutoffs import choose_cutoffs
 from forecasting.forecaster.recipe import Recipe
+from forecasting.models.candidates import BASELINE_CANDIDATE, candidates_of, missing_extra
 from forecasting.models.contract import Candidate, Problem
-from forecasting.models.families import FAMILIES, check_candidate, missing_extra
-from forecasting.models.presets import PRESETS
+from forecasting.models.families import FAMILIES, find_family
 from forecasting.models.problem.choices import choose_effort, choose_problem, usual_length
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
@@ -16,14 +16,15 @@ from forecasting.records import Record
 
 log = logging.getLogger(__name__)
 
-BASELINE = Candidate(name="seasonal_naive", family="seasonal_naive")
 _FEWEST_PERIODS = 4
+"""With fewer before the first cutoff, only the baseline runs."""
 _PRESET_SECONDS = 1800
+"""A preset leaves out a candidate that would take longer than this."""
 
 
 class Plan(Record):
     candidates: tuple[Candidate, ...]
-    """Seasonal naive first, then cheap before dear."""
+    """Seasonal naive first, then cheapest first."""
     cutoffs: tuple[int, ...]
     season: int
     """Scales MASE and SQL."""
@@ -38,33 +39,21 @@ def same_model(one: Candidate, other: Candidate) -> bool:
     return (one.family, one.parameters) == (other.family, other.parameters)
 
 
-def _wanted(pipeline: Pipeline) -> list[Candidate]:
-    candidates = [BASELINE]
-    for name, keys in (PRESETS[pipeline.preset].models if pipeline.models is None else pipeline.models).items():
-        parameters = {key: value for key, value in keys.items() if key != "family"}
-        candidate = Candidate(name=name, family=keys.get("family", name), parameters=parameters)
-        if pipeline.models is not None:
-            check_candidate(candidate)
-        if name != BASELINE.name:
-            candidates.append(candidate)
-    return candidates
-
-
 def _seconds(candidate: Candidate, problem: Problem, fits: int, forecasts: int, covariates: int) -> float:
     """A rough cost on two cores, from counts alone, so that the same data gives the same plan."""
-    family = FAMILIES[candidate.family]
-    if candidate.family == "chronos":
-        forecasts *= 1 + covariates  # It reads each covariate as one more series.
-    return fits * family.fit_seconds * problem.effort + forecasts * family.series_seconds * max(1, problem.reach / 48)
+    family = find_family(candidate.family)
+    return fits * family.fit_seconds * problem.effort + forecasts * family.predict_seconds(problem.reach, covariates)
 
 
 def _cheap_first(candidates: list[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: list(FAMILIES).index(candidate.family))
+    """In the order of the table of families, with plug-ins last."""
+    ranks = {name: rank for rank, name in enumerate(FAMILIES)}
+    return sorted(candidates, key=lambda candidate: ranks.get(candidate.family, len(ranks)))
 
 
 def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, series: int | None = None) -> Plan:
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
-    wanted, cutoffs = _wanted(pipeline), choose_cutoffs(panel, pipeline)
+    wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     history = panel.known_at(cutoffs[0])
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
@@ -76,10 +65,10 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     candidates, skipped = [], {}
     for candidate in _cheap_first(wanted):
         seconds = _seconds(candidate, problem, fits, forecasts, len(panel.future) + len(panel.past))
-        required = candidate == BASELINE or any(same_model(candidate, member) for member in members)
+        required = candidate == BASELINE_CANDIDATE or any(same_model(candidate, member) for member in members)
         if advice := missing_extra(candidate.family):
             skipped[candidate.name] = advice
-        elif too_short and candidate != BASELINE:
+        elif too_short and candidate != BASELINE_CANDIDATE:
             skipped[candidate.name] = "the history is too short for a backtest"
         elif pipeline.models is None and seconds > _PRESET_SECONDS:
             skipped[candidate.name] = "there are too many series for it; name it in 'models' to run it anyway"

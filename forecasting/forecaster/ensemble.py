@@ -6,20 +6,16 @@ import numpy as np
 
 from forecasting.forecaster.evidence import Evidence
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
+from forecasting.models.families import find_family
 
-_PRIOR = {"seasonal_naive": 0.03, "prophet": 0.1, "lstm": 2.0, "gru": 1.0, "chronos": 3.0}
-"""A family's weight before any evidence, shared by its candidates; 1 unless listed."""
 _SMALLEST = 0.04
 _ROUNDS = 40
 _PULL = 0.05
 
 
 def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
-    priors = _PRIOR | dict.fromkeys(("theta", "ets", "arima"), problem.classical)
-    priors["linear"] = max(0.2, problem.classical - 0.5)
-    if problem.dormant_scale:
-        priors["chronos"] = 0.2  # On intermittent data its upper quantiles, and so its mean, are far too high.
-    prior = np.array([priors.get(family, 1.0) / families.count(family) for family in families])
+    """The weights before any evidence, which sum to 1. The candidates of one family share its prior."""
+    prior = np.array([find_family(family).prior(problem) / families.count(family) for family in families])
     return prior / prior.sum()
 
 

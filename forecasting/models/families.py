@@ -1,153 +1,184 @@
-"""The table of model families, with their parameters. Cheap to import.
+"""The table of model families, ours and those of plug-ins, and the presets. Nothing else names a family.
 
-A family is a module with `predict(state, panel, problem, parameters, device)`, which gives
-(series, reach, LEVELS) for series that have a history. One that learns across series also has
-`fit(panel, problem, parameters, device, start)`, where `start` is an earlier state to go on from.
+DAG files import this module, so it imports no numerical library, and a plug-in only once a candidate uses it.
 """
 
-import inspect
-from importlib.util import find_spec
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic import Field, ValidationError, model_validator
-
-from forecasting.config.sections import Section
 from forecasting.errors import UsageError, suggest
-from forecasting.models.contract import Candidate
+from forecasting.models.parameters import (
+    ArimaParameters,
+    BoostingParameters,
+    ChronosParameters,
+    ForestParameters,
+    Parameters,
+    ProphetParameters,
+    RecurrentParameters,
+    SklearnParameters,
+    TableParameters,
+)
 
+if TYPE_CHECKING:
+    from forecasting.models.contract import Problem
 
-class WindowParameters(Section):
-    static: bool = True
-    future: bool = True
-    past: bool = True
-    log: bool | None = None
-    seed: int = Field(0, ge=0, lt=2**31)
-
-
-class TableParameters(WindowParameters):
-    rows: int | None = Field(None, ge=100, le=20_000_000)
-
-
-class ForestParameters(TableParameters):
-    trees: int = Field(24, ge=1, le=2000)
-    depth: int = Field(11, ge=1, le=16)
-
-
-class BoostingParameters(TableParameters):
-    rounds: int | None = Field(None, ge=1, le=10_000)
-    depth: int = Field(5, ge=1, le=16)
-    learning_rate: float = Field(0.15, gt=0, le=1)
-
-
-class RecurrentParameters(WindowParameters):
-    layers: int = Field(1, ge=1, le=8)
-    hidden: int = Field(32, ge=1, le=2048)
-    steps: int | None = Field(None, ge=1, le=1_000_000)
-    learning_rate: float = Field(0.008, gt=0, le=1)
-
-
-class SklearnParameters(TableParameters):
-    estimator: str = "HistGradientBoostingRegressor"
-    arguments: dict[str, Any] = Field(default_factory=dict)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _gather_arguments(cls, keys: dict[str, Any], handler: Any) -> Self:
-        """Keys that are not ours are the estimator's."""
-        ours = {key: value for key, value in keys.items() if key in cls.model_fields}
-        theirs = {key: value for key, value in keys.items() if key not in ours}
-        parameters = handler(ours)
-        return parameters.model_copy(update={"arguments": parameters.arguments | theirs})
-
-    def regressor(self) -> Any:
-        """The unfitted estimator. Raises ValueError unless scikit-learn has it and takes its arguments."""
-        from sklearn.utils import all_estimators
-
-        regressors = dict(all_estimators(type_filter="regressor"))
-        if (kind := regressors.get(self.estimator)) is None:
-            raise ValueError(f"unknown regressor '{self.estimator}'. {suggest(self.estimator, regressors)}")
-        accepted = inspect.signature(kind).parameters
-        for key in self.arguments.keys() - accepted.keys():
-            raise ValueError(f"{self.estimator} has no argument '{key}'. {suggest(key, accepted)}")
-        defaults = {"random_state": self.seed} if "random_state" in accepted else {}
-        try:
-            regressor = kind(**defaults | self.arguments)
-        except TypeError as error:
-            raise ValueError(f"{error}. Choose a regressor that wraps no other.") from None
-        regressor._validate_params()
-        return regressor
-
-
-class ArimaParameters(Section):
-    p: int | None = Field(None, ge=0, le=8)
-    d: int | None = Field(None, ge=0, le=1)
-    q: int | None = Field(None, ge=0, le=4)
-
-
-class ProphetParameters(Section):
-    changepoint_prior_scale: float = Field(0.05, gt=0)
-    seasonality_prior_scale: float = Field(10.0, gt=0)
-    seasonality_mode: str = Field("additive", pattern="^(additive|multiplicative)$")
-
-
-class ChronosParameters(Section):
-    model: str = "amazon/chronos-2"
-    context: int | None = Field(None, ge=1)
-    bfloat16: bool = True
+ENTRY_POINTS = "forecasting.families"
+"""The group in which a plug-in lists its `Family` objects."""
+_STEPS_COSTED = 48
+"""`series_seconds` covers this many steps. A longer forecast costs more in proportion."""
 
 
 class Family(NamedTuple):
+    """A kind of model.
+
+    Its module has `predict(state, panel, problem, parameters, device)`, which gives quantiles (series, reach, LEVELS)
+    for series that have a history. A family that learns across series also has `fit(panel, problem, parameters,
+    device, start)`, which returns the state; `start` is an earlier state that it may go on from, or None.
+    """
+
     module: str
-    parameters: type[Section]
+    parameters: type[Parameters] = Parameters
     fit_seconds: float = 0.0
     """The rough cost of a fit at an effort of 1, on two cores."""
     series_seconds: float = 0.0
     """The rough cost of predicting one series."""
+    prior: Callable[["Problem"], float] = lambda problem: 1.0
+    """Its weight in the ensemble before any backtest, relative to XGBoost's."""
+    covariates_cost_as_series: bool = False
+    """Each covariate takes as long to read as one more series."""
     extra: str | None = None
-    """The optional dependency, which is also the name of the package to import."""
+    """Our optional dependency that it needs, which is also the name of the module to import."""
+    packages: tuple[str, ...] = ()
+    """The installed packages, beyond our own dependencies, whose versions a model records."""
+    rounding: float = 1e-3
+    """How far its quantiles may differ on another processor, as a share of the series' standard deviation."""
 
+    def predict_seconds(self, reach: int, covariates: int = 0) -> float:
+        """The rough cost of forecasting `reach` periods of one series."""
+        series = 1 + covariates if self.covariates_cost_as_series else 1
+        return series * self.series_seconds * max(1, reach / _STEPS_COSTED)
+
+
+def _classical_prior(problem: "Problem") -> float:
+    return problem.classical
+
+
+def _linear_prior(problem: "Problem") -> float:
+    """It gains on small data as the classical models do, but later."""
+    return max(0.2, problem.classical - 0.5)
+
+
+def _chronos_prior(problem: "Problem") -> float:
+    """On intermittent data its upper quantiles, and so its mean, are far too high."""
+    return 0.2 if problem.dormant_scale else 3.0
+
+
+_STATISTICAL, _TABULAR, _NEURAL = (f"forecasting.models.{folder}" for folder in ("statistical", "tabular", "neural"))
+
+BASELINE = "seasonal_naive"
+"""The family that is always backtested, under this name, and that the others are measured against."""
 
 FAMILIES = {
-    "seasonal_naive": Family("statistical.seasonal_naive", Section),
-    "theta": Family("statistical.theta", Section, 0, 5e-5),
-    "ets": Family("statistical.ets", Section, 0, 1e-4),
-    "arima": Family("statistical.arima", ArimaParameters, 0, 3e-4),
-    "linear": Family("tabular.linear", TableParameters, 0.3, 5e-5),
-    "random_forest": Family("tabular.random_forest", ForestParameters, 1.0, 1e-4),
-    "xgboost": Family("tabular.xgboost", BoostingParameters, 1.5, 1e-4),
-    "lstm": Family("neural.lstm", RecurrentParameters, 2.0, 1e-4),
-    "gru": Family("neural.gru", RecurrentParameters, 2.5, 1e-4),
-    "sklearn": Family("tabular.sklearn", SklearnParameters, 5.0, 2e-4),
-    "chronos": Family("neural.chronos", ChronosParameters, 6.0, 0.015, "chronos"),
-    "prophet": Family("statistical.prophet", ProphetParameters, 1.0, 0.07, "prophet"),
+    BASELINE: Family(f"{_STATISTICAL}.seasonal_naive", prior=lambda problem: 0.03),
+    "theta": Family(f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior),
+    "ets": Family(f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior),
+    "arima": Family(f"{_STATISTICAL}.arima", ArimaParameters, series_seconds=3e-4, prior=_classical_prior),
+    "linear": Family(f"{_TABULAR}.linear", TableParameters, fit_seconds=0.3, series_seconds=5e-5, prior=_linear_prior),
+    "random_forest": Family(f"{_TABULAR}.random_forest", ForestParameters, fit_seconds=1.0, series_seconds=1e-4),
+    "xgboost": Family(f"{_TABULAR}.xgboost", BoostingParameters, fit_seconds=1.5, series_seconds=1e-4),
+    "lstm": Family(
+        f"{_NEURAL}.lstm", RecurrentParameters, fit_seconds=2.0, series_seconds=1e-4, prior=lambda problem: 2.0
+    ),
+    "gru": Family(f"{_NEURAL}.gru", RecurrentParameters, fit_seconds=2.5, series_seconds=1e-4),
+    "sklearn": Family(f"{_TABULAR}.sklearn", SklearnParameters, fit_seconds=5.0, series_seconds=2e-4),
+    "chronos": Family(
+        f"{_NEURAL}.chronos",
+        ChronosParameters,
+        fit_seconds=6.0,
+        series_seconds=0.015,
+        prior=_chronos_prior,
+        covariates_cost_as_series=True,
+        extra="chronos",
+        packages=("chronos-forecasting", "transformers"),
+        rounding=0.05,  # Some processors run it in bfloat16, which has under three decimal digits.
+    ),
+    "prophet": Family(
+        f"{_STATISTICAL}.prophet",
+        ProphetParameters,
+        fit_seconds=1.0,
+        series_seconds=0.07,
+        prior=lambda problem: 0.1,
+        extra="prophet",
+        packages=("prophet",),
+        rounding=0.05,  # It is fitted anew for each forecast, and rounding moves the point where its optimiser stops.
+    ),
 }
-"""Cheap before dear."""
+"""The built-in families, cheapest first."""
 
 
-def missing_extra(family: str) -> str | None:
-    """How to install what `family` needs, if that is absent."""
-    extra = FAMILIES[family].extra
-    if extra is None or find_spec(extra):
-        return None
-    return f'{family} needs an extra. In the checkout, run: pip install ".[{extra}]"'
+_Models = dict[str, dict[str, Any]]
 
 
-def parameters_of(candidate: Candidate) -> Any:
-    """The candidate's parameters, with the defaults of its family."""
-    return FAMILIES[candidate.family].parameters.model_validate(candidate.parameters)
+class Preset(NamedTuple):
+    models: _Models
+    """The candidates, as the key `models` would give them."""
+    effort: float
 
 
-def check_candidate(candidate: Candidate) -> None:
-    """Refuse a candidate that cannot run as it is written."""
-    where = f"models.{candidate.name}"
-    if advice := missing_extra(candidate.family):
-        raise UsageError(f"{where}: {advice}")
+_PER_SERIES: _Models = {"theta": {}, "ets": {}}
+_BALANCED: _Models = _PER_SERIES | {"linear": {}, "random_forest": {}, "xgboost": {}, "lstm": {}}
+_MORE: _Models = {
+    "arima": {},
+    "gru": {"seed": 1},
+    "xgboost_deep": {"family": "xgboost", "depth": 7, "learning_rate": 0.08, "seed": 1},
+    "lstm_wide": {"family": "lstm", "hidden": 64, "seed": 2},
+    "chronos": {},
+}
+
+PRESETS = {
+    "fast": Preset(_PER_SERIES | {"linear": {}, "lstm": {}}, 0.65),
+    "balanced": Preset(_BALANCED, 1.0),
+    "best": Preset(_BALANCED | _MORE, 1.5),
+}
+
+
+@cache
+def _plugins() -> EntryPoints:
+    return entry_points(group=ENTRY_POINTS)
+
+
+def family_names() -> list[str]:
+    """Ours, then those of the installed plug-ins, none of which is imported."""
+    return [*FAMILIES, *sorted(_plugins().names - FAMILIES.keys())]
+
+
+def family_of(name: str, keys: dict[str, Any]) -> str:
+    """The family that an entry of `models` asks for. Raises ValueError if none of that name is installed."""
+    family = str(keys.get("family", name))
+    if family in FAMILIES or family in _plugins().names:
+        return family
+    if "estimator" in keys and "family" not in keys:
+        return "sklearn"
+    raise ValueError(f"unknown model '{family}'. {suggest(family, family_names())} If it is a plug-in's, install that.")
+
+
+def find_family(name: str) -> Family:
+    """A built-in family, or else a plug-in's, which is imported now."""
+    if name in FAMILIES:
+        return FAMILIES[name]
+    entries = list(_plugins().select(name=name))
+    packages = tuple(entry.dist.name for entry in entries if entry.dist)
+    if not entries:
+        raise UsageError(f"The model family '{name}' is not installed. Install the plug-in that provides it.")
+    if len(entries) > 1:
+        raise UsageError(f"The plug-ins {' and '.join(packages)} both provide the family '{name}'. Uninstall one.")
+    broken = f"The plug-in {''.join(packages)} cannot provide the family '{name}'"
     try:
-        if isinstance(parameters := parameters_of(candidate), SklearnParameters):
-            parameters.regressor()
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, (where, *fault["loc"])))
-        raise UsageError(f"{key}: {fault['msg'].removeprefix('Value error, ')}") from None
-    except ValueError as error:
-        raise UsageError(f"{where}: {error}") from None
+        family = entries[0].load()
+    except Exception as error:
+        raise UsageError(f"{broken}: {type(error).__name__}: {error}. Mend or reinstall it.") from error
+    if not isinstance(family, Family) or not issubclass(family.parameters, Parameters):
+        raise UsageError(f"{broken}: {entries[0].value} must be a Family, with a subclass of Parameters.")
+    return family._replace(packages=(*packages, *family.packages))

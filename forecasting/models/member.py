@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from forecasting.models.candidates import parameters_of
 from forecasting.models.contract import LEVELS, Candidate, Problem, State
-from forecasting.models.families import FAMILIES, parameters_of
+from forecasting.models.families import find_family
 from forecasting.models.statistical import seasonal_naive
 from forecasting.panel.panel import Panel
 from forecasting.records import Stored
@@ -34,7 +35,7 @@ def visible(panel: Panel, cutoff: int, problem: Problem) -> Panel:
 
 
 def _family(candidate: Candidate) -> ModuleType:
-    return import_module(f"forecasting.models.{FAMILIES[candidate.family].module}")
+    return import_module(find_family(candidate.family).module)
 
 
 def _newcomer(panel: Panel, problem: Problem) -> np.ndarray:

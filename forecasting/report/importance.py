@@ -9,7 +9,7 @@ import pandas as pd
 
 from forecasting.evaluation.metrics import scales, score_window
 from forecasting.models.contract import Problem
-from forecasting.models.families import FAMILIES
+from forecasting.models.families import find_family
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
@@ -153,9 +153,9 @@ def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, p
     cutoffs = cutoffs[::-1][:: max(1, len(cutoffs) // count)][:count]
 
     copies = len(cutoffs) * (5 + min(timed + static.shape[1], 3 * _COVARIATES))
-    seconds = sum(FAMILIES[member.candidate.family].series_seconds for member in tested.members)
+    seconds = sum(find_family(member.candidate.family).predict_seconds(pipeline.reach) for member in tested.members)
     cost = max(
-        seconds * max(1, pipeline.reach / 48) / _SECONDS,
+        seconds / _SECONDS,
         (min(panel.length, _LONGEST) * (1 + timed) + 40 * pipeline.reach) / _CELLS,
     )
     affordable = max(1, int(1 / (cost * max(copies, 1))))

@@ -4,6 +4,7 @@ from functools import cache
 
 import jinja2
 
+from forecasting.models.families import BASELINE
 from forecasting.report import words
 
 
@@ -17,7 +18,7 @@ def environment() -> jinja2.Environment:
     )
     filters = (words.against, words.ago, words.counted, words.duration, words.figure, words.moment, words.number)
     templates.filters |= {function.__name__: function for function in filters}
-    templates.globals |= {"dash": words.DASH, "metrics": words.METRICS}
+    templates.globals |= {"baseline": BASELINE, "dash": words.DASH, "metrics": words.METRICS}
     return templates
 
 

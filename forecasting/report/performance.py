@@ -8,6 +8,7 @@ from pydantic import Field
 
 from forecasting.evaluation.metrics import scales
 from forecasting.evaluation.promotion import paired_gain
+from forecasting.models.families import BASELINE
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel, series_names
 from forecasting.pipeline import Pipeline
@@ -135,7 +136,7 @@ def _examples(
         example = Example(
             name=name,
             error=errors[winner.name][row],
-            naive=errors["seasonal_naive"][row] if "seasonal_naive" in errors else None,
+            naive=errors[BASELINE][row] if BASELINE in errors else None,
             history=Trace.of(panel.times[shown], few.target[n, shown]),
             backtest=Fan.of(panel.times[window], past.mean[row], past.quantiles[row], pipeline.quantiles),
             forecast=None if retired[n] else Fan.of(ahead, coming.mean[n], coming.quantiles[n], pipeline.quantiles),
@@ -151,7 +152,7 @@ def _highest(values: np.ndarray) -> np.ndarray:
 
 def performance(selection: "Selection", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Performance:
     winner, entries = selection.winner, {entry.name: entry for entry in selection.entries}
-    naive = entries.get("seasonal_naive")
+    naive = entries.get(BASELINE)
 
     def compared(entry: "Entry", base: "Entry | None") -> Estimate | None:
         return excess(entry.losses, base.losses, selection.plan.cutoffs, pipeline.horizon) if base else None

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, MultipleCronTriggerTimetable, Param, get_parsing_context
 
 from forecasting import settings
-from forecasting.pipeline import FamilyName, Pipeline, PresetName
+from forecasting.models.families import family_names
+from forecasting.pipeline import Pipeline, PresetName
 from forecasting.scheduling.failure import announce_failed_run
 from forecasting.scheduling.pipeline_folder import pipeline_name, read_pipelines
 
@@ -71,12 +72,12 @@ def _parameter(pipeline: Pipeline, name: str) -> Param:
             "type": ["null", "string"],
             "enum": [None, *get_args(PresetName)],
             "values_display": {"null": "As in the pipeline file"},
-            "title": "PresetName",
+            "title": "Preset",
             "description": "The effort of any training in this run.",
         },
         "models": {
             "type": ["null", "array"],
-            "examples": list(dict.fromkeys([*(pipeline.models or ()), *get_args(FamilyName)])),
+            "examples": list(dict.fromkeys([*(pipeline.models or ()), *family_names()])),
             "title": "Models",
             "description": "The candidates of any training in this run. Leave it empty for the usual ones.",
         },

@@ -5,9 +5,10 @@ import time
 from datetime import UTC, datetime
 
 from forecasting.config.key_effects import Effect, settings_with, task_of
-from forecasting.evaluation.plan import BASELINE, Plan, make_plan, same_model
+from forecasting.evaluation.plan import Plan, make_plan, same_model
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.recipe import Recipe
+from forecasting.models.candidates import BASELINE_CANDIDATE
 from forecasting.models.contract import Candidate
 from forecasting.panel.panel import Panel
 from forecasting.panel.panel_file import load_panel, save_panel
@@ -108,7 +109,7 @@ def read_attempt(run: Run, contest: Contest, name: str) -> Attempt | None:
 
 def _out_of_time(run: Run, contest: Contest, candidate: Candidate) -> bool:
     """Seasonal naive and the champion's members always run: there is no fair decision without them."""
-    needed = (BASELINE, *(contest.champion.members if contest.champion else ()))
+    needed = (BASELINE_CANDIDATE, *(contest.champion.members if contest.champion else ()))
     if not run.pipeline.time_limit or any(same_model(candidate, member) for member in needed):
         return False
     return datetime.now(UTC) - run.started > _BACKTEST_SHARE * run.pipeline.time_limit

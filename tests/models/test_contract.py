@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 
 from forecasting.errors import ForecastingError, Unavailable
+from forecasting.models.candidates import missing_extra
 from forecasting.models.contract import LEVELS, MEDIAN, Candidate, Problem
 from forecasting.models.device import resolve_device
-from forecasting.models.families import FAMILIES, missing_extra
+from forecasting.models.families import FAMILIES
 from forecasting.models.member import Member
 from forecasting.models.problem.choices import choose_problem
-from forecasting.pipeline import FamilyName
 from tests.panels import panel_of, pipeline_of, seasonal
 
 SMALL = {
@@ -55,10 +54,6 @@ def fit_and_predict(family, panel, device="cpu"):
 @cache
 def fitted(family):
     return fit_and_predict(family, whole_panel())
-
-
-def test_the_pipeline_file_names_exactly_the_families():
-    assert set(get_args(FamilyName)) == set(FAMILIES)
 
 
 @every_family

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.models.contract import State, pack
-from forecasting.models.families import WindowParameters
+from forecasting.models.parameters import WindowParameters
 from forecasting.panel.panel import Panel
 from forecasting.records import Record
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from forecasting.errors import DataRefused
 from forecasting.models.contract import LEVELS, MEDIAN, Problem, State
 from forecasting.models.device import batch_size
-from forecasting.models.families import WindowParameters
 from forecasting.models.features.encoding import Encoding
 from forecasting.models.features.features import Windows, build_features
 from forecasting.models.features.history import History
+from forecasting.models.parameters import WindowParameters
 from forecasting.panel.panel import Panel
 
 _CELLS_PER_STEP = 24

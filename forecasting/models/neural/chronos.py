@@ -11,8 +11,8 @@ from transformers.utils.logging import disable_progress_bar
 from forecasting.errors import Unavailable, UsageError
 from forecasting.models.contract import LEVELS, Problem, State
 from forecasting.models.device import batch_size
-from forecasting.models.families import ChronosParameters
 from forecasting.models.levels import interpolate
+from forecasting.models.parameters import ChronosParameters
 from forecasting.panel.panel import Panel
 
 

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, relu, softplus
 
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
-from forecasting.models.families import RecurrentParameters
 from forecasting.models.features.encoding import Encoding
 from forecasting.models.features.features import Windows
+from forecasting.models.parameters import RecurrentParameters
 
 _TOKENS = 4
 _EMBEDDING = 4

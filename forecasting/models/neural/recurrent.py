@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from forecasting.models.contract import LEVELS, Problem, State
-from forecasting.models.families import RecurrentParameters
 from forecasting.models.features.encoding import Encoding
 from forecasting.models.features.features import Windows
 from forecasting.models.features.sampler import Examples, Sampler, predict_windows
 from forecasting.models.neural.network import Network
+from forecasting.models.parameters import RecurrentParameters
 from forecasting.models.tabular.ridge import apply_ridge, fit_ridge
 from forecasting.panel.panel import Panel
 

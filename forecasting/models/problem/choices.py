@@ -3,8 +3,8 @@
 import numpy as np
 
 from forecasting.models.contract import Problem
+from forecasting.models.families import PRESETS
 from forecasting.models.features.encoding import phases
-from forecasting.models.presets import PRESETS
 from forecasting.models.problem.seasons import calendar_periods, find_seasons
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from forecasting.models.contract import Problem, State
-from forecasting.models.families import ArimaParameters
+from forecasting.models.parameters import ArimaParameters
 from forecasting.models.statistical.seasonal_adjustment import predict_adjusted
 from forecasting.panel.panel import Panel
 

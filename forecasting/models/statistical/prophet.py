@@ -7,7 +7,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from forecasting.models.contract import LEVELS, Problem, State
-from forecasting.models.families import ProphetParameters
+from forecasting.models.parameters import ProphetParameters
 from forecasting.panel.panel import Panel
 
 

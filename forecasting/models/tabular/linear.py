@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from forecasting.models.contract import LEVELS, Problem, State
-from forecasting.models.families import TableParameters
 from forecasting.models.features.features import Windows
 from forecasting.models.features.sampler import Sampler, predict_windows
+from forecasting.models.parameters import TableParameters
 from forecasting.models.tabular.ridge import apply_ridge, fit_ridge
 from forecasting.panel.panel import Panel
 

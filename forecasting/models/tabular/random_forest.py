@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from forecasting.models.contract import Problem, State
-from forecasting.models.families import ForestParameters
 from forecasting.models.features.sampler import Sampler, predict_windows
+from forecasting.models.parameters import ForestParameters
 from forecasting.models.tabular.ridge import fit_ridge
 from forecasting.models.tabular.trees import STEPS, Leaves, TrainingRows, fit_leaves, with_residuals
 from forecasting.panel.panel import Panel

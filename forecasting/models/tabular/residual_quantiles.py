@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from forecasting.models.contract import Problem, State
-from forecasting.models.families import TableParameters
 from forecasting.models.features.sampler import Sampler, predict_windows
+from forecasting.models.parameters import TableParameters
 from forecasting.models.tabular.trees import STEPS, Leaves, TrainingRows, fit_leaves, with_residuals
 from forecasting.panel.panel import Panel
 

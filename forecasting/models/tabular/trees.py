@@ -4,7 +4,7 @@ Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -58,14 +58,14 @@ def native(values: Tensor) -> np.ndarray:
     return values.cpu().numpy()
 
 
-def binned(features: Tensor) -> xgboost.DMatrix:
+def binned(features: Tensor, bins: int | None = None) -> xgboost.DMatrix:
     """Features in bins whose edges come from a sample, which is much quicker than from all rows."""
     sample = features[:: max(1, len(features) // 4000)].contiguous()
-    edges = xgboost.QuantileDMatrix(native(sample), max_bin=_BINS)
-    return xgboost.QuantileDMatrix(native(features), max_bin=_BINS, ref=edges)
+    edges = xgboost.QuantileDMatrix(native(sample), max_bin=bins or _BINS)
+    return xgboost.QuantileDMatrix(native(features), max_bin=bins or _BINS, ref=edges)
 
 
-def new_booster(matrix: xgboost.DMatrix, device: str, **settings: float) -> xgboost.Booster:
+def new_booster(matrix: xgboost.DMatrix, device: str, **settings: Any) -> xgboost.Booster:
     return xgboost.Booster({"device": device, "max_bin": _BINS, "base_score": 0.0} | settings, [matrix])
 
 

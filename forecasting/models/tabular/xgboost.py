@@ -8,8 +8,8 @@ import xgboost
 from torch import Tensor
 
 from forecasting.models.contract import Problem, State, pack
-from forecasting.models.families import BoostingParameters
 from forecasting.models.features.sampler import Examples, Sampler
+from forecasting.models.parameters import BoostingParameters
 from forecasting.models.tabular.residual_quantiles import fit_spread, predict_corrected
 from forecasting.models.tabular.ridge import fit_ridge
 from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, native, new_booster
@@ -39,17 +39,16 @@ def _useful_rounds(start: State, later: Examples, device: str) -> int:
 
 
 def _boost(rows: TrainingRows, rounds: int, leaf: float, parameters: BoostingParameters) -> xgboost.Booster:
-    device, matrix = rows.features.device, binned(rows.features)
-    booster = new_booster(
-        matrix,
-        device.type,
-        max_depth=parameters.depth,
-        eta=parameters.learning_rate,
-        min_child_weight=leaf,
-        reg_lambda=leaf,
-        colsample_bytree=0.5,
-        seed=parameters.seed,
-    )
+    device, matrix = rows.features.device, binned(rows.features, parameters.max_bin)
+    settings = {
+        "max_depth": parameters.depth,
+        "eta": parameters.learning_rate,
+        "min_child_weight": leaf,
+        "reg_lambda": leaf,
+        "colsample_bytree": 0.5,
+        "seed": parameters.seed,
+    }
+    booster = new_booster(matrix, device.type, **settings | parameters.xgboost_settings())
     errors = -rows.residual
     floor = 0.3 * (errors.abs() * rows.weight).mean() + 1e-6
     for round_ in range(rounds):
