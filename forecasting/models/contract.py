@@ -24,7 +24,11 @@ class Candidate(Record):
 
 
 class Problem(Record):
-    """What the models are asked, with the choices made from the data."""
+    """What the models are asked, with the choices made from the data.
+
+    It is stored with each model, under these names. A new field needs a default under which older models
+    behave as they did. A field that is dropped is ignored on loading.
+    """
 
     reach: int
     """Periods to predict, the gap included."""
@@ -34,6 +38,7 @@ class Problem(Record):
     calendar: tuple[str, ...] = ()
     """The cycles of the calendar that models are shown: day, week, month, year."""
     context: int = 16
+    """How many periods before the origin a window holds."""
     log_offset: float | None = None
     """If set, window models learn log(1 + target / log_offset)."""
     nonnegative: bool = False

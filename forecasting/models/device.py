@@ -2,6 +2,10 @@
 
 from forecasting.errors import ForecastingError
 
+_CPU_CELLS = 2_000_000
+_GPU_BYTES_PER_CELL = 256
+"""Room for the many float64 copies that a batch passes through, and for other work on the device."""
+
 
 def resolve_device(wanted: str) -> str:
     """`cpu` or `cuda`, for a pipeline's `device`."""
@@ -21,9 +25,9 @@ def resolve_device(wanted: str) -> str:
 
 def batch_size(cells_each: int, device: str) -> int:
     """How many items to work on at once: what suits a CPU's cache, or a small share of a GPU's memory."""
-    cells = 2_000_000
+    cells = _CPU_CELLS
     if device != "cpu":
         import torch
 
-        cells = torch.cuda.get_device_properties(device).total_memory // 256
+        cells = torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_PER_CELL
     return max(1, cells // cells_each)

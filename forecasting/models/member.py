@@ -1,27 +1,31 @@
 """A fitted candidate of any family: its forecasts are complete, finite and ordered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from forecasting.models.candidates import parameters_of
+from forecasting.errors import ForecastingError
+from forecasting.models.candidates import missing_extra, parameters_of
 from forecasting.models.contract import LEVELS, Candidate, Problem, State
 from forecasting.models.families import find_family
 from forecasting.models.statistical import seasonal_naive
 from forecasting.panel.panel import Panel
-from forecasting.records import Stored
+from forecasting.records import Record
 
 _CUDA_EFFORT = 4
+"""Training budgets are this many times as large on a GPU."""
 
 
-class _Description(Stored):
+class _Description(Record):
+    format_version: Literal[1, 2] = 2
     candidate: Candidate
     problem: Problem
+    defaults: dict[str, Any] = {}
 
 
 def visible(panel: Panel, cutoff: int, problem: Problem) -> Panel:
@@ -35,6 +39,8 @@ def visible(panel: Panel, cutoff: int, problem: Problem) -> Panel:
 
 
 def _family(candidate: Candidate) -> ModuleType:
+    if advice := missing_extra(candidate.family):
+        raise ForecastingError(advice)
     return import_module(find_family(candidate.family).module)
 
 
@@ -51,16 +57,27 @@ class Member:
     candidate: Candidate
     problem: Problem
     state: State
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """The parameters that the candidate leaves unset, as they were at the fit. Empty in format 1."""
+
+    @property
+    def parameters(self) -> Any:
+        """As at the fit, even where the family's defaults have changed since."""
+        kind = find_family(self.candidate.family).parameters
+        defaults = {key: value for key, value in self.defaults.items() if key in kind.model_fields}
+        return kind.model_validate(defaults | self.candidate.parameters)
 
     @classmethod
     def fit(cls, candidate: Candidate, panel: Panel, problem: Problem, device: str, start: Self | None = None) -> Self:
         """Learn from all of `panel`, going on from `start` where the family can."""
         state: State = {}
+        parameters = parameters_of(candidate)
         if fit := getattr(_family(candidate), "fit", None):
             effort = problem.effort * (_CUDA_EFFORT if device == "cuda" else 1)
             budgeted = problem.model_copy(update={"effort": effort})
-            state = fit(panel, budgeted, parameters_of(candidate), device, start and start.state)
-        return cls(candidate, problem, state | {"newcomer": _newcomer(panel, problem)})
+            state = fit(panel, budgeted, parameters, device, start and start.state)
+        defaults = parameters.model_dump(mode="json", exclude=parameters.model_fields_set)
+        return cls(candidate, problem, state | {"newcomer": _newcomer(panel, problem)}, defaults)
 
     def predict(self, panel: Panel, device: str) -> tuple[np.ndarray, np.ndarray]:
         """Quantiles (series, reach, LEVELS), and the series for which seasonal naive had to stand in."""
@@ -69,8 +86,13 @@ class Member:
         quantiles[new] = self.state["newcomer"]
         if not new.all():
             seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
-            parameters = parameters_of(self.candidate)
-            quantiles[~new] = _family(self.candidate).predict(self.state, seen, self.problem, parameters, device)
+            found = _family(self.candidate).predict(self.state, seen, self.problem, self.parameters, device)
+            if np.shape(found) != (shape := (seen.series, *quantiles.shape[1:])):
+                raise ForecastingError(
+                    f"{self.candidate.family} gave quantiles of the shape {np.shape(found)}. "
+                    f"Its `predict` must give (series, reach, levels), here {shape}."
+                )
+            quantiles[~new] = found
         failed = np.asarray(~np.isfinite(quantiles).all(axis=(1, 2)))
         if failed.any():
             fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)
@@ -80,7 +102,7 @@ class Member:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        description = _Description(candidate=self.candidate, problem=self.problem)
+        description = _Description(candidate=self.candidate, problem=self.problem, defaults=self.defaults)
         (folder / "model.json").write_text(description.model_dump_json(indent=1))
         arrays = {name: np.ascontiguousarray(array) for name, array in self.state.items()}
         save_file(arrays, folder / "state.safetensors")
@@ -88,4 +110,5 @@ class Member:
     @classmethod
     def load(cls, folder: Path) -> Self:
         description = _Description.model_validate_json((folder / "model.json").read_bytes())
-        return cls(description.candidate, description.problem, load_file(folder / "state.safetensors"))
+        state = load_file(folder / "state.safetensors")
+        return cls(description.candidate, description.problem, state, description.defaults)

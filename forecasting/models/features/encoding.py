@@ -1,5 +1,6 @@
-"""Covariates and the calendar as numbers of about unit size. What that takes is learned inside the fold."""
+"""Covariates and the calendar as numbers of about unit size. The scaling is learned from the training data alone."""
 
+import json
 from typing import Self
 
 import numpy as np
@@ -11,8 +12,13 @@ from forecasting.panel.panel import Panel
 from forecasting.records import Record
 
 _MAX_INDICATORS = 12
+"""A past or future column of text gets an indicator for each of its commonest values."""
 _MAX_CATEGORIES = 1000
+"""The rarer labels of a static column share the bucket for unknown ones."""
+_SERIES_PER_CATEGORY = 4
+"""Static whole numbers are also read as labels, as a store number should be, if so many series share each."""
 _LIMIT = 20.0
+"""In standard deviations."""
 
 
 class Channel(Record):
@@ -22,6 +28,12 @@ class Channel(Record):
     centre: float = 0.0
     spread: float = 1.0
     code: float | None = None
+
+    @property
+    def name(self) -> str:
+        """Its part of a feature's name. The quotes keep any column's name apart from another's indicator."""
+        column = json.dumps(self.column, ensure_ascii=False)
+        return column if self.code is None else f"{column}={self.code}"
 
     def read(self, values: np.ndarray) -> np.ndarray:
         if self.code is not None:
@@ -45,6 +57,8 @@ def _labels(column: pd.Series) -> pd.Series:
 
 
 class Encoding(Record):
+    """How a model reads each covariate."""
+
     future: tuple[Channel, ...]
     past: tuple[Channel, ...]
     static: tuple[Channel, ...]
@@ -65,7 +79,9 @@ class Encoding(Record):
             numeric = pd.api.types.is_numeric_dtype(column)
             if numeric:
                 static += _channels(str(name), column.to_numpy(float))
-            if not numeric or ((column.dropna() % 1 == 0).all() and 2 < column.nunique() <= len(column) / 4):
+            if not numeric or (
+                (column.dropna() % 1 == 0).all() and 2 < column.nunique() <= len(column) / _SERIES_PER_CATEGORY
+            ):
                 counts = _labels(column.dropna()).value_counts().sort_index()
                 commonest = counts.sort_values(ascending=False, kind="stable")
                 categories[str(name)] = tuple(commonest.index[:_MAX_CATEGORIES])
@@ -76,7 +92,7 @@ class Encoding(Record):
             categories=categories,
         )
 
-    def inputs(self) -> list[set[tuple[str, float | None]]]:
+    def channels(self) -> list[set[tuple[str, float | None]]]:
         """Which numbers are read, whatever their scaling and order."""
         return [{(channel.column, channel.code) for channel in channels} for channels in (self.future, self.past)]
 
@@ -107,6 +123,11 @@ def phases(times: pd.DatetimeIndex, cycle: str) -> np.ndarray:
     if cycle == "week":
         return np.asarray(times.day_of_week / 7)
     return np.asarray((times.day - 1) / times.days_in_month if cycle == "month" else (times.day_of_year - 1) / 366)
+
+
+def calendar_names(cycles: tuple[str, ...]) -> list[str]:
+    """Those of the columns of `calendar`."""
+    return [f"{cycle}_{form}" for form in ("phase", "sine", "cosine") for cycle in cycles]
 
 
 def calendar(times: pd.DatetimeIndex, cycles: tuple[str, ...]) -> np.ndarray:

@@ -1,198 +1,156 @@
-"""What a model sees of a (series, origin) pair: one path for training and prediction.
+"""What a model sees of a window: one path for training and prediction.
 
-Values are scaled per window: less the recent level, over the context's spread. Missing ones are 0,
-which is the level.
+To add a feature, add it to its group under a new name. It may read the target and the past covariates only before
+the window's origin. Divisions by 2 and the like only bring a feature to about unit size.
 """
-
-from functools import lru_cache
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from forecasting.models.features.covariate_features import add_future_covariates, add_past_covariates
+from forecasting.models.features.encoding import calendar_names
+from forecasting.models.features.fading_means import Memory, fading_means, named
 from forecasting.models.features.history import History
-from forecasting.models.features.seasonal import SeasonalFold, filled_with, fold, long_season
+from forecasting.models.features.scaling import ScaledContext, log_size
+from forecasting.models.features.seasonal import SeasonalFold, add_long_season, fold
+from forecasting.models.features.windows import FEATURE_LIMIT, STEP_FEATURES, FeatureGroups, Windows
 
-_LIMIT = 30.0
-
-
-class Windows(NamedTuple):
-    level: Tensor
-    """(windows,), float64, as is `scale`. The rest is float32."""
-    scale: Tensor
-    noise: Tensor
-    """(windows,): the usual change from one period to the next, scaled and without the season."""
-    context: Tensor
-    """(windows, span), NaN where missing."""
-    recent: Tensor
-    """(windows, n): recent values and means, each a guess at every step."""
-    traits: Tensor
-    """(windows, n): what kind of series this is, with its static and past covariates."""
-    categories: Tensor
-    """(windows, n): codes of static labels."""
-    steps: Tensor
-    """(windows, steps), from 0."""
-    guides: Tensor
-    """(windows, steps, n): guesses and effects for each step. The first is the seasonal profile."""
-    known: Tensor
-    """(windows, steps, n): the step, its calendar and its future covariates."""
+_SHORTEST_TAIL = 7
+"""The tail of the context is its last season, or this many periods if that is more."""
+_ROBUST_LEVELS = {"adjusted_low": 0.15, "adjusted_middle": 0.5, "adjusted_high": 0.85}
+"""Quantiles of the last two tails, which spikes do not move."""
+_LONG_RUN_SPANS = 3
+"""The long run is this many contexts. An older series counts as no older."""
+_TREND_DAMPING = 0.9
+_LARGEST_LOG = 8
+"""Bounds the features that grow with the logarithm of the level."""
 
 
-@lru_cache(maxsize=8)
-def _smoothers(span: int, device: str) -> Tensor:
-    """(span, 7): weights that fade with age, from the last value alone to the whole context."""
-    age = torch.arange(span - 1, -1, -1, dtype=torch.float64, device=device)
-    memories = (0.1, 1.0, 2.5, max(5.0, span / 16), max(10.0, span / 6), max(20.0, span / 2), 1e6)
-    return torch.stack([(-age / memory).exp().clamp(min=1e-200) for memory in memories], 1)
+def _quantiles(values: Tensor, levels: list[float]) -> Tensor:
+    """(windows, levels), of the values that are present. Sorting puts NaN last."""
+    last = ((~values.isnan()).sum(1, keepdim=True) - 1).clamp(min=0)
+    return values.sort(1).values.gather(1, (last * values.new_tensor(levels)).long())
 
 
-def _smooth(values: Tensor, present: Tensor) -> Tensor:
-    weights = _smoothers(values.shape[-1], str(values.device))
-    return (values.nan_to_num() @ weights) / (present @ weights)
+def _log_change(values: Tensor, lag: int) -> Tensor:
+    """(windows,): the size of the usual change over `lag` periods."""
+    return log_size((values[:, lag:] - values[:, :-lag]).abs().nanmean(1))
 
 
-def _quantiles(values: Tensor) -> Tensor:
-    """(windows, 3): a low, a middle and a high value, which spikes do not move."""
-    last = ((values == values).sum(1, keepdim=True) - 1).clamp(min=0)
-    return values.sort(1).values.gather(1, (last * values.new_tensor([0.15, 0.5, 0.85])).long())
+def _add_levels(groups: FeatureGroups, context: ScaledContext, adjusted: Tensor, means: Tensor, tail: int) -> None:
+    history, origins, recent = context.history, context.origins, groups.recent
+    nonzero = context.present * (context.raw != 0)
+    long_run = history.levels.mean(context.rows, origins - _LONG_RUN_SPANS * history.span, origins)
+    recent.add_block(named("adjusted_mean", Memory), means)
+    recent.add("last_value", fading_means(context.values, context.present)[:, Memory.LAST])
+    recent.add("nonzero_mean", fading_means(context.values * nonzero, nonzero)[:, Memory.MEDIUM])
+    recent.add("adjusted_median", adjusted[:, -tail:].nanmedian(1).values)
+    recent.add_block([*_ROBUST_LEVELS], _quantiles(adjusted[:, -2 * tail :], [*_ROBUST_LEVELS.values()]))
+    recent.add("median", context.values[:, -4 * tail :].nanmedian(1).values)
+    recent.add("overall_mean", context.scaled(context.overall_mean[:, None]))
+    recent.add("long_run_mean", context.scaled(long_run[:, None]))
 
 
-class _Columns(NamedTuple):
-    recent: list[Tensor]
-    traits: list[Tensor]
-    guides: list[Tensor]
-    known: list[Tensor]
+def _add_volatility(groups: FeatureGroups, context: ScaledContext, adjusted: Tensor, tail: int) -> Tensor:
+    """Also returns the windows' `noise`."""
+    traits, season = groups.traits, context.history.problem.season
+    volatility = log_size(fading_means(adjusted.diff().abs())).nan_to_num() * ~context.dormant[:, None]
+    memories = [Memory.SHORT, Memory.LONG, Memory.WHOLE]
+    traits.add_block(named("volatility", memories), volatility[:, memories])
+    traits.add("seasonal_change", _log_change(context.values, max(season, 4)))
+    traits.add("overall_change", log_size(context.usual_change / context.scale))
+    for lag in (2, 6):
+        # Changes grow with the lag in a series that wanders, and not in noise about a level.
+        traits.add(f"change_growth_{lag}", _log_change(adjusted, lag) - volatility[:, Memory.WHOLE])
+    traits.add("median_deviation", log_size(context.values[:, -4 * tail :].abs().nanmedian(1).values))
+    return volatility[:, [Memory.LONG, Memory.WHOLE]].mean(1).exp().float()
 
 
-def _add_trends(columns: _Columns, folded: SeasonalFold, present: Tensor, smooth: Tensor, ahead: Tensor) -> None:
-    """Straight lines through the adjusted context, under each memory."""
+def _add_shape(groups: FeatureGroups, context: ScaledContext, tail: int) -> None:
+    """How large, intermittent, spiky, complete and old the series is."""
+    traits, span = groups.traits, context.history.span
+    nonzero = context.present * (context.raw != 0)
+    last_nonzero = (nonzero * torch.arange(1, span + 1, device=nonzero.device)).amax(1)
+    lowest, highest = context.values.nan_to_num().aminmax(dim=1)
+    memories = [Memory.LAST, Memory.SHORT, Memory.LONG, Memory.WHOLE]
+    traits.add("level_over_scale", (context.level / context.scale).asinh().clamp(-_LARGEST_LOG, _LARGEST_LOG) / 2)
+    traits.add_block(named("zero_share", memories), 1 - fading_means(nonzero, context.present)[:, memories])
+    traits.add("periods_since_nonzero", (span - last_nonzero).log1p() / 2)
+    traits.add("lowest", lowest.asinh())
+    traits.add("highest", highest.asinh())
+    traits.add("observed_share", context.count / span)
+    traits.add("tail_observed_share", context.present[:, -tail:].mean(1))
+    traits.add("age", context.age.clamp(max=_LONG_RUN_SPANS * span).log1p() / 2)
+    if context.history.problem.whole:
+        traits.add("count_size", context.level.abs().log1p().clamp(max=_LARGEST_LOG) / 2)
+
+
+def _add_season(groups: FeatureGroups, folded: SeasonalFold, phases: Tensor) -> None:
+    for name, values in folded.traits.items():
+        groups.traits.add(name, values)
+    for name, values in folded.guides.items():
+        groups.guides.add(name, values.gather(1, phases))
+    for name, values in folded.known.items():
+        groups.known.add(name, values.gather(1, phases))
+
+
+def _add_trends(
+    groups: FeatureGroups, context: ScaledContext, folded: SeasonalFold, means: Tensor, ahead: Tensor
+) -> None:
+    problem, present = context.history.problem, context.present
+    momentum = means[:, Memory.SHORT, None] - means[:, Memory.LONG, None]
+    # The overall mean stands for the middle of the series' life, and the level for the middle of the last season.
+    drift = (context.level - context.overall_mean) / context.scale / (context.age / 2 + 1)
+    groups.guides.add("cycle_trend", folded.slope[:, None] * (ahead + problem.season / 2))
+    groups.guides.add("momentum", momentum * (ahead / problem.reach).sqrt())
+    groups.guides.add("overall_trend", drift[:, None] * ahead)
+
+    # Under each memory, the least-squares line through the adjusted context. The 0.5 flattens one through few points.
     periods = torch.arange(1 - present.shape[1], 1, device=present.device).double()
     middle, squares, products = (
-        _smooth(periods * values, present) for values in (present, periods * present, folded.adjusted)
+        fading_means(periods * values, present) for values in (present, periods * present, folded.adjusted)
     )
-    slopes = ((products - middle * smooth) / (squares - middle**2 + 0.5)).nan_to_num()
-    columns.recent.append((smooth - slopes * middle)[:, 3:6])
-    columns.guides.extend([slopes[:, 3:4] * (1 - 0.9**ahead) * 10, slopes[:, 4:5] * ahead])
-    columns.traits.extend([(folded.slope * len(periods)).asinh(), 2 * folded.adjusted.diff().sign().nanmean(1)])
-
-
-def _add_covariates(
-    columns: _Columns, history: History, rows: Tensor, origins: Tensor, steps: Tensor, adjusted: Tensor, scale: Tensor
-) -> None:
-    if history.past.shape[1]:
-        past = history.context(history.past, rows, origins).double()
-        smooth = _smooth(past, (past == past).double())
-        columns.traits.extend([smooth[..., 0], smooth[..., 0] - smooth[..., 3]])
-    if not history.future.shape[1]:
-        return
-    seen = history.context(history.future, rows, origins).double()
-    present = (seen == seen) & (adjusted == adjusted)[:, None]
-    smooth = _smooth(seen * present, present.double())
-    periods = (origins[:, None] + steps + history.span).clamp(max=history.future.shape[2] - 1)
-    ahead, before = (history.future[rows[:, None], :, periods - lag] for lag in (0, 1))
-    unusual = ahead - smooth[:, None, :, 4]
-    columns.known.extend([ahead, unusual, ahead - before])
-    columns.traits.append(smooth[..., 0] - smooth[..., 4])
-
-    # Effects by the window's own ridge regression, and by the whole history's, which knows rare events.
-    inputs = (seen - smooth[..., -1:]).nan_to_num() * present
-    gram = inputs @ inputs.mT
-    ridge = torch.diag_embed(0.1 * gram.diagonal(dim1=1, dim2=2) + 0.05)
-    slopes = torch.linalg.solve(gram + ridge, inputs @ adjusted.nan_to_num()[..., None])
-    columns.guides.extend((ahead - smooth[:, None, :, memory]).nan_to_num() @ slopes for memory in (-1, 4, 1))
-    columns.guides.append(unusual * (history.responses[rows, :, origins - 1] / scale[:, None])[:, None])
-
-
-def _joined(columns: list[Tensor], axis: int) -> Tensor:
-    parts = [(column if column.dim() > axis else column[..., None]).float() for column in columns]
-    return torch.cat(parts, axis).nan_to_num_().clamp_(-_LIMIT, _LIMIT)
+    slopes = ((products - middle * means) / (squares - middle**2 + 0.5)).nan_to_num()
+    memories = [Memory.MEDIUM, Memory.LONG, Memory.LONGEST]
+    damped_periods = round(1 / (1 - _TREND_DAMPING))
+    groups.recent.add_block(named("line_at_origin", memories), (means - slopes * middle)[:, memories])
+    groups.guides.add("damped_trend", slopes[:, Memory.MEDIUM, None] * (1 - _TREND_DAMPING**ahead) * damped_periods)
+    groups.guides.add("straight_trend", slopes[:, Memory.LONG, None] * ahead)
+    groups.traits.add("context_rise", (folded.slope * len(periods)).asinh())
+    groups.traits.add("rising_share", 2 * folded.adjusted.diff().sign().nanmean(1))
 
 
 def build_features(history: History, rows: Tensor, origins: Tensor, steps: Tensor) -> Windows:
-    """The windows of the series `rows` after `origins` periods, for `steps` (windows, steps)."""
-    problem, start = history.problem, torch.zeros_like(origins)
-    season, span = problem.season, history.span
-    raw = history.context(history.padded, rows, origins)
-    present = (raw == raw).double()
-    count, age = present.sum(1), history.levels.counts[rows, origins].double()
-    overall = history.levels.mean(rows, start, origins)
-    centre = filled_with(raw.nansum(1) / count, overall)
-    level = filled_with(history.levels.mean(rows, origins - season * -(-4 // season), origins), centre)
-    change = history.changes.mean(rows, start, origins).nan_to_num()
-    spread = filled_with((raw - centre[:, None]).abs().nansum(1) / count, change)
-    dormant = (overall == 0) & (change == 0)
-    scale = spread + 0.1 * change + dormant * level.new_tensor(problem.dormant_scale) + 1e-12 * level.abs() + 1e-100
+    """Every feature of the series `rows` after `origins` periods, for `steps` (windows, steps)."""
+    problem, groups = history.problem, FeatureGroups()
+    context = ScaledContext(history, rows, origins)
+    folded = fold(context.values, problem.season)
+    means = fading_means(folded.adjusted, context.present)
+    tail, ahead = max(problem.season, _SHORTEST_TAIL), steps.double() + 1
+    periods = (origins[:, None] + steps).clamp(max=len(history.calendar) - 1)
 
-    def scaled(values: Tensor) -> Tensor:
-        return (values - level[:, None]) / scale[:, None]
-
-    context, tail = scaled(raw), max(season, 7)
-    folded = fold(context, season)
-    smooth = _smooth(folded.adjusted, present)
-    moves = folded.adjusted.diff().abs()
-    jitter = (_smooth(moves, (moves == moves).double())[:, [2, 4, 6]] + 0.01).log().nan_to_num() * ~dormant[:, None]
-    nonzero = present * (raw != 0)
-    ahead, phase = steps.double() + 1, steps % season
-
-    def log_change(values: Tensor, lag: int) -> Tensor:
-        return ((values[:, lag:] - values[:, :-lag]).abs().nanmean(1) + 0.01).log()
-
-    columns = _Columns(
-        recent=[
-            smooth,
-            _smooth(context, present)[:, :1],
-            _smooth(context * nonzero, nonzero)[:, 3],
-            folded.adjusted[:, -tail:].nanmedian(1).values,
-            _quantiles(folded.adjusted[:, -2 * tail :]),
-            context[:, -4 * tail :].nanmedian(1).values,
-            scaled(overall[:, None]),
-            scaled(history.levels.mean(rows, origins - 3 * span, origins)[:, None]),
-        ],
-        traits=[
-            jitter,
-            log_change(context, max(season, 4)),
-            (change / scale + 0.01).log(),
-            *(log_change(folded.adjusted, lag) - jitter[:, 2] for lag in (2, 6)),
-            (context[:, -4 * tail :].abs().nanmedian(1).values + 0.01).log(),
-            (level / scale).asinh().clamp(-8, 8) / 2,
-            1 - _smooth(nonzero, present)[:, [0, 2, 4, 6]],
-            (span - (nonzero * torch.arange(1, span + 1, device=raw.device)).amax(1)).log1p() / 2,
-            *(extreme.asinh() for extreme in context.nan_to_num().aminmax(dim=1)),
-            count / span,
-            present[:, -tail:].mean(1),
-            age.clamp(max=3 * span).log1p() / 2,
-            *([level.abs().log1p().clamp(max=8) / 2] if problem.whole else []),
-            *folded.traits,
-            history.static[rows],
-        ],
-        guides=[
-            *(values.gather(1, phase) for values in folded.by_phase),
-            folded.slope[:, None] * (ahead + season / 2),
-            (smooth[:, 2:3] - smooth[:, 4:5]) * (ahead / problem.reach).sqrt(),
-            ((level - overall) / scale / (age / 2 + 1))[:, None] * ahead,
-        ],
-        known=[
-            ahead / problem.reach,
-            ahead.rsqrt(),
-            *(values.gather(1, phase) for values in folded.phase_noise),
-            history.calendar[(origins[:, None] + steps).clamp(max=len(history.calendar) - 1)],
-        ],
-    )
-    _add_trends(columns, folded, present, smooth, ahead)
-    for length in problem.long_seasons:
-        guesses, volatility = long_season(history, rows, origins, steps, length)
-        columns.guides.extend(map(scaled, guesses))
-        columns.known.append((volatility / scale[:, None] + 0.01).log())
-    _add_covariates(columns, history, rows, origins, steps, folded.adjusted, scale)
+    groups.known.add_block(STEP_FEATURES, torch.stack([ahead / problem.reach, ahead.rsqrt()], 2))
+    _add_levels(groups, context, folded.adjusted, means, tail)
+    noise = _add_volatility(groups, context, folded.adjusted, tail)
+    _add_shape(groups, context, tail)
+    _add_season(groups, folded, steps % problem.season)
+    groups.known.add_block(calendar_names(problem.calendar), history.calendar[periods])
+    groups.traits.add_block([f"static:{channel.name}" for channel in history.encoding.static], history.static[rows])
+    _add_trends(groups, context, folded, means, ahead)
+    for season in problem.long_seasons:
+        add_long_season(groups, context, steps, season)
+    add_past_covariates(groups, context)
+    add_future_covariates(groups, context, steps, folded.adjusted)
     return Windows(
-        level=level,
-        scale=scale,
-        noise=jitter[:, 1:].mean(1).exp().float(),
-        context=context.float().clamp(-_LIMIT, _LIMIT),
-        recent=_joined(columns.recent, 1),
-        traits=_joined(columns.traits, 1),
+        names=groups.names(),
+        level=context.level,
+        scale=context.scale,
+        noise=noise,
+        context=context.values.float().clamp(-FEATURE_LIMIT, FEATURE_LIMIT),
         categories=history.categories[rows],
         steps=steps,
-        guides=_joined(columns.guides, 2),
-        known=_joined(columns.known, 2),
+        recent=groups.recent.joined(),
+        traits=groups.traits.joined(),
+        guides=groups.guides.joined(),
+        known=groups.known.joined(),
     )

@@ -1,5 +1,7 @@
 """A panel on the device, from which windows are gathered by index."""
 
+from math import ceil
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,13 +12,13 @@ from forecasting.models.features.encoding import Channel, Encoding, calendar
 from forecasting.panel.panel import Panel
 
 
-class Running:
-    """Means over any stretch of a series, from two look-ups."""
+class RunningMeans:
+    """Means over any stretch of a series, in constant time, from cumulative sums."""
 
     def __init__(self, values: Tensor) -> None:
         self.length = values.shape[1]
         self.sums = pad(values.nan_to_num().cumsum(1), (1, 0))
-        self.counts = pad((values == values).cumsum(1, dtype=torch.int32), (1, 0))
+        self.counts = pad((~values.isnan()).cumsum(1, dtype=torch.int32), (1, 0))
 
     def mean(self, rows: Tensor, start: Tensor, end: Tensor) -> Tensor:
         """The mean of the periods from `start` up to `end`; NaN where none was observed."""
@@ -43,15 +45,16 @@ class History:
                 values[:, position, self.span :] = tensor(channel.read(columns[channel.column]))
             return values
 
-        self.problem, self.device = problem, device
-        self.span = -(-problem.context // problem.season) * problem.season
+        self.problem, self.encoding, self.device = problem, encoding, device
+        self.span = ceil(problem.context / problem.season) * problem.season
         """The context, in whole seasons. Padded tensors start with that many NaN."""
         self.raw = tensor(panel.target)
         offset = problem.log_offset
         self.values = self.raw if offset is None else (self.raw.clamp(min=0) / offset).log1p()
+        """The target as models learn it: on the log scale, if the problem says so."""
         self.padded = pad(self.values, (self.span, 0), value=torch.nan)
-        self.levels = Running(self.values)
-        self.changes = Running(_differences(self.values, 1).abs())
+        self.levels = RunningMeans(self.values)
+        self.changes = RunningMeans(_differences(self.values, 1).abs())
         self.future = stacked(encoding.future, panel.future, len(panel.times))
         """(series, channels, periods), padded, as is `past`."""
         self.past = stacked(encoding.past, panel.past, panel.length)
@@ -61,7 +64,10 @@ class History:
         self.calendar = tensor(calendar(panel.times, problem.calendar))
 
     def _responses(self) -> Tensor:
-        """(series, channels, length): how the target has moved with each future covariate, up to each period."""
+        """(series, channels, length): the slope of the target's seasonal changes on each future covariate's.
+
+        At each period it is estimated from the history up to there, and shrunk toward 0 while that is short.
+        """
         length, season = self.values.shape[1], self.problem.season
         responses = torch.empty((*self.future.shape[:2], length), device=self.device)
         for channel, values in enumerate(self.future[..., self.span : self.span + length].unbind(1)):
@@ -85,8 +91,8 @@ class History:
         offset = self.problem.log_offset
         return values if offset is None else values.expm1() * offset
 
-    def importance(self) -> Tensor:
-        """(series,): what a unit of error in each series costs in the metric; for a flat one, the usual cost."""
+    def error_costs(self) -> Tensor:
+        """(series,): what a unit of error in each series costs in the metric. A constant one gets the median cost."""
         scale = (self.raw[:, self.problem.season :] - self.raw[:, : -self.problem.season]).abs().nanmean(1)
         scale = torch.where(scale > 0, scale, self.raw.diff().abs().nanmean(1))
         weight = 1 / scale if self.problem.scaled else torch.ones_like(scale)

@@ -10,12 +10,20 @@ from torch.nn.functional import pad
 
 from forecasting.models.contract import Problem
 from forecasting.models.device import batch_size
-from forecasting.models.features.history import Running
+from forecasting.models.features.history import RunningMeans
 from forecasting.panel.panel import Panel
 
 _HALF_WIDTHS = (2, 5, 14)
+"""Of the rolling medians that are tried, in periods."""
 _THRESHOLDS = (8.0, 4.0)
+"""An outlier lies this many median distances from the rolling median."""
 _REQUIRED_GAIN = 0.98
+"""A series is cleaned only if that brings its error below this share."""
+_MEAN_CYCLES, _SKIPPED_CYCLES = 4, 2
+"""A rule is judged by how well the mean of four cycles forecasts the third one after them.
+
+A rolling median looks ahead, so a forecast of the very next cycle would be flattered.
+"""
 
 
 def _error(history: Tensor, truth: Tensor, season: int) -> Tensor:
@@ -25,8 +33,8 @@ def _error(history: Tensor, truth: Tensor, season: int) -> Tensor:
     """
     by_phase = [pad(part, (-part.shape[1] % season, 0), value=torch.nan) for part in (history, truth)]
     past, actual = (part.unflatten(1, (-1, season)).mT.flatten(0, 1) for part in by_phase)
-    rows, origins = torch.arange(len(past))[:, None], torch.arange(past.shape[1]) - 2
-    misses = Running(past).mean(rows, origins - 4, origins) - actual
+    rows, origins = torch.arange(len(past))[:, None], torch.arange(past.shape[1]) - _SKIPPED_CYCLES
+    misses = RunningMeans(past).mean(rows, origins - _MEAN_CYCLES, origins) - actual
     return misses.abs().view(len(truth), -1).nanmean(1)
 
 

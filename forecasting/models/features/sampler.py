@@ -1,6 +1,5 @@
-"""The one sampler that feeds every learned model, and its counterpart for prediction."""
+"""The one sampler of training windows, which feeds every learned model."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,19 +7,25 @@ import torch
 from torch import Tensor
 
 from forecasting.errors import DataRefused
-from forecasting.models.contract import LEVELS, MEDIAN, Problem, State
+from forecasting.models.contract import Problem, State
 from forecasting.models.device import batch_size
 from forecasting.models.features.encoding import Encoding
-from forecasting.models.features.features import Windows, build_features
+from forecasting.models.features.features import build_features
 from forecasting.models.features.history import History
+from forecasting.models.features.inputs import CELLS_PER_STEP, Inputs, with_chosen_transform
+from forecasting.models.features.windows import FeatureNames, Windows
 from forecasting.models.parameters import WindowParameters
 from forecasting.panel.panel import Panel
 
-_CELLS_PER_STEP = 24
-_LEAN = 1.25
-_OPTIMISM = 70
-_LOG_HEADROOM = 1.0
-"""How far a forecast may pass its series' peak on the log scale, where a small error is a vast one."""
+_RECENCY = 1.25
+"""An origin's age is a uniform share of the series' length to this power, which favours recent origins."""
+_FEWEST_WINDOWS = 256
+"""Above this count, no more windows are drawn than would hold each (origin, step) pair twice."""
+_LATER_WINDOWS = 3000
+_TARGET_LIMIT = 100
+"""Scaled targets are clipped at this size."""
+_TYPICAL_WEIGHT, _WEIGHT_RANGE, _WEIGHT_POWER = 0.9, (1e-3, 2), 0.75
+"""Weights are divided by this quantile of theirs, clipped and flattened, so that a few windows cannot dominate."""
 
 
 class Examples(NamedTuple):
@@ -31,113 +36,92 @@ class Examples(NamedTuple):
     """(windows, steps): brings the training loss near the metric. 0 where the target is missing."""
 
     def take(self, positions: Tensor) -> Self:
-        windows = Windows(*(part.index_select(0, positions) for part in self.windows))
-        return type(self)(windows, self.target.index_select(0, positions), self.weight.index_select(0, positions))
-
-
-def _transformed(problem: Problem, parameters: WindowParameters) -> Problem:
-    if parameters.log is None:
-        return problem
-    offset = (problem.log_offset or 1.0) if parameters.log and problem.nonnegative else None
-    return problem.model_copy(update={"log_offset": offset})
-
-
-def _batch(history: History, steps: int) -> int:
-    channels = 1 + history.future.shape[1] + history.past.shape[1]
-    return batch_size(4 * history.span * channels + _CELLS_PER_STEP * steps, history.device)
+        target, weight = (part.index_select(0, positions) for part in (self.target, self.weight))
+        return type(self)(self.windows.take(positions), target, weight)
 
 
 class Sampler:
-    """Draws (series, origin) pairs, with a lean toward recent origins. Its cost follows the number drawn."""
+    """Draws (series, origin) pairs with their features and targets. Its cost follows the number drawn."""
 
     def __init__(
         self, panel: Panel, problem: Problem, parameters: WindowParameters, device: str, start: State | None
     ) -> None:
-        self.encoding, self.start = Encoding.learn(panel, parameters), None
-        # A covariate that first varies after `start` was fitted needs a fresh model.
-        if start and (earlier := Encoding.from_state(start)).inputs() == self.encoding.inputs():
-            self.encoding, self.start = earlier, start
-        self.history = History(panel, _transformed(problem, parameters), self.encoding, device)
+        self.encoding = Encoding.learn(panel, parameters)
+        self.start: State | None = None
+        """The earlier state, if training can go on from it. A covariate that has begun to vary needs a fresh model."""
+        self.names: FeatureNames | None = None
+        """Those of `start`, or else all that the first draw finds."""
+        if start and (earlier := Inputs.from_state(start, problem)).encoding.channels() == self.encoding.channels():
+            self.start, self.encoding, self.names = start, earlier.encoding, earlier.names
+        self.history = History(panel, with_chosen_transform(problem, parameters), self.encoding, device)
         self.random = np.random.default_rng([parameters.seed, panel.length])
         seen = ~np.isnan(panel.target)
         self.observations = int(seen.sum())
-        first = seen.argmax(axis=1)
+        begins = seen.argmax(axis=1)
         self.ends = np.where(seen.any(axis=1), panel.length - seen[:, ::-1].argmax(axis=1), 0)
-        self.firsts = first + np.clip((self.ends - first) // 4, 1, max(problem.season, 4) * 2)
-        self.importance = self.history.importance()
-        if not (self.ends > self.firsts).any():
+        """(series,): the period after the last observation."""
+        self.first_origins = begins + np.clip((self.ends - begins) // 4, 1, max(problem.season, 4) * 2)
+        """(series,): two seasons after the first observation, or a quarter of the way through a short series."""
+        self.error_costs = self.history.error_costs()
+        if not (self.ends > self.first_origins).any():
             raise DataRefused("No series has two observations to learn from. Use seasonal_naive until one has.")
 
     def to_state(self) -> State:
+        """The model's inputs, and how much it has learned from."""
         counts = {"length": self.history.values.shape[1], "observations": self.observations}
-        return self.encoding.to_state() | {name: np.array([count]) for name, count in counts.items()}
+        first = torch.zeros(1, dtype=torch.int64, device=self.history.device)
+        names = self.names or self._windows(first, first + 1, first[:, None]).names
+        return Inputs(self.encoding, names).to_state() | {name: np.array([count]) for name, count in counts.items()}
 
     def draw(self, count: int, steps: int) -> Examples:
         """Up to `count` windows of `steps` steps each."""
-        return self._draw(count, steps, self.firsts)
+        return self._draw(count, steps, self.first_origins)
 
     def later_than(self, start: State, steps: int) -> Examples | None:
         """Windows that lie after all that `start` learned from: they show when its training should have stopped."""
-        firsts = np.maximum(self.firsts, start["length"])
-        return self._draw(3000, steps, firsts) if (self.ends > firsts).any() else None
+        first_origins = np.maximum(self.first_origins, start["length"])
+        return self._draw(_LATER_WINDOWS, steps, first_origins) if (self.ends > first_origins).any() else None
 
-    def _draw(self, count: int, steps: int, firsts: np.ndarray) -> Examples:
-        history, ends, lengths = self.history, self.ends, (self.ends - firsts).clip(min=0)
+    def _draw(self, count: int, steps: int, first_origins: np.ndarray) -> Examples:
+        history, lengths = self.history, (self.ends - first_origins).clip(min=0)
         reach = min(history.problem.reach, int(lengths.max()))
         steps = min(steps, reach)
-        count = min(count, max(256, 2 * int(lengths.sum()) * reach // steps))
+        count = min(count, max(_FEWEST_WINDOWS, 2 * int(lengths.sum()) * reach // steps))
+        # A long series is drawn more often, but less than in proportion, since the metric counts each series once.
         chances = np.sqrt(lengths)
-        rows = np.sort(self.random.choice(len(ends), count, p=chances / chances.sum()))
-        origins = ends[rows] - 1 - (self.random.random(count) ** _LEAN * lengths[rows]).astype(np.int64)
-        reaches = np.minimum(np.maximum(ends[rows] - origins, steps), reach)[:, None]
+        rows = np.sort(self.random.choice(len(lengths), count, p=chances / chances.sum()))
+        ends = self.ends[rows]
+        origins = ends - 1 - (self.random.random(count) ** _RECENCY * lengths[rows]).astype(np.int64)
+        # The steps are evenly spaced, from a random start, over as much of the reach as has been observed.
+        reaches = np.minimum(np.maximum(ends - origins, steps), reach)[:, None]
         offsets = ((np.arange(steps) + self.random.random((count, 1))) * reaches / steps).astype(np.int64)
-        share = np.minimum((ends[rows] - origins) / reach, 1) ** 0.5
+        # Windows near the end crowd their steps onto the same few periods, so they count for less.
+        shares = np.minimum((ends - origins) / reach, 1) ** 0.5
 
-        row, origin, step, end, shares = (
-            torch.tensor(part, device=history.device) for part in (rows, origins, offsets, ends[rows], share)
+        row, origin, step, end, share = (
+            torch.tensor(part, device=history.device) for part in (rows, origins, offsets, ends, shares)
         )
-        size = _batch(history, steps)
-        parts = (
-            build_features(history, *part) for part in zip(*(x.split(size) for x in (row, origin, step)), strict=True)
-        )
-        windows = Windows(*map(torch.cat, zip(*parts, strict=True)))
+        windows = self._windows(row, origin, step)
         truth = history.at(row[:, None], origin[:, None] + step, end[:, None])
         target = (truth - windows.level[:, None]) / windows.scale[:, None]
-
-        unit = (history.restore(windows.level + windows.scale) - history.restore(windows.level)).nan_to_num()
-        weight = unit * self.importance[row]
-        typical = weight[weight > 0].quantile(0.9) if (weight > 0).any() else 1.0
-        weight = ((weight / typical).clamp(1e-3, 2) ** 0.75 * shares)[:, None] * ~target.isnan()
+        weight = (self._weights(windows, row) * share)[:, None] * ~target.isnan()
         weight = weight / weight.mean().clamp(min=1e-12)
-        return Examples(windows, target.nan_to_num().clamp(-100, 100).float(), weight.float())
+        return Examples(windows, target.nan_to_num().clamp(-_TARGET_LIMIT, _TARGET_LIMIT).float(), weight.float())
 
+    def _windows(self, rows: Tensor, origins: Tensor, steps: Tensor) -> Windows:
+        history = self.history
+        channels = 1 + history.future.shape[1] + history.past.shape[1]
+        # Building the features holds about four copies of each context.
+        size = batch_size(4 * history.span * channels + CELLS_PER_STEP * steps.shape[1], history.device)
+        batches = zip(rows.split(size), origins.split(size), steps.split(size), strict=True)
+        windows = Windows.concat([build_features(history, *batch) for batch in batches])
+        self.names = self.names or windows.names
+        return windows.only(self.names)
 
-def predict_windows(
-    state: State,
-    panel: Panel,
-    problem: Problem,
-    parameters: WindowParameters,
-    device: str,
-    quantiles_of: Callable[[Windows], Tensor],
-) -> np.ndarray:
-    """Quantiles in the target's units, from a function that gives scaled ones (windows, steps, LEVELS)."""
-    encoding, problem = Encoding.from_state(state), _transformed(problem, parameters)
-    quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
-    # Errors on the few observations that a model has learned from understate those on new ones.
-    widening = (1 + _OPTIMISM / max(int(state["observations"][0]), 30)) ** 0.5
-    size = batch_size(panel.length + _CELLS_PER_STEP * problem.reach, device)
-    for first in range(0, panel.series, size):
-        part = panel.select(np.arange(first, min(first + size, panel.series)))
-        history = History(part, problem, encoding, device)
-        rows = torch.arange(part.series, device=device)
-        steps = torch.arange(problem.reach, device=device).expand(part.series, -1)
-        windows = build_features(history, rows, torch.full_like(rows, part.length), steps)
-        with torch.no_grad():
-            scaled = quantiles_of(windows).float()
-        median = scaled[..., MEDIAN, None]
-        scaled = median + widening * (scaled - median)
-        values = windows.level[:, None, None] + windows.scale[:, None, None] * scaled
-        if problem.log_offset is not None:
-            values = values.minimum(history.values.nan_to_num().amax(1)[:, None, None] + _LOG_HEADROOM)
-        quantiles[first : first + size] = history.restore(values).cpu().numpy()
-    return quantiles
+    def _weights(self, windows: Windows, rows: Tensor) -> Tensor:
+        """(windows,): what a scaled error of 1 costs in the metric."""
+        restore = self.history.restore
+        unit = (restore(windows.level + windows.scale) - restore(windows.level)).nan_to_num()
+        weight = unit * self.error_costs[rows]
+        typical = weight[weight > 0].quantile(_TYPICAL_WEIGHT) if (weight > 0).any() else 1.0
+        return (weight / typical).clamp(*_WEIGHT_RANGE) ** _WEIGHT_POWER

@@ -1,5 +1,6 @@
 """The recurrent network: it reads the context in patches, and emits every step's quantiles at once."""
 
+from math import ceil
 from typing import cast
 
 import torch
@@ -8,20 +9,37 @@ from torch.nn.functional import pad, relu, softplus
 
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
 from forecasting.models.features.encoding import Encoding
-from forecasting.models.features.features import Windows
+from forecasting.models.features.windows import PROFILE, Windows
 from forecasting.models.parameters import RecurrentParameters
 
+RIDGE = "ridge"
+"""The name of the guide that holds the ridge's forecast. Where it is given, the network corrects that."""
+
 _TOKENS = 4
+"""The context is read in at most this many patches of whole seasons."""
 _EMBEDDING = 4
+"""The numbers learned for each static label."""
 _WIDTH = 64
+"""Of the layers that each step passes through."""
+_LABEL_DROPOUT = 0.3
+_LABEL_GAIN = 8
+"""Embeddings are multiplied by this over the root of their count: few labels have many windows each to learn from."""
+_CONTEXT_DROPOUT, _CONTEXT_GAIN = 0.5, 0.3
+"""The raw context betrays a window's date, and so lets the network memorise shocks that series share. These mute it."""
+_CORRECTION_GAIN = 0.25
+"""Slows the learning of the median against that of the spread."""
+_LARGEST_LOG_SPREAD = 3
+_GAP_OFFSET = 0.5
+"""Its softplus is about 1, so that an untrained network gives the quantiles of a normal distribution."""
 
 
 def _squash(values: Tensor) -> Tensor:
+    """Leaves small values as they are, and bends large ones toward ±3."""
     return values * (1 + values.square() / 9).rsqrt()
 
 
 class Network(nn.Module):
-    """The head weighs the windows' guesses, so a seasonal or linear pattern is copied, not relearned."""
+    """The head gives weights to the guides and recent levels, so a season or a trend is copied and not relearned."""
 
     distances: Tensor
 
@@ -33,9 +51,10 @@ class Network(nn.Module):
         encoding: Encoding,
         parameters: RecurrentParameters,
     ) -> None:
+        """`like` gives the number of features in each group."""
         super().__init__()
         span, hidden = like.context.shape[1], parameters.hidden
-        self.patch = problem.season * -(-span // (_TOKENS * problem.season))
+        self.patch = problem.season * ceil(span / (_TOKENS * problem.season))
         self.labels = nn.ModuleList(nn.Embedding(len(known) + 1, _EMBEDDING) for known in encoding.categories.values())
         for weights in self.labels.parameters():
             nn.init.zeros_(weights)
@@ -66,9 +85,9 @@ class Network(nn.Module):
 
         dtype = self.head.weight.dtype
         recent, guides = windows.recent.to(dtype), windows.guides.to(dtype)
-        # The fewer the labels, the more windows speak for each, and the faster it may be learned.
         labels = [
-            dropped(table(codes), 0.3) * max(1, 8 / cast(nn.Embedding, table).num_embeddings ** 0.5)
+            dropped(table(codes), _LABEL_DROPOUT)
+            * max(1, _LABEL_GAIN / cast(nn.Embedding, table).num_embeddings ** 0.5)
             for table, codes in zip(self.labels, windows.categories.T, strict=True)
         ]
         summary = self.summary(torch.cat([_squash(recent), windows.traits.to(dtype), *labels], 1))
@@ -79,10 +98,11 @@ class Network(nn.Module):
         initial = summary.tanh().expand(self.recurrent.num_layers, -1, -1).contiguous()
         outputs, _ = self.recurrent(tokens, (initial, initial) if isinstance(self.recurrent, nn.LSTM) else initial)
 
-        # The raw context tells a window's date, and so lets the network learn shared shocks by heart: hold it back.
-        shared = self.shared(torch.cat([0.3 * dropped(outputs[-1], 0.5), relu(summary)], 1))
+        shared = self.shared(torch.cat([_CONTEXT_GAIN * dropped(outputs[-1], _CONTEXT_DROPOUT), relu(summary)], 1))
         hidden = relu(self.step(_squash(torch.cat([guides, windows.known.to(dtype)], 2))) + shared[:, None])
         on_guides, on_recent, shift, gaps = self.head(relu(self.mix(hidden)) + hidden).split(self.sizes, 2)
-        guess = (on_guides * guides).sum(2, keepdim=True) + (on_recent * recent[:, None]).sum(2, keepdim=True)
-        size = (windows.noise.log()[:, None, None] + gaps.mean(2, keepdim=True)).clamp(max=3).exp()
-        return guides[..., :1] + 0.25 * guess + size * (0.25 * shift + softplus(gaps + 0.5) @ self.distances)
+        correction = (on_guides * guides).sum(2, keepdim=True) + (on_recent * recent[:, None]).sum(2, keepdim=True)
+        size = (windows.noise.log()[:, None, None] + gaps.mean(2, keepdim=True)).clamp(max=_LARGEST_LOG_SPREAD).exp()
+        base = windows.feature("guides", RIDGE if RIDGE in windows.names.guides else PROFILE).to(dtype)[..., None]
+        spread = _CORRECTION_GAIN * shift + softplus(gaps + _GAP_OFFSET) @ self.distances
+        return base + _CORRECTION_GAIN * correction + size * spread

@@ -9,9 +9,10 @@ from torch.nn.utils import parameters_to_vector
 
 from forecasting.models.contract import LEVELS, Problem, State
 from forecasting.models.features.encoding import Encoding
-from forecasting.models.features.features import Windows
-from forecasting.models.features.sampler import Examples, Sampler, predict_windows
-from forecasting.models.neural.network import Network
+from forecasting.models.features.inputs import predict_windows
+from forecasting.models.features.sampler import Examples, Sampler
+from forecasting.models.features.windows import Windows
+from forecasting.models.neural.network import RIDGE, Network
 from forecasting.models.parameters import RecurrentParameters
 from forecasting.models.tabular.ridge import apply_ridge, fit_ridge
 from forecasting.panel.panel import Panel
@@ -19,22 +20,46 @@ from forecasting.panel.panel import Panel
 Cell = type[nn.LSTM | nn.GRU]
 
 _BATCH = 256
+_SMALLEST_BATCH, _BATCHES_PER_POOL = 32, 8
+"""A small pool of windows gets smaller batches."""
 _STEPS = 8
-_POOL_CELLS = 30_000_000
+"""Steps drawn per window."""
+_UPDATES = 300
+"""At an effort of 1."""
+_RESUMED_SHARE = 0.8
+"""The final fit starts from trained weights, and runs for this share of the updates that were useful before."""
+_PASSES = 3
+"""Each window of the pool is seen about this often."""
+_POOL_CELLS, _CELLS_PER_STEP = 30_000_000, 40
+"""Bounds the memory of the pool."""
+_RIDGE_WINDOWS, _RIDGE_STEPS = 5000, 4
 _SCARCE = 3000
 """With fewer observations than this the network cannot find a linear pattern itself, and starts from the ridge."""
 _CHECKPOINTS = (1 / 6, 1 / 3, 2 / 3, 1)
+"""The shares of the training after which the weights are kept."""
+_TIE = 0.01
+"""Losses this close go to the longer training, since the final fit has more data."""
+
+_MOMENTUM_RATE, _VARIANCE_RATE = 0.1, 0.02
+"""One less each of AdamW's betas."""
+_WARM_UP_UPDATES, _FINAL_RATE_SHARE = 20, 0.1
+"""The learning rate rises at first, and falls to this share over the second half."""
+_WEIGHT_DECAY, _TOTAL_DECAY = 0.4, 200
+"""A long training gets less decay in each update, so that their sum stays within the total."""
+_AVERAGED_PART = 6
+"""The running average of the weights spans about the last sixth of the updates so far."""
 
 
 def _on_ridge(windows: Windows, state: State) -> Windows:
-    """With a ridge in the state, its forecast becomes the first guide, which the network corrects."""
+    """With a ridge in the state, its forecast becomes a guide, which the network corrects."""
     if "ridge" not in state:
         return windows
     base = apply_ridge(torch.tensor(state["ridge"], device=windows.guides.device), windows)
-    return windows._replace(guides=torch.cat([base[..., None], windows.guides], 2))
+    return windows.with_guide(RIDGE, base)
 
 
 def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Generator | None = None) -> Tensor:
+    """The weighted pinball loss."""
     errors = examples.target[..., None] - network(examples.windows, random)
     slopes = (levels - (errors < 0).float()) * examples.weight[..., None]
     return (errors * slopes).mean()
@@ -50,27 +75,27 @@ def _assign(weights: list[nn.Parameter], vector: Tensor) -> None:
 def _train(network: Network, examples: Examples, updates: int, rate: float, sampler: Sampler) -> Tensor:
     """The running average of the weights at each checkpoint.
 
-    AdamW is spelt out on one flat vector: importing torch.optim takes longer than a small fit.
+    AdamW is written out on one flat vector, since torch.optim imports torch's compiler, which outlasts a small fit.
     """
     weights, device = list(network.parameters()), examples.target.device
     vector = parameters_to_vector(weights).detach()
     average, momentum, variance = vector.clone(), torch.zeros_like(vector), torch.zeros_like(vector)
     levels, count = torch.tensor(LEVELS, device=device), len(examples.target)
     random = torch.Generator(device).manual_seed(int(sampler.random.integers(2**31)))
-    batch = min(_BATCH, max(32, count // 8))
-    order = np.concatenate([sampler.random.permutation(count) for _ in range(-(-updates * batch // count))])
-    decay = min(0.4, 200 / updates)
+    batch = min(_BATCH, max(_SMALLEST_BATCH, count // _BATCHES_PER_POOL))
+    order = np.concatenate([sampler.random.permutation(count) for _ in range(math.ceil(updates * batch / count))])
+    decay = min(_WEIGHT_DECAY, _TOTAL_DECAY / updates)
     checkpoints: list[Tensor] = []
     for done, positions in enumerate(torch.tensor(order[: updates * batch], device=device).view(updates, batch), 1):
         loss = _loss(network, examples.take(positions), levels, random)
         gradient = parameters_to_vector(torch.autograd.grad(loss, weights))
         gradient /= gradient.norm().clamp(min=1)
-        momentum.lerp_(gradient, 0.1)
-        variance.lerp_(gradient.square(), 0.02)
-        pace = rate * min(done / 20, 1, 0.1 + 2 * (1 - done / updates))
-        size = (variance / (1 - 0.98**done)).sqrt_().add_(1e-8)
-        vector.mul_(1 - decay * pace).addcdiv_(momentum, size, value=-pace / (1 - 0.9**done))
-        average.lerp_(vector, min(1, 6 / done))
+        momentum.lerp_(gradient, _MOMENTUM_RATE)
+        variance.lerp_(gradient.square(), _VARIANCE_RATE)
+        rate_now = rate * min(done / _WARM_UP_UPDATES, 1, _FINAL_RATE_SHARE + 2 * (1 - done / updates))
+        size = (variance / (1 - (1 - _VARIANCE_RATE) ** done)).sqrt_().add_(1e-8)
+        vector.mul_(1 - decay * rate_now).addcdiv_(momentum, size, value=-rate_now / (1 - (1 - _MOMENTUM_RATE) ** done))
+        average.lerp_(vector, min(1, _AVERAGED_PART / done))
         _assign(weights, vector)
         checkpoints += [average.clone() for share in _CHECKPOINTS if math.ceil(share * updates) == done]
     return torch.stack(checkpoints)
@@ -78,15 +103,14 @@ def _train(network: Network, examples: Examples, updates: int, rate: float, samp
 
 @torch.no_grad()
 def _resume(network: Network, start: State, later: Examples | None, device: str) -> float:
-    """Stop early, in hindsight: load the checkpoint that does best on later data, and give its share of the run."""
+    """Early stopping after the fact: load the checkpoint that does best on later data, and return its share."""
     checkpoints, levels = torch.tensor(start["checkpoints"], device=device), torch.tensor(LEVELS, device=device)
     if later:
         later = later._replace(windows=_on_ridge(later.windows, start))
     losses = []
     for checkpoint, share in zip(checkpoints, _CHECKPOINTS, strict=True):
         _assign(list(network.parameters()), checkpoint)
-        # A near tie goes to the longer training, since the final fit has more data.
-        losses.append((float(_loss(network, later, levels)) if later else 1) * (1 - 0.01 * share))
+        losses.append((float(_loss(network, later, levels)) if later else 1) * (1 - _TIE * share))
     best = int(np.argmin(losses))
     _assign(list(network.parameters()), checkpoints[best])
     return _CHECKPOINTS[best]
@@ -97,17 +121,22 @@ def fit(
 ) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
     start = sampler.start
-    updates = parameters.steps or int(min(300 * problem.effort**1.6, 10 + 0.7 * sampler.observations**0.6))
+    # Longer training on few observations only memorises them.
+    supported = 10 + 0.7 * sampler.observations**0.6
+    updates = parameters.steps or int(min(_UPDATES * problem.effort**1.6, supported))
     state = sampler.to_state()
     if (start or state)["observations"][0] < _SCARCE:
-        state["ridge"] = fit_ridge(sampler.draw(5000, 4), sampler.observations).cpu().numpy()
+        state["ridge"] = fit_ridge(sampler.draw(_RIDGE_WINDOWS, _RIDGE_STEPS), sampler.observations).cpu().numpy()
     like = _on_ridge(sampler.draw(1, 1).windows, state)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(parameters.seed)
         network = Network(cell, like, problem, sampler.encoding, parameters).to(device)
     if start:
-        updates = math.ceil(0.8 * updates * _resume(network, start, sampler.later_than(start, _STEPS), device))
-    examples = sampler.draw(min(updates * _BATCH // 3, _POOL_CELLS // (sampler.history.span + 40 * _STEPS)), _STEPS)
+        updates = math.ceil(
+            _RESUMED_SHARE * updates * _resume(network, start, sampler.later_than(start, _STEPS), device)
+        )
+    largest_pool = _POOL_CELLS // (sampler.history.span + _CELLS_PER_STEP * _STEPS)
+    examples = sampler.draw(min(updates * _BATCH // _PASSES, largest_pool), _STEPS)
     examples = examples._replace(windows=_on_ridge(examples.windows, state))
     checkpoints = _train(network, examples, updates, parameters.learning_rate, sampler)
     return state | {"checkpoints": checkpoints.cpu().numpy()}

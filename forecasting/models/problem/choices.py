@@ -1,5 +1,7 @@
 """Choices made from the data. They see only what was known at the first cutoff."""
 
+from math import ceil
+
 import numpy as np
 
 from forecasting.models.contract import Problem
@@ -10,8 +12,39 @@ from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
-_MAX_CONTEXT = 1024
+_SAMPLED_SERIES, _SAMPLED_PERIODS = 500, 1000
+"""Bound the cost of the tests below."""
+_ORDINARY_OBSERVATIONS, _LARGEST_EFFORT = 100_000, 2.5
+"""Past this many observations the effort grows with their square root, up to this factor."""
+
+_CONTEXT_CYCLES, _LONG_CONTEXT_CYCLES, _LONG_CONTEXT = 8, 4, 400
+"""The context is eight seasons. Where those would pass 400 periods, it is 400 periods or four seasons."""
+_SHORTEST_CONTEXT, _LONGEST_CONTEXT_FOR_REACH = 48, 1024
+
+_STRAY_NEGATIVES = 0.002
+"""Data with no larger share of negative values, such as returns among sales, counts as not negative."""
+_FEWEST_POSITIVES = 30
+_OFFSET_QUANTILE = 0.01
+_CLEAR_LOG_GAIN = 0.3
+"""The mean gain in log likelihood per observation that makes the logarithm worth taking."""
+_INTERMITTENT_ZEROS = 0.25
+"""Data with a larger share of zeros is intermittent."""
+
+_FEWEST_CYCLES = 3
+"""Models are shown a cycle of the calendar only if the history holds this many."""
+_MOST_PHASES = 53
+"""The month and the year are tested only if they have no more periods than a year has weeks."""
+_CHANGE_LIMIT = 4
+"""In a series' mean absolute changes. It keeps spikes out of the test."""
 _CLEAR_EFFECT = 2.5
+"""The F ratio above which the phase of the month or the year has an effect."""
+
+_SHORT_SERIES = 400
+_CLASSICAL_WEIGHT, _SLIGHT_WEIGHT = 0.7, 0.08
+"""The prior of a per-series model on short, smooth series, and on others. XGBoost's is 1."""
+_SCARCE_OBSERVATIONS, _LARGEST_SCARCITY = 1000, 5.0
+"""Scarcity is this over the number of observations, and is added to that prior."""
+_SPIKY_SCARCITY_SHARE = 0.1
 
 
 def usual_length(panel: Panel) -> int:
@@ -24,35 +57,38 @@ def usual_length(panel: Panel) -> int:
 def choose_effort(panel: Panel, pipeline: Pipeline) -> float:
     """More data supports a longer training, up to a bound."""
     observations = (~np.isnan(panel.target)).sum()
-    return round(PRESETS[pipeline.preset].effort * float(np.clip((observations / 100_000) ** 0.5, 1, 2.5)), 2)
+    factor = np.clip((observations / _ORDINARY_OBSERVATIONS) ** 0.5, 1, _LARGEST_EFFORT)
+    return round(PRESETS[pipeline.preset].effort * float(factor), 2)
 
 
 def _log_offset(target: np.ndarray, season: int) -> float | None:
     """An offset if the changes are likelier on a log scale, as they are for spiky or multiplying series."""
-    target = target[:: -(-len(target) // 500), -1000:].clip(min=0)
+    target = target[:: ceil(len(target) / _SAMPLED_SERIES), -_SAMPLED_PERIODS:].clip(min=0)
     positive = target[target > 0]
-    if positive.size < max(30, 0.5 * (~np.isnan(target)).sum()):
+    if positive.size < max(_FEWEST_POSITIVES, 0.5 * (~np.isnan(target)).sum()):
         return None
-    offset = float(np.quantile(positive, 0.01))
+    offset = float(np.quantile(positive, _OFFSET_QUANTILE))
     logs = np.log(target + offset)
     plain, logged = (mean_of(np.abs(values[:, season:] - values[:, :-season]), 1) for values in (target, logs))
     varied = plain > 0
+    # The log likelihood ratio of Laplace errors on the two scales. The last term is the logarithm's Jacobian.
     gains = np.log(plain[varied] / logged[varied]) - mean_of(logs[varied, season:], 1)
-    return offset if gains.size and gains.mean() > 0.3 else None
+    return offset if gains.size and gains.mean() > _CLEAR_LOG_GAIN else None
 
 
 def _calendar(history: Panel, length: int) -> tuple[str, ...]:
-    """The cycles of the calendar to show. Month and year must have a clear effect, or models learn dates by heart."""
-    changes = np.diff(history.target[:: -(-history.series // 500)])
+    """The cycles of the calendar to show. Month and year must have a clear effect, or models memorise dates."""
+    changes = np.diff(history.target[:: ceil(history.series / _SAMPLED_SERIES)])
     sizes = mean_of(np.abs(changes), 1)[:, None]
-    shared = mean_of((changes / np.where(sizes > 0, sizes, np.nan)).clip(-4, 4), 0)
+    shared = mean_of((changes / np.where(sizes > 0, sizes, np.nan)).clip(-_CHANGE_LIMIT, _CHANGE_LIMIT), 0)
     seen = ~np.isnan(shared)
 
     def shown(cycle: str, periods: float) -> bool:
-        if length < 3 * periods or cycle in ("day", "week"):
-            return length >= 3 * periods
-        if periods > 53:
+        if length < _FEWEST_CYCLES * periods or cycle in ("day", "week"):
+            return length >= _FEWEST_CYCLES * periods
+        if periods > _MOST_PHASES:
             return False
+        # A one-way analysis of variance of the series' mean change, by phase.
         times = history.times[1 : history.length][seen]
         groups = np.unique((phases(times, cycle) * periods).round(), return_inverse=True)[1]
         if not 1 < (count := groups.max(initial=0) + 1) < len(groups) / 2:
@@ -64,7 +100,7 @@ def _calendar(history: Panel, length: int) -> tuple[str, ...]:
 
 
 def _intermittent(seen: np.ndarray) -> bool:
-    return bool(0.25 * seen.size < (seen == 0).sum() < seen.size)
+    return bool(_INTERMITTENT_ZEROS * seen.size < (seen == 0).sum() < seen.size)
 
 
 def _dormant_scale(seen: np.ndarray, log_offset: float | None) -> float:
@@ -76,11 +112,11 @@ def _dormant_scale(seen: np.ndarray, log_offset: float | None) -> float:
 
 
 def _classical(seen: np.ndarray, length: int, spiky: bool) -> float:
-    """Per-series models hold their own on short, smooth series, and lead where there is little to learn from."""
-    scarcity = min(5.0, 1000 / max(seen.size, 1))
+    """The prior of the per-series models. They do well on short, smooth series, and best where data is scarce."""
+    scarcity = min(_LARGEST_SCARCITY, _SCARCE_OBSERVATIONS / max(seen.size, 1))
     if spiky or _intermittent(seen):
-        return 0.08 + 0.1 * scarcity
-    return (0.7 if length <= 400 else 0.08) + scarcity
+        return _SLIGHT_WEIGHT + _SPIKY_SCARCITY_SHARE * scarcity
+    return (_CLASSICAL_WEIGHT if length <= _SHORT_SERIES else _SLIGHT_WEIGHT) + scarcity
 
 
 def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
@@ -89,9 +125,10 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         season, long_seasons = min(pipeline.season), tuple(sorted(set(pipeline.season))[1:])
     else:
         season, long_seasons = find_seasons(history, length)
-    context = max(min(8 * season, max(4 * season, 400)), min(2 * pipeline.reach, _MAX_CONTEXT), 48)
+    for_season = min(_CONTEXT_CYCLES * season, max(_LONG_CONTEXT_CYCLES * season, _LONG_CONTEXT))
+    context = max(for_season, min(2 * pipeline.reach, _LONGEST_CONTEXT_FOR_REACH), _SHORTEST_CONTEXT)
     seen = history.target[~np.isnan(history.target)]
-    nonnegative = bool((seen < 0).sum() <= 0.002 * seen.size) and (pipeline.bounds.min or 0) >= 0
+    nonnegative = bool((seen < 0).sum() <= _STRAY_NEGATIVES * seen.size) and (pipeline.bounds.min or 0) >= 0
     log_offset = _log_offset(history.target, season) if nonnegative else None
     return Problem(
         reach=pipeline.reach,

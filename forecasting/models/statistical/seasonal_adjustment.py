@@ -4,6 +4,7 @@ All series of a batch are fitted at once, as tensors, on either device.
 """
 
 from collections.abc import Callable
+from math import ceil
 
 import numpy as np
 import torch
@@ -12,31 +13,40 @@ from torch.nn.functional import pad
 
 from forecasting.models.contract import LEVELS, Problem
 from forecasting.models.device import batch_size
-from forecasting.models.features.history import Running
+from forecasting.models.features.history import RunningMeans
 from forecasting.models.levels import normal_scores
 from forecasting.panel.panel import Panel
 
 Extrapolate = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 """From standardised series (series, periods) with NaN and a reach, to the means and variances of the steps."""
 
-_MEMORY = 160
+_MODELLED_PERIODS, _MODELLED_CYCLES = 160, 3
+"""The adjusted series is modelled over whichever of these is longer."""
+_PROFILE_CYCLES = 12
+_CYCLE_FADING = 0.72
+"""In the seasonal profile, each cycle counts this much less than the one after it."""
+_SMALLEST_FACTOR = 0.01
 
 
 def _profile(values: Tensor, season: int, ratio: Tensor) -> Tensor:
-    """(series, season): the swing about a centred moving average, shrunk as far as it may be noise."""
-    running = Running(values)
+    """(series, season): the swing about a centred moving average, shrunk by the share of it that noise explains.
+
+    Where `ratio` (series, 1) is true the season multiplies, and the swing is a share of the average.
+    """
+    running = RunningMeans(values)
     rows = torch.arange(len(values), device=values.device)[:, None]
     periods = torch.arange(values.shape[1], device=values.device)
-    first = (values == values).int().argmax(1, keepdim=True)
+    first = (~values.isnan()).int().argmax(1, keepdim=True)
     starts = (periods - season // 2, periods - (season - 1) // 2)
     inside = (starts[0] >= first) & (starts[1] + season <= values.shape[1])
     trend = sum(running.mean(rows, start, start + season) for start in starts) / 2
     swings = torch.where(inside, torch.where(ratio, values / trend - 1, values - trend), torch.nan)
     cycles = swings.unflatten(1, (-1, season))
-    fading = 0.72 ** torch.arange(cycles.shape[1] - 1, -1, -1, device=values.device).double()[:, None]
-    weights = fading * (cycles == cycles)
+    fading = _CYCLE_FADING ** torch.arange(cycles.shape[1] - 1, -1, -1, device=values.device).double()[:, None]
+    weights = fading * ~cycles.isnan()
     total = weights.sum(1)
     profile = ((cycles * weights).nansum(1) / total).nan_to_num()
+    # One over the effective number of cycles. It is 1 for a single cycle, which cannot tell a season from noise.
     share = (weights.square().sum(1) / total.square()).nanmean(1, keepdim=True)
     noise = ((cycles - profile[:, None]).square() * weights).nansum((1, 2))[:, None] / total.sum(1, keepdim=True)
     profile = profile - profile.mean(1, keepdim=True)
@@ -50,9 +60,9 @@ def _quantiles(values: Tensor, problem: Problem, extrapolate: Extrapolate) -> Te
     if season > 1:
         ratio = ~(values <= 0).any(1, keepdim=True)
         profile = _profile(values, season, ratio)
-        factor, shift = torch.where(ratio, 1 + profile, 1).clamp(min=0.01), torch.where(ratio, 0, profile)
+        factor, shift = torch.where(ratio, 1 + profile, 1).clamp(min=_SMALLEST_FACTOR), torch.where(ratio, 0, profile)
     past, ahead = (torch.arange(count, device=values.device) % season for count in (length, problem.reach))
-    adjusted = ((values - shift[:, past]) / factor[:, past])[:, -max(_MEMORY, 3 * season) :]
+    adjusted = ((values - shift[:, past]) / factor[:, past])[:, -max(_MODELLED_PERIODS, _MODELLED_CYCLES * season) :]
     centre = adjusted.nanmean(1, keepdim=True)
     unit = (adjusted - centre).abs().nanmean(1, keepdim=True) + 1e-12 * centre.abs() + 1e-100
     mean, variance = extrapolate((adjusted - centre) / unit, problem.reach)
@@ -64,7 +74,7 @@ def _quantiles(values: Tensor, problem: Problem, extrapolate: Extrapolate) -> Te
 def predict_adjusted(panel: Panel, problem: Problem, device: str, extrapolate: Extrapolate) -> np.ndarray:
     """Normal quantiles about the path that `extrapolate` gives, with the season put back."""
     season = problem.season
-    length = season * -(-min(panel.length, max(_MEMORY, 12 * season)) // season)
+    length = season * ceil(min(panel.length, max(_MODELLED_PERIODS, _PROFILE_CYCLES * season)) / season)
     quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
     size = batch_size(8 * (length + problem.reach), device)
     for first in range(0, panel.series, size):

@@ -7,6 +7,10 @@ from torch import Tensor
 
 _FADING = 0.975
 """Older errors count for less, in choosing the settings and in the variance."""
+_OPENING = 10
+"""The first observations, which give the initial level and trend."""
+_SOFTENING = 3
+"""Akaike weights divide the criterion by 2. A larger divisor spreads the weight over more settings."""
 
 
 class Smoothed(NamedTuple):
@@ -23,7 +27,7 @@ class Smoothed(NamedTuple):
 def line(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """The value at period 0 and the slope of a weighted straight line through each series, as (series, 1)."""
     periods = torch.arange(values.shape[1], device=values.device)
-    weights = weights * (values == values)
+    weights = weights * ~values.isnan()
     weights = weights / weights.sum(1, keepdim=True)
     middle, mean = (weights * periods).sum(1, keepdim=True), (weights * values).nansum(1, keepdim=True)
     offsets = periods - middle
@@ -33,10 +37,10 @@ def line(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
 
 def smooth(values: Tensor, alpha: Tensor, beta: Tensor, damping: Tensor) -> Smoothed:
     """Holt's damped recursion; a damping of 0 means no trend. Missing periods advance it with no correction."""
-    present = values == values
+    present = ~values.isnan()
     seen = present.cumsum(1)
     first = present.int().argmax(1, keepdim=True)
-    opening = (seen <= 10).double()
+    opening = (seen <= _OPENING).double()
     intercept, slope = line(values, opening)
     trended = (damping > 0).double()
     flat = (values * opening).nansum(1, keepdim=True) / (opening * present).sum(1, keepdim=True)
@@ -53,5 +57,6 @@ def smooth(values: Tensor, alpha: Tensor, beta: Tensor, damping: Tensor) -> Smoo
         squares.mul_(_FADING).addcmul_(error, error)
     ages = torch.arange(values.shape[1] - 1, -1, -1, device=values.device).double()
     count, unknowns = (present * _FADING**ages).sum(1, keepdim=True), 2 + 2 * trended
+    # AICc, whose correction is bounded where there are hardly more observations than unknowns.
     criterion = count * (squares / count + 1e-12).log() + 2 * unknowns * count / (count - unknowns - 1).clamp(min=0.5)
-    return Smoothed(level, trend, squares / (count - unknowns / 2).clamp(min=1), (-criterion / 3).softmax(1))
+    return Smoothed(level, trend, squares / (count - unknowns / 2).clamp(min=1), (-criterion / _SOFTENING).softmax(1))

@@ -8,24 +8,31 @@ import torch
 from torch import Tensor
 
 from forecasting.models.contract import Problem, State
-from forecasting.models.features.sampler import Sampler, predict_windows
+from forecasting.models.features.inputs import predict_windows
+from forecasting.models.features.sampler import Sampler
 from forecasting.models.parameters import TableParameters
 from forecasting.models.tabular.trees import STEPS, Leaves, TrainingRows, fit_leaves, with_residuals
 from forecasting.panel.panel import Panel
 
 Correction = Callable[[Tensor], Tensor]
+"""From the trees' features (rows, n) to a forecast of the ridge's residual (rows,)."""
+
+_ROWS = 20_000
+"""At an effort of 1."""
+_TREES, _DEPTH = 8, 7
+_LEAF_ROWS, _LEAF_OBSERVATIONS = 60, 15
+"""A leaf needs this many rows, and about this many distinct observations, to give 13 quantiles."""
 
 
 def fit_spread(sampler: Sampler, ridge: Tensor, correct: Correction, seed: int) -> State:
-    """The rest of the state, given the point model. Fresh rows show its errors better than those it learned."""
+    """The rest of the state, given the point model. Newly drawn rows show its errors better than its training rows."""
     problem = sampler.history.problem
-    count = int(20_000 * problem.effort**0.5) // min(STEPS, problem.reach)
+    count = int(_ROWS * problem.effort**0.5) // min(STEPS, problem.reach)
     features, residual, weight = TrainingRows.of(sampler.draw(count, STEPS), ridge)
     correction = correct(features)
     rows = TrainingRows(torch.cat([features, correction[:, None]], 1), residual - correction, weight)
-    leaves = fit_leaves(
-        rows, trees=8, depth=7, leaf=max(60, 15 * len(weight) / sampler.observations), seed=seed, centred=True
-    )
+    leaf = max(_LEAF_ROWS, _LEAF_OBSERVATIONS * len(weight) / sampler.observations)
+    leaves = fit_leaves(rows, _TREES, _DEPTH, leaf, seed, centred=True)
     return sampler.to_state() | leaves | {"ridge": ridge.cpu().numpy()}
 
 

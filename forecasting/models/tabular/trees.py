@@ -4,6 +4,7 @@ Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
 """
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,25 +14,30 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from forecasting.models.contract import LEVELS, State, pack
-from forecasting.models.features.features import Windows
 from forecasting.models.features.sampler import Examples
+from forecasting.models.features.windows import PROFILE, Windows
 from forecasting.models.tabular.ridge import apply_ridge
 
 STEPS = 3
 """Steps drawn per window: few, since rows of one window say much the same."""
 _BINS = 48
+_ROWS_FOR_BINS = 4000
+_FOREST_SAMPLING = {"subsample": 0.5, "colsample_bytree": 0.7, "colsample_bynode": 0.5}
+_RESIDUAL_TREES_PER_SIZE_TREE = 3
+_SIZE_FLOOR = 0.2
+"""In typical residuals. It keeps those near 0 from dominating the logarithm of the size."""
 
 
 def table(windows: Windows, ridge: Tensor) -> tuple[Tensor, Tensor]:
     """Features (rows, n) and the ridge's forecast (windows, steps).
 
-    Guesses are given as distances from that forecast, in units of the window's noise, as are the residuals.
+    Guides and recent levels become distances from that forecast, in units of the window's noise, like the residuals.
     """
     base, noise = apply_ridge(ridge, windows)[..., None], windows.noise[:, None, None]
     shared = torch.cat([windows.traits, windows.categories.float()], 1)[:, None].expand(-1, base.shape[1], -1)
-    profile = windows.guides[..., :1]
-    guesses = (windows.guides - base) / noise, (windows.recent[:, None] - (base - profile)) / noise
-    return torch.cat([base, profile, *guesses, windows.known, shared], 2).flatten(0, 1), base[..., 0]
+    profile = windows.features("guides", [PROFILE])
+    distances = (windows.guides - base) / noise, (windows.recent[:, None] - (base - profile)) / noise
+    return torch.cat([base, profile, *distances, windows.known, shared], 2).flatten(0, 1), base[..., 0]
 
 
 def with_residuals(windows: Windows, ridge: Tensor, residuals_of: Callable[[Tensor], Tensor]) -> Tensor:
@@ -41,6 +47,8 @@ def with_residuals(windows: Windows, ridge: Tensor, residuals_of: Callable[[Tens
 
 
 class TrainingRows(NamedTuple):
+    """The rows of `table` that have a target, with what the ridge leaves of it."""
+
     features: Tensor
     residual: Tensor
     weight: Tensor
@@ -60,7 +68,7 @@ def native(values: Tensor) -> np.ndarray:
 
 def binned(features: Tensor, bins: int | None = None) -> xgboost.DMatrix:
     """Features in bins whose edges come from a sample, which is much quicker than from all rows."""
-    sample = features[:: max(1, len(features) // 4000)].contiguous()
+    sample = features[:: max(1, len(features) // _ROWS_FOR_BINS)].contiguous()
     edges = xgboost.QuantileDMatrix(native(sample), max_bin=bins or _BINS)
     return xgboost.QuantileDMatrix(native(features), max_bin=bins or _BINS, ref=edges)
 
@@ -85,28 +93,27 @@ def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: in
     """A forest, with the weighted quantiles of the residuals in each of its leaves.
 
     Some trees split on the residual's size, so that leaves differ in spread; unless the residuals
-    are `centred`, most split on the residual itself.
+    are `centred`, most split on the residual itself. `leaf` is the least weight of rows in a leaf.
     """
     features, residual, weight = rows
     device, typical = features.device, (residual.abs() * weight).mean() + 1e-9
-    size = (residual.abs() / typical + 0.2).log()
-    targets = [size] if centred else [(residual / typical).asinh()] * 3 + [size]
+    size = (residual.abs() / typical + _SIZE_FLOOR).log()
+    targets = [size] if centred else [(residual / typical).asinh()] * _RESIDUAL_TREES_PER_SIZE_TREE + [size]
     matrix = binned(features)
     forest = new_booster(
         matrix,
         device.type,
-        num_parallel_tree=-(-trees // len(targets)),
+        num_parallel_tree=ceil(trees / len(targets)),
         max_depth=depth,
         min_child_weight=leaf,
-        subsample=0.5,
-        colsample_bytree=0.7,
-        colsample_bynode=0.5,
         seed=seed,
+        **_FOREST_SAMPLING,
     )
     for round_, target in enumerate(targets):
         gradient = weight * ((target * weight).mean() - target)
         forest.boost(matrix, round_, grad=native(gradient), hess=native(weight))
 
+    # With the rows sorted by leaf and then by residual, a quantile is found in the running sum of their weights.
     order = residual.argsort(stable=True)
     leaves, residual, weight = _leaves(forest, features[order]), residual[order], weight[order].double()
     nodes = int(leaves.max()) + 1

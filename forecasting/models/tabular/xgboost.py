@@ -15,7 +15,16 @@ from forecasting.models.tabular.ridge import fit_ridge
 from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, native, new_booster
 from forecasting.panel.panel import Panel
 
+_ROWS, _ROUNDS = 60_000, 120
+"""At an effort of 1. Small data gets fewer rounds: about the square root of its observations."""
+_LEAF_ROWS, _LEAF_OBSERVATIONS = 60, 20
+"""A leaf needs this many rows, and about this many distinct observations."""
 _CHECK_EVERY = 10
+"""Rounds between two looks at the error on later data."""
+_SPARE_ROUNDS, _ROUNDS_FACTOR = 20, 1.5
+"""The final fit has more data than the backtest, and so gets more rounds than were useful there."""
+_ERROR_FLOOR = 0.3
+"""Errors below this share of the mean error are treated as squared ones, which keeps the weights finite."""
 
 
 def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
@@ -50,7 +59,7 @@ def _boost(rows: TrainingRows, rounds: int, leaf: float, parameters: BoostingPar
     }
     booster = new_booster(matrix, device.type, **settings | parameters.xgboost_settings())
     errors = -rows.residual
-    floor = 0.3 * (errors.abs() * rows.weight).mean() + 1e-6
+    floor = _ERROR_FLOOR * (errors.abs() * rows.weight).mean() + 1e-6
     for round_ in range(rounds):
         # Reweighted least squares stands in for XGBoost's own absolute error, which sorts every leaf.
         curvature = rows.weight / (errors.abs() + floor)
@@ -63,13 +72,14 @@ def _boost(rows: TrainingRows, rounds: int, leaf: float, parameters: BoostingPar
 def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, start)
     start = sampler.start
-    rounds = parameters.rounds or int(min(120 * problem.effort**0.3, 5 + sampler.observations**0.5))
+    rounds = parameters.rounds or int(min(_ROUNDS * problem.effort**0.3, 5 + sampler.observations**0.5))
     if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
-        rounds = min(rounds, 20 + int(1.5 * _useful_rounds(start, later, device)))
-    examples = sampler.draw((parameters.rows or int(60_000 * problem.effort**0.7)) // min(STEPS, problem.reach), STEPS)
+        rounds = min(rounds, _SPARE_ROUNDS + int(_ROUNDS_FACTOR * _useful_rounds(start, later, device)))
+    examples = sampler.draw((parameters.rows or int(_ROWS * problem.effort**0.7)) // min(STEPS, problem.reach), STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = TrainingRows.of(examples, ridge)
-    booster = _boost(rows, rounds, max(60, 20 * len(rows.weight) / sampler.observations), parameters)
+    leaf = max(_LEAF_ROWS, _LEAF_OBSERVATIONS * len(rows.weight) / sampler.observations)
+    booster = _boost(rows, rounds, leaf, parameters)
     spread = fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
     return spread | {"booster": pack(booster.save_raw())}
 
