@@ -1,13 +1,24 @@
 """Which code made a model or a forecast, so that a later difference can be traced to an upgrade."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from forecasting.checksums import checksum
 
 _COMPUTING = ("numpy", "pandas", "pyarrow", "torch", "xgboost", "scikit-learn", "holidays")
 """The libraries that a forecast's numbers pass through."""
+
+
+def installed_versions(packages: Iterable[str]) -> dict[str, str]:
+    """Those that are not installed are left out."""
+    versions = {}
+    for name in packages:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
 
 
 @cache
@@ -21,5 +32,5 @@ def code_versions() -> dict[str, str]:
 
 def upgrades_since(earlier: dict[str, str]) -> list[str]:
     """Each package that has changed, as `torch 2.8.0 to 2.9.1`."""
-    now = code_versions()
+    now = installed_versions(earlier.keys() - code_versions().keys()) | code_versions()
     return [f"{name} {then} to {now[name]}" for name, then in earlier.items() if now.get(name, then) != then]

@@ -4,16 +4,18 @@ from forecasting.evaluation.selection import Selection
 from forecasting.forecaster.card import Card, without_addresses
 from forecasting.forecaster.forecaster import Blend, Forecaster
 from forecasting.forecaster.output import Output
+from forecasting.forecaster.reference_panel import reference_panel
 from forecasting.models.member import Member, visible
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
+from forecasting.versions import code_versions, installed_versions
 
 
 def fit_winner(
     selection: Selection, panel: Panel, pipeline: Pipeline, schema: Schema | None, device: str
 ) -> Forecaster:
-    """Fit the members that have weight on the whole history, each going on from its trial."""
+    """Fit the members that have weight on the whole history of the training sample, each going on from its trial."""
     winner, problem = selection.winner, selection.plan.problem
     known = visible(panel, panel.length, problem)
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
@@ -28,7 +30,8 @@ def fit_winner(
         season=selection.plan.season,
         backtest=selection.scores,
         backtest_mase=tuple(winner.by_step["mase"]),
+        versions=code_versions() | installed_versions(name for member in members for name in member.packages),
     )
     output = Output.of(pipeline, problem)
     blend = Blend(recipe=winner.recipe, weights=winner.weights, calibration=winner.calibration, output=output)
-    return Forecaster(card, blend, members, device)
+    return Forecaster(card, blend, members, device, reference_panel(known, members, output))

@@ -1,10 +1,12 @@
 """The facts that travel with a fitted model."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
-from forecasting.records import Stored
+from forecasting.records import Record
 
 
 def without_addresses(pipeline: Pipeline) -> Pipeline:
@@ -14,9 +16,11 @@ def without_addresses(pipeline: Pipeline) -> Pipeline:
     return pipeline.model_copy(update={"source": source, "join": tuple(join)})
 
 
-class Card(Stored):
+class Card(Record):
     """What a model is, and how it did in its backtest."""
 
+    format_version: Literal[1, 2] = 2
+    """From 2 on, members record their features, and the model has a reference case."""
     name: str
     pipeline: Pipeline
     """With the frequency that the model was fitted on."""
@@ -27,4 +31,6 @@ class Card(Stored):
     """Each candidate's scores, best first."""
     backtest_mase: tuple[float | None, ...] = Field(alias="promise")
     """The model's backtest MASE at each step."""
+    versions: dict[str, str] = {}
+    """Of the packages that made it. Empty in format 1."""
     checksums: dict[str, str] = {}

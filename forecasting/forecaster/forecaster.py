@@ -1,6 +1,8 @@
 """A recipe fitted on all the data: what is registered, loaded and asked for forecasts."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from typing import Self
 
@@ -14,15 +16,19 @@ from forecasting.forecaster.card import Card
 from forecasting.forecaster.ensemble import blend
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
+from forecasting.forecaster.reference import Results, check_reference, save_reference
 from forecasting.forecaster.rows import active, forecast_rows
 from forecasting.ingest.from_frame import read_frame
 from forecasting.models.contract import LEVELS, Forecast
+from forecasting.models.families import find_family
 from forecasting.models.member import Member, visible
 from forecasting.panel.panel import Panel
 from forecasting.records import Stored
 
 _BATCH_CELLS = 4_000_000
 """Series are forecast in batches of about this many quantiles, which bounds the memory."""
+_FORECAST = "the forecast"
+"""Its key among the reference results, which no member can have for a name."""
 
 
 class Blend(Stored):
@@ -45,6 +51,8 @@ class Forecaster:
     members: tuple[Member, ...]
     """Those that have weight, in the order of the weights."""
     device: str
+    reference: Panel | None = None
+    """The generated series of its reference case. None in format 1."""
 
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
@@ -55,15 +63,27 @@ class Forecaster:
         """From the panel's origin. A series' forecast does not depend on the other series in the panel."""
         problem = self.members[0].problem
         known = visible(panel, panel.length, problem)
-        count = max(1, min(panel.series, -(-panel.series * problem.reach * len(LEVELS) // _BATCH_CELLS)))
+        count = max(1, min(panel.series, ceil(panel.series * problem.reach * len(LEVELS) / _BATCH_CELLS)))
         parts = [self._forecast_batch(known.select(rows)) for rows in np.array_split(np.arange(panel.series), count)]
         return Forecast(*map(np.concatenate, zip(*((p.mean, p.quantiles, p.failed) for p in parts), strict=True)))
 
     def _forecast_batch(self, known: Panel) -> Forecast:
+        return self._combined([member.predict(known, self.device) for member in self.members], known)
+
+    def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], known: Panel) -> Forecast:
+        """The members' predictions, blended and calibrated."""
         output = self.blend.output
-        members, failures = zip(*(member.predict(known, self.device) for member in self.members), strict=True)
+        members, failures = zip(*predictions, strict=True)
         quantiles = blend(members, list(self.blend.weights.values()))[:, output.gap :]
         return self.blend.calibration.apply(quantiles, np.any(failures, axis=0), output.floors(known), output)[0]
+
+    def _reference_results(self, panel: Panel) -> Results:
+        """Each member's own quantiles, since a small weight or a bound could hide it, and the forecast."""
+        known = visible(panel, panel.length, self.members[0].problem)
+        predictions = [member.predict(known, self.device) for member in self.members]
+        forecast = self._combined(predictions, known)
+        results = {name: quantiles for name, (quantiles, _) in zip(self.blend.weights, predictions, strict=True)}
+        return results | {_FORECAST: np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)}
 
     def save(self, folder: Path) -> None:
         """Write the model into `folder`, without pickles."""
@@ -71,13 +91,15 @@ class Forecaster:
         parts.mkdir(parents=True)
         for position, member in enumerate(self.members):
             member.save(parts / f"member{position}")
+        if self.reference:
+            save_reference(parts, self.reference, self._reference_results(self.reference))
         (parts / "forecaster.json").write_text(self.blend.model_dump_json(indent=1), encoding="utf-8")
         card = self.card.model_copy(update={"checksums": _checksums(parts)})
         (folder / "card.json").write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> Self:
-        """Read what `save` wrote, on any device."""
+        """Read what `save` wrote, on any device. Raises unless it still gives its reference forecast."""
         try:
             card = Card.model_validate_json((folder / "card.json").read_bytes())
         except (OSError, ValueError):
@@ -86,4 +108,10 @@ class Forecaster:
         if _checksums(parts) != card.checksums:
             raise ForecastingError("The model's files do not match their checksums.")
         stored = Blend.model_validate_json((parts / "forecaster.json").read_bytes())
-        return cls(card, stored, tuple(Member.load(parts / f"member{n}") for n in range(len(stored.weights))), device)
+        members = tuple(Member.load(parts / f"member{position}") for position in range(len(stored.weights)))
+        model = cls(card, stored, members, device)
+        if card.format_version == 1:
+            return model
+        rounding = {member.candidate.name: find_family(member.candidate.family).rounding for member in members}
+        rounding[_FORECAST] = max(rounding.values())
+        return replace(model, reference=check_reference(parts, model._reference_results, rounding, card.versions))

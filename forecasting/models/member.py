@@ -67,6 +67,11 @@ class Member:
         defaults = {key: value for key, value in self.defaults.items() if key in kind.model_fields}
         return kind.model_validate(defaults | self.candidate.parameters)
 
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """Those that its numbers depend on, beyond our own dependencies."""
+        return (*find_family(self.candidate.family).packages, *self.parameters.packages())
+
     @classmethod
     def fit(cls, candidate: Candidate, panel: Panel, problem: Problem, device: str, start: Self | None = None) -> Self:
         """Learn from all of `panel`, going on from `start` where the family can."""

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from forecasting.errors import Unavailable
 from forecasting.evaluation.promotion import Decision
 from forecasting.forecaster.recipe import Recipe
@@ -22,11 +20,8 @@ from forecasting.steps.report import gather_findings
 
 if TYPE_CHECKING:
     from forecasting.evaluation.selection import Selection
-    from forecasting.forecaster.forecaster import Forecaster
 
 log = logging.getLogger(__name__)
-
-_PROOF_SERIES = 16
 
 
 class Leaderboard(Record):
@@ -83,13 +78,6 @@ def rank(run: Run, contest: Contest) -> Leaderboard:
     return _judge(run, contest, load_sample(run, contest))[1]
 
 
-def proof(model: "Forecaster", panel: Panel) -> np.ndarray:
-    """The model's forecast for a few series, which a copy of it must reproduce."""
-    few = panel.select(np.unique(np.linspace(0, panel.series - 1, _PROOF_SERIES).astype(int)))
-    forecast = model.forecast(few)
-    return np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)
-
-
 @contextmanager
 def optional_report() -> Iterator[None]:
     """A fault in drawing the report must not cost a pipeline its new model."""
@@ -115,7 +103,6 @@ def train(run: Run, contest: Contest) -> Training:
     model = fit_winner(selection, panel, run.pipeline, contest.dataset.data_schema, device)
     with writing_folder(run.store, run.keys.work(contest.id).model) as folder:
         model.save(folder / MODEL_FOLDER)
-        np.save(folder / "proof.npy", proof(model, panel))
     with optional_report():
         gather_findings(run, contest, selection, model, panel)
     training = Training(

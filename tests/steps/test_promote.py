@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from forecasting.errors import ForecastingError
+from forecasting.models.statistical import theta
 from forecasting.pipeline import load_pipeline
 from forecasting.state.champions import read_champions
 from forecasting.steps import promote as promoting
@@ -91,8 +92,8 @@ def test_of_racing_promotions_one_wins_and_the_alias_agrees(shop):
 
 def test_a_version_that_does_not_reproduce_gets_no_alias(shop, monkeypatch):
     shop.do("retrain", at=150)
-    waiting, proof = registered(shop, 151), promoting.proof
-    monkeypatch.setattr(promoting, "proof", lambda model, panel: 1.05 * proof(model, panel))
+    waiting, predict = registered(shop, 151), theta.predict
+    monkeypatch.setattr(theta, "predict", lambda *arguments: 1.01 * predict(*arguments))
     with pytest.raises(ForecastingError, match="does not reproduce"):
         promoting.promote(*waiting)
     assert shop.champion == 1
