@@ -77,6 +77,10 @@ class Source(Section):
     """Keep every answer of a polled address, and read them all."""
     poll: Cron | None = None
     """A cron schedule on which to poll between runs. Implies `accumulate`."""
+    overlap: Literal["add", "replace"] | None = None
+    """Whether a later file adds to earlier ones or replaces them, where both have rows. Told from them by default."""
+    lists: Literal["events", "changes"] | None = None
+    """Whether a covariate is zero in a period without a row, or keeps its value. Told from the rows by default."""
     format: Literal["csv", "parquet", "json", "jsonl", "excel"] | None = None
     """Told from the bytes by default, as are the options below."""
     records: str | None = None
@@ -132,6 +136,10 @@ class Source(Section):
         if pattern is not None and not (known and set(directives) & set("YyG")):
             raise ValueError(f'\'{pattern}\' is not a pattern for dates. Write it as "%d/%m/%Y" or "%m/%d/%y %H:%M".')
         return pattern
+
+    @property
+    def accumulates(self) -> bool:
+        return self.accumulate or self.poll is not None
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:

@@ -121,3 +121,20 @@ def test_one_stray_year_neither_widens_the_grid_nor_moves_the_origin(stray):
     found = read(series([*days(500, freq="min").strftime("%Y-%m-%d %H:%M"), stray]))
     same(found.values, np.arange(1, 501))
     assert found.set_aside == (stray != "2099-01-01 00:00")
+
+
+@pytest.mark.parametrize("blank_days", [1, 3])
+@pytest.mark.parametrize("keys", [{}, {"aggregate": "sum"}, {"future": "price"}])
+def test_blank_rows_beside_a_few_values_report_their_period(blank_days, keys):
+    rows = shops("abcdef", days(32), price=2.5)
+    rows.loc[rows.y > np.where(rows.shop == "a", 30, 30 - blank_days), "y"] = NAN
+    found = read(rows, id="shop", **keys)
+    assert found.ahead == ["2024-01-31", "2024-02-01"]
+    assert found.status == dict.fromkeys("bcdef", "late") | {"a": "ok"}
+
+
+@pytest.mark.parametrize("planned_days", [2, 10])
+def test_rows_that_only_carry_future_covariates_report_nothing(planned_days):
+    rows = shops("abcdef", days(30 + planned_days), price=2.5)
+    rows.loc[rows.y > np.where(rows.shop == "a", 31, 30), "y"] = NAN
+    assert read(rows, id="shop", future="price").history[-1] == "2024-01-30"

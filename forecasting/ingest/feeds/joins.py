@@ -29,6 +29,7 @@ class Feed:
     source: Source
     position: int
     """Of its source: 0 for `source`, then those of `join`."""
+    tables: Tables
     batches: Callable[[RepairLog], Iterator[tuple[Table, Batch]]]
     keys: tuple[str, ...]
     """The columns that are constant for a series."""
@@ -40,6 +41,8 @@ class Feed:
     """Columns that the user's expectations see as they are written."""
     borrowed: dict[str, Source] = field(default_factory=dict)
     """The columns that rows take from a further source."""
+    unused: tuple[str, ...] = ()
+    """Columns without a role, which can still tell two files apart."""
 
     def source_of(self, column: str) -> Source:
         return self.borrowed.get(column, self.source)
@@ -123,7 +126,12 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     others = [name for name in main.columns if folded(name) not in typed] if pipeline.expectations and not made else []
     batches = partial(_main_batches, pipeline, sources[0], own, others, lookups)
     written = (*others, *here) if pipeline.expectations else ()
-    return [Feed(pipeline.source, 0, batches, series, here, available_at, target, True, written, borrowed), *feeds]
+    used = set(map(folded, pipeline.columns))
+    unused = () if made else tuple(name for name in main.columns if folded(name) not in used)
+    first = Feed(
+        pipeline.source, 0, sources[0], batches, series, here, available_at, target, True, written, borrowed, unused
+    )
+    return [first, *feeds]
 
 
 def _main_batches(
@@ -173,4 +181,4 @@ def _timed(
             with refusing_damage(table.name):
                 yield from ((table, batch) for batch in plain_batches(table, names, repairs))
 
-    return Feed(pipeline.join[position - 1], position, batches, keys, covariates, available_at)
+    return Feed(pipeline.join[position - 1], position, tables, batches, keys, covariates, available_at)

@@ -23,7 +23,7 @@ from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
 
 COVARIATE, RAW = "covariate:", "raw:"
-"""Prefixes for the user's names, beside the columns series, time, target, masked, available and poll."""
+"""Prefixes for the user's names, beside the columns series, time, target, masked, available and file."""
 
 
 class TypedRows:
@@ -78,6 +78,8 @@ class TypedRows:
         self.vocabulary = Vocabulary(self.feed.keys)
         self.rows = np.zeros(0, np.int64)
         """How many rows each of the vocabulary's numbers has."""
+        self.files: list[str] = []
+        """The name of each number in the column `file`."""
         self._valued, self._empty = _TimeSet(), _TimeSet()
         self._repeats: Counter[tuple[int, int]] = Counter()
         self._path.write_bytes(b"")
@@ -91,17 +93,17 @@ class TypedRows:
         self.empty_times = self._empty.sorted()
 
     def _typed_batches(self) -> Iterator[pa.RecordBatch]:
-        source, poll, previous = self.feed.source, 0, None
+        previous = None
         for table, batch in self.feed.batches(self.repairs):
-            poll, previous = poll + (table is not previous), table
+            if table is not previous:
+                self.files.append(table.name)
+            previous = table
             try:
                 typed = self._typed(table, batch)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
                 kinds = ", ".join(f"'{name}' is {column.type}" for name, column in batch.items())
                 raise DataRefused(f"{table.name} has a column that is not text, numbers or times: {kinds}.") from error
-            if source.accumulate or source.poll:
-                typed = typed.append_column("poll", pa.repeat(pa.scalar(poll, pa.int32()), len(typed)))
-            yield typed
+            yield typed.append_column("file", pa.repeat(pa.scalar(len(self.files) - 1, pa.int32()), len(typed)))
 
     def _typed(self, table: Table, batch: Batch) -> pa.RecordBatch:
         pipeline, feed = self._pipeline, self.feed

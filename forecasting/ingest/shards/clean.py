@@ -11,6 +11,7 @@ from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.aggregate import ADDITIVE, Conflict, aggregate_cells, aggregate_versions
 from forecasting.ingest.shards.ids import series_label
+from forecasting.ingest.shards.overlap import without_overlap
 from forecasting.ingest.shards.shard_file import ID, KEY, STATIC, RowArrays, columns_of, read_shard
 from forecasting.panel.grid import Grid
 from forecasting.panel.panel import TARGET, Panel, earlier_of
@@ -88,8 +89,7 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     """The panel of one shard. It depends neither on the order of the rows nor on the other series in the shard."""
     table, rows = read_shard(shard)
     ids, repairs, width = columns_of(table, ID), RepairLog(), grid.length + pipeline.reach
-    if "poll" in rows[0] and pipeline.aggregate in ADDITIVE:
-        rows[0] = _without_overlap(rows[0], repairs)
+    rows[0] = without_overlap(pipeline, rows[0], repairs)
     feeds = [
         _Feed(pipeline, grid, ids, part, table[KEY + str(n)].to_numpy() if n else None) for n, part in enumerate(rows)
     ]
@@ -123,16 +123,6 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     # A series whose rows all lie beyond the last step does not exist yet.
     exists = has_row[:, :width].any(axis=1)
     return Cleaned(panel if exists.all() else panel.select(np.flatnonzero(exists)), repairs.counts, repairs.examples)
-
-
-def _without_overlap(rows: RowArrays, repairs: RepairLog) -> RowArrays:
-    """A row that several polls returned counts as often as one poll had it."""
-    frame = pd.DataFrame({name: values for name, values in rows.items() if name != "available"})
-    frame["poll"] = frame.groupby(list(frame), dropna=False, sort=False).cumcount()
-    order = np.argsort(rows["available"], kind="stable") if "available" in rows else np.arange(len(frame))
-    kept = order[~frame.iloc[order].duplicated().to_numpy()]
-    repairs.count("duplicates", len(frame) - len(kept))
-    return {name: values[kept] for name, values in rows.items() if name != "poll"}
 
 
 def _target(

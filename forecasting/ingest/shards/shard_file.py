@@ -22,6 +22,8 @@ from forecasting.pipeline import Pipeline
 
 ID, STATIC, KEY = "id:", "static:", "key:"
 """Prefixes in the table of series. A series' KEY for a feed is the number that its rows have there."""
+NO_COPIES = -1
+"""In the column `copies`, marks the rows of a file that neither repeats another nor is repeated."""
 
 RowArrays = dict[str, np.ndarray]
 
@@ -36,6 +38,8 @@ class TimeRange:
     length: int
     plausible: tuple[int, int]
     as_of: int
+    last_planned: int | None
+    """The position of the last row without a target, if the first source has future covariates."""
 
 
 def write_shards(
@@ -43,11 +47,15 @@ def write_shards(
     feeds_rows: Sequence[TypedRows],
     series: SeriesList,
     window: TimeRange,
+    copies: np.ndarray,
     folder: Path,
     shard_cells: float,
     repairs: RepairLog,
 ) -> list[Path]:
-    """Contiguous ranges of the series, of even size and at most about `shard_cells` cells or rows."""
+    """Contiguous ranges of the series, of even size and at most about `shard_cells` cells or rows.
+
+    `copies` has a number for each file of the first source, which is the same for files that repeat each other.
+    """
     load = np.cumsum(np.maximum(series.rows, window.length + pipeline.reach))
     shard_of = np.unique((load - 1) * max(np.ceil(load[-1] / shard_cells), 1) // load[-1], return_inverse=True)[1]
     paths = [folder / f"shard-{n}.arrows" for n in range(shard_of[-1] + 1)]
@@ -70,7 +78,7 @@ def write_shards(
         shards = (pairs % len(paths)).astype(np.min_scalar_type(len(paths)))
         with ExitStack() as stack:
             writers: list[pa.ipc.RecordBatchStreamWriter] = []
-            for batch in _placed(pipeline, typed_rows, series, window, repairs):
+            for batch in _placed(pipeline, typed_rows, series, window, copies, repairs):
                 writers = writers or [stack.enter_context(appending(path, batch.schema)) for path in paths]
                 if len(paths) == 1:
                     writers[0].write_batch(batch)
@@ -103,10 +111,16 @@ def _joined_keys(typed_rows: TypedRows, series: SeriesList, window: TimeRange, r
 
 
 def _placed(
-    pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, window: TimeRange, repairs: RepairLog
+    pipeline: Pipeline,
+    typed_rows: TypedRows,
+    series: SeriesList,
+    window: TimeRange,
+    copies: np.ndarray,
+    repairs: RepairLog,
 ) -> Iterator[pa.RecordBatch]:
     """The rows inside the window, with their periods counted from its first."""
-    main = typed_rows.feed.main
+    main, source = typed_rows.feed.main, typed_rows.feed.source
+    has_copies = main and (copies != NO_COPIES).any() and not source.accumulates
     snap = window.snap if main else are_labels(typed_rows.times, window.calendar)
     for batch in typed_rows.batches():
         codes, times = batch["time"].indices.to_numpy(), batch["time"].dictionary.to_numpy()
@@ -114,6 +128,11 @@ def _placed(
         periods = window.calendar.periods(possible, snap) - window.first
         keep = ((periods >= 0) & (periods < window.length + pipeline.reach))[codes]
         columns = {name: batch[name] for name in batch.column_names if not name.startswith(RAW)}
+        files = columns.pop("file")
+        if source.overlap == "replace" or (source.accumulates and source.overlap is None):
+            columns["poll"] = files  # With this column, a later file overrules an earlier one.
+        if has_copies:
+            columns |= {"file": files, "copies": copies[files.to_numpy()]}
         if main:
             columns["series"] = series.positions[batch["series"].to_numpy()]
             unknown = times > window.as_of

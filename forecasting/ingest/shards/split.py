@@ -22,6 +22,7 @@ from forecasting.ingest.grid.frequency import are_labels, find_calendar, plausib
 from forecasting.ingest.grid.origin import breaks_off
 from forecasting.ingest.repairs import UNPLACED, RepairLog, count_set_aside
 from forecasting.ingest.shards.aggregate import ADDITIVE
+from forecasting.ingest.shards.copies import find_copies
 from forecasting.ingest.shards.ids import SeriesList, list_series
 from forecasting.ingest.shards.raw_sample import sample_rows_of
 from forecasting.ingest.shards.shard_file import TimeRange, write_shards
@@ -116,7 +117,8 @@ def split_tables(
             )
         series = list_series(pipeline, feeds_rows[0], known, repairs)
         window = _window(pipeline, feeds_rows[0], series, to_micros(as_of), known.calendar)
-        shards = write_shards(pipeline, feeds_rows, series, window, folder, shard_cells, repairs)
+        copies = find_copies(pipeline, feeds_rows[0], series, window, Path(scratch))
+        shards = write_shards(pipeline, feeds_rows, series, window, copies, folder, shard_cells, repairs)
         found = survey(pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical])
         grid = found.grid
         if require_future and found.unknown_ahead:
@@ -202,4 +204,6 @@ def _window(
             f"{len(series.rows):,} series. The limits are {MAX_PERIODS:,} periods, and {MAX_CELLS:,} cells or "
             f"{MAX_CELLS_PER_ROW} for each row. Check the earliest dates, or set a longer 'frequency'."
         )
-    return TimeRange(calendar, snap, first, length, (int(low), int(high)), as_of)
+    plans = len(empty) and set(pipeline.future) & set(typed_rows.feed.covariates)
+    last_planned = int(calendar.periods(empty[-1:], snap)[0]) - first if plans else None
+    return TimeRange(calendar, snap, first, length, (int(low), int(high)), as_of, last_planned)

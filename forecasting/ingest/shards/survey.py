@@ -1,7 +1,7 @@
 """One look through all shards, which fixes the grid: the origin, the outages and the delay of the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +23,14 @@ class Survey:
     unknown_ahead: list[str]
     """The future covariates that have no value at all for the steps."""
     rows_after_origin: int
+    """The values in periods that are over, and that too few series have reported."""
 
 
 def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, categorical: Sequence[str]) -> Survey:
     length, width = window.length, window.length + pipeline.reach
     reporters, rows, released = np.zeros(length, int), np.zeros(width, int), np.full(length, NEVER)
     known = {name: np.zeros(width, bool) for name in pipeline.future}
+    listed = np.zeros(length, int)
     firsts, repeats, adjacent = [], False, False
     for shard in shards:
         table, feeds = read_shard(shard)
@@ -40,6 +42,10 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, catego
         reported.ravel()[(series * np.int64(width) + period)[valued]] = True
         reporters += reported[:, :length].sum(axis=0)
         rows += np.bincount(period[valued], minlength=width)
+        if not valued.all():
+            with_rows = reported.copy()
+            with_rows[series[~valued], period[~valued]] = True
+        listed += (reported if valued.all() else with_rows)[:, :length].sum(axis=0)
         repeats = repeats or bool((reported.sum(axis=1) > 2).any())
         adjacent = adjacent or bool((reported[:, 1:] & reported[:, :-1]).any())
         if "available" in feeds[0]:
@@ -54,7 +60,7 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, catego
         raise DataRefused("The series report at different times, each less often than all together. Set 'frequency'.")
 
     activity = Activity(window.calendar, window.first, reporters, rows[:length])
-    length = activity.origin(events=pipeline.aggregate is not None) + 1
+    length = _origin(pipeline, activity, listed, window) + 1
     waiting = window.calendar.bounds(np.array([window.first + window.length]))[1][0] > window.as_of
     if pipeline.fills_zero and waiting and activity.is_always_silent(length):
         length = window.length
@@ -76,8 +82,22 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, catego
         grid,
         [int((first < length + pipeline.reach).sum()) for first in firsts],
         [name for name, periods in known.items() if not periods[length + pipeline.gap : length + pipeline.reach].any()],
-        int(rows[length:].sum()),
+        int(rows[length : window.length].sum()),
     )
+
+
+def _origin(pipeline: Pipeline, activity: Activity, listed: np.ndarray, window: TimeRange) -> int:
+    """The position of the last reported period. `listed` counts the series that have a row, blank or not, in each.
+
+    Once some series have values for a period, the blank rows of the others report that they have none. But blank rows
+    that carry future covariates may just be plans, unless they go on for exactly one more forecast from that period.
+    """
+    events = pipeline.aggregate is not None
+    by_values = activity.origin(events)
+    by_rows = replace(activity, series=np.where(activity.series > 0, listed, 0)).origin(events)
+    if window.last_planned is not None and window.last_planned - by_rows != pipeline.reach:
+        return by_values
+    return max(by_values, by_rows)
 
 
 def _note_releases(released: np.ndarray, rows: RowArrays, counted: np.ndarray) -> None:

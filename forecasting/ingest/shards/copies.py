@@ -1,0 +1,173 @@
+"""Which files of a source repeat each other's rows, as exports that are sent again or that overlap do.
+
+Only files that have rows of one series at the same times are looked at, and each is compared with the few that it
+shares most with, so the work grows with the rows and not with the pairs of files.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from forecasting.errors import DataRefused
+from forecasting.ingest.feeds.layout import plain_batches
+from forecasting.ingest.feeds.typed_rows import TypedRows
+from forecasting.ingest.formats.table import Table
+from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.shards.aggregate import ADDITIVE
+from forecasting.ingest.shards.ids import SeriesList, series_label
+from forecasting.ingest.shards.likeness import ROW, between, contents, find_repeat, fingerprints, row_keys
+from forecasting.ingest.shards.shard_file import NO_COPIES, TimeRange
+from forecasting.ingest.values.text import as_text, to_codes
+from forecasting.panel.calendar import to_index
+from forecasting.pipeline import Pipeline
+
+_PARTNERS = 3
+"""How many earlier files, and how many later ones, each file is compared with."""
+_ROWS_AT_ONCE = 2_000_000
+_LOOKS_LIKE_A_TIME = re.compile(r"\d{4}-\d\d|\d+[./]\d+[./]\d+|^(19|20)\d{6}|^1\d{9}")
+_CURE = (
+    "Under 'source', set 'overlap: replace' if the file with the later name replaces the earlier one where both have "
+    "rows, or 'overlap: add' if all their rows count."
+)
+
+
+def find_copies(
+    pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, window: TimeRange, scratch: Path
+) -> np.ndarray:
+    """For each file, a number that it shares with the files that it repeats, or NO_COPIES. Refuses a near copy."""
+    groups = np.full(len(typed_rows.files), NO_COPIES, np.int32)
+    # In a mean, a later poll or revision replaces a row anyway. The other aggregates do not mind a repeated row.
+    averages = pipeline.aggregate == "mean" and not (pipeline.source.accumulates or typed_rows.feed.available_at)
+    if pipeline.source.overlap or len(groups) < 2 or not (pipeline.aggregate in ADDITIVE or averages):
+        return groups
+    files = _contested_rows(typed_rows, series, window, scratch / "contested")
+    repeats = {pair: repeat for pair in _likely_pairs(files) if (repeat := find_repeat(*map(files.__getitem__, pair)))}
+    labels = _unused_values(typed_rows, {typed_rows.files[file] for pair in repeats for file in pair})
+    for (earlier, later), repeat in repeats.items():
+        names = typed_rows.files[earlier], typed_rows.files[later]
+        if column := _column_that_differs(*(labels[name] for name in names)):
+            if not repeat.beyond_chance:
+                continue
+            raise DataRefused(f"{names[1]} repeats the values of {names[0]}, but with another '{column}'. {_CURE}")
+        if (row := repeat.corrected) is not None:
+            label = series_label(series.keys[list(pipeline.id)], row["series"])
+            raise DataRefused(
+                f"{names[0]} and {names[1]} are near copies: most of their rows are the same, but some differ, as for "
+                f"{label} at {to_index(np.array([row['time']]), pipeline.timezone)[0]}. {_CURE}"
+            )
+        joined, kept = (file if groups[file] == NO_COPIES else groups[file] for file in (later, earlier))
+        groups[groups == joined] = groups[[earlier, later]] = kept
+    return groups
+
+
+def _rows_by_file(
+    typed_rows: TypedRows, series: SeriesList, as_of: int
+) -> Iterator[tuple[int, Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]]]:
+    """Each file's number, and in batches the series, times and values of the rows that a run can see."""
+    for file, batches in groupby(filter(len, typed_rows.batches()), lambda batch: batch["file"][0].as_py()):
+        yield file, (_seen(batch, series, as_of) for batch in batches)
+
+
+def _seen(batch: pa.RecordBatch, series: SeriesList, as_of: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    values, times = batch["target"].to_numpy(), batch["time"].dictionary_decode().to_numpy()
+    seen = ~np.isnan(values) & (times <= as_of)
+    if "available" in batch.column_names:
+        seen &= batch["available"].to_numpy() <= as_of
+    return series.positions[batch["series"].to_numpy()[seen]], times[seen], values[seen]
+
+
+def _contested_series(typed_rows: TypedRows, series: SeriesList, as_of: int) -> np.ndarray:
+    """(series,): whether a file has a row within the times that the files before it span for that series."""
+    contested = np.zeros(len(series.rows), bool)
+    first, last = np.full(len(contested), np.iinfo(np.int64).max), np.full(len(contested), np.iinfo(np.int64).min)
+    for _, batches in _rows_by_file(typed_rows, series, as_of):
+        first_before, last_before = first.copy(), last.copy()
+        for owners, times, _ in batches:
+            contested[owners[(first_before[owners] <= times) & (times <= last_before[owners])]] = True
+            np.minimum.at(first, owners, times)
+            np.maximum.at(last, owners, times)
+    return contested
+
+
+def _contested_rows(typed_rows: TypedRows, series: SeriesList, window: TimeRange, path: Path) -> dict[int, np.ndarray]:
+    """By file, its ROW array in the order of time, kept on disk at `path`. Empty if no files overlap."""
+    if not _contested_series(typed_rows, series, window.as_of).any():
+        return {}
+    sizes = {}
+    with path.open("wb") as spool:
+        for file, batches in _rows_by_file(typed_rows, series, window.as_of):
+            owners, times, values = map(np.concatenate, zip(*batches, strict=True))
+            order = np.argsort(times, kind="stable")
+            order = order[(window.plausible[0] <= times[order]) & (times[order] <= window.plausible[1])]
+            rows = np.empty(len(order), ROW)
+            rows["series"], rows["time"], rows["value"] = owners[order], times[order], values[order]
+            distinct, place = np.unique(rows["time"], return_inverse=True)
+            periods = window.calendar.periods(distinct, window.snap)
+            rows["period"] = (periods - window.first)[place]
+            rows["offset"] = (distinct - window.calendar.labels(periods))[place]
+            spool.write(rows.tobytes())
+            sizes[file] = len(rows)
+    parts = np.split(np.asarray(np.memmap(path, ROW, "r")), np.cumsum(list(sizes.values()))[:-1])
+    return {file: rows for file, rows in zip(sizes, parts, strict=True) if len(rows)}
+
+
+def _likely_pairs(files: dict[int, np.ndarray]) -> list[tuple[int, int]]:
+    """The pairs (earlier, later) that share most. A row counts toward the nearest earlier file that has it too."""
+    if not files:
+        return []
+    spans = {file: (rows["time"][0], rows["time"][-1]) for file, rows in files.items()}
+    step = 1000  # Every so-many-th time is enough to cut the rows into stretches of about equal size.
+    times = np.sort(np.concatenate([rows["time"][::step] for rows in files.values()]))
+    edges = [*np.unique(times[:: _ROWS_AT_ONCE // step]), max(end for _, end in spans.values()) + 1]
+    votes = []
+    for start, stop in pairwise(edges):
+        present = [file for file, (first, last) in spans.items() if first < stop and start <= last]
+        keys = [_marks(between(files[file], "time", start, stop - 1)) for file in present]
+        owners, marks = np.repeat(present, list(map(len, keys))), np.concatenate(keys)
+        order = np.argsort(marks, kind="stable")
+        shared = np.flatnonzero(np.diff(marks[order]) == 0)
+        votes.append(
+            pd.DataFrame({"earlier": owners[order[shared]], "later": owners[order[shared + 1]]}).value_counts()
+        )
+    ranked = pd.concat(votes).groupby(["earlier", "later"]).sum().sort_values(ascending=False, kind="stable")
+    return sorted({pair for side in ("earlier", "later") for pair in ranked.groupby(side).head(_PARTNERS).index})
+
+
+def _marks(rows: np.ndarray) -> np.ndarray:
+    """Distinct fingerprints of the rows, and of all that a series has at one time: that tells alike events apart."""
+    rows = rows[rows["value"] != 0]
+    keys = row_keys(rows)
+    return np.union1d(keys, fingerprints(contents(fingerprints(rows["series"], rows["time"]), keys)[1]))
+
+
+def _unused_values(typed_rows: TypedRows, names: set[str]) -> dict[str, dict[str, np.ndarray]]:
+    """For the files `names`, fingerprints of the values in each column that the pipeline does not use."""
+    found: dict[str, dict[str, np.ndarray]] = {name: {} for name in names}
+    if names and typed_rows.feed.unused and not typed_rows.feed.source.accumulates:  # Polls are of one feed.
+        for table in typed_rows.feed.tables():
+            if table.name in names:
+                found[table.name] = _distinct_values(table, typed_rows.feed.unused)
+    return found
+
+
+def _distinct_values(table: Table, columns: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """Columns of times are left out: the time of the export differs between copies."""
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in columns if table.columns.count(name) == 1}
+    for batch in plain_batches(table, list(parts), RepairLog()) if parts else ():
+        for name, column in batch.items():
+            if pa.types.is_nested(column.type):
+                continue
+            texts = as_text(to_codes(column)[1]).to_numpy(zero_copy_only=False)
+            if not _LOOKS_LIKE_A_TIME.search(texts[0]):
+                parts[name].append(pd.util.hash_array(texts))
+    return {name: np.unique(np.concatenate(values)) for name, values in parts.items() if values}
+
+
+def _column_that_differs(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> str | None:
+    """A column, such as the till or the receipt, in which two files have no value in common."""
+    return next((name for name in ours if name in theirs and not np.isin(ours[name], theirs[name]).any()), None)

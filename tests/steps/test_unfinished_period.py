@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.feeds import make_run, pass_gate
+
+
+@pytest.mark.parametrize(
+    ("rows_every", "keys"),
+    [
+        ("D", {}),
+        ("h", {}),
+        ("W-MON", {}),
+        ("MS", {}),
+        ("D", {"aggregate": "sum"}),
+        ("15min", {"aggregate": "sum", "frequency": "h"}),
+        ("h", {"aggregate": "sum", "frequency": "D"}),
+        ("D", {"aggregate": "sum", "frequency": "W"}),
+        ("D", {"aggregate": "sum", "frequency": "MS"}),
+    ],
+)
+def test_rows_of_a_period_that_is_not_over_are_no_fault(tmp_path, rows_every, keys):
+    times = pd.date_range(end="2026-05-31", periods=900 if "frequency" in keys else 60, freq=rows_every)
+    rows = pd.concat([pd.DataFrame({"shop": shop, "date": times}) for shop in "abc"])
+    rows["units"] = np.random.default_rng(0).integers(90, 110, len(rows))
+    now = times[-3] + pd.Timedelta(minutes=5)
+    for table in (rows[rows.date < times[-3]], rows[rows.date <= now], rows):
+        table.to_csv(tmp_path / "sales.csv", index=False)
+        validation = pass_gate(make_run(tmp_path, keys=keys, as_of=now.tz_localize("UTC").to_pydatetime()))
+        assert validation.passed
+        assert "after_origin" not in validation.repairs
