@@ -17,7 +17,7 @@ from forecasting.forecaster.ensemble import blend
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.reference import Results, check_reference, save_reference
-from forecasting.forecaster.rows import active, forecast_rows
+from forecasting.forecaster.rows import forecast_input, forecast_rows
 from forecasting.ingest.from_frame import read_frame
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.families import find_family
@@ -56,8 +56,9 @@ class Forecaster:
 
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
-        panel = active(read_frame(history, self.card.pipeline, self.card.data_schema)[0])
-        return forecast_rows(panel, self.forecast(panel), self.card.pipeline, self.card.name).to_pandas()
+        screened = forecast_input(read_frame(history, self.card.pipeline, self.card.data_schema)[0])
+        forecast = self.forecast(screened.panel)
+        return forecast_rows(screened, forecast, self.card.pipeline, self.card.name).to_pandas()
 
     def forecast(self, panel: Panel) -> Forecast:
         """From the panel's origin. A series' forecast does not depend on the other series in the panel."""

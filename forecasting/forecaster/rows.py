@@ -1,11 +1,17 @@
-"""A forecast as the rows that consumers read, and the facts on which it is judged before they do."""
+"""The series that get a forecast, their statuses, and the forecast as the rows that consumers read."""
+
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 
+from forecasting.forecaster.suspects import Screened, screen
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+
+STATUSES = ("ok", "new", "short", "late", "filled", "suspect", "failed")
+"""All that a published row can have."""
 
 
 def active(panel: Panel) -> Panel:
@@ -13,16 +19,22 @@ def active(panel: Panel) -> Panel:
     return panel.select(np.flatnonzero(panel.status() != "retired"))
 
 
-def statuses(panel: Panel, forecast: Forecast) -> np.ndarray:
-    return np.where(forecast.failed, "failed", panel.status())
+def forecast_input(panel: Panel, trusted: Collection[str] = ()) -> Screened:
+    """What a model is given to forecast from: the active series, without their suspect values."""
+    return screen(active(panel), trusted)
 
 
-def forecast_rows(panel: Panel, forecast: Forecast, pipeline: Pipeline, model: str) -> pa.Table:
+def statuses(screened: Screened, forecast: Forecast) -> np.ndarray:
+    return np.select([forecast.failed, screened.suspect], ["failed", "suspect"], screened.panel.status())
+
+
+def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, model: str) -> pa.Table:
     """One row per series and step, with every published column but `revision`."""
+    panel = screened.panel
     series = np.repeat(np.arange(panel.series), pipeline.horizon)
     steps = np.tile(np.arange(pipeline.horizon), panel.series)
     times = pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
-    status = statuses(panel, forecast)
+    status = statuses(screened, forecast)
     return pa.table(
         {
             **{name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id},

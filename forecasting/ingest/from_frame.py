@@ -36,7 +36,7 @@ def read_frame(
     table = in_memory("the frame", list(map(str, rows.columns)), lambda position: from_cells(rows.iloc[:, position]))
     with tempfile.TemporaryDirectory() as folder:
         found = split_tables(
-            pipeline, [lambda: iter([table])], _END_OF_TIME, Path(folder), math.inf, 1, require_future, known
+            pipeline, [lambda: iter([table])], _END_OF_TIME, Path(folder), math.inf, 0, require_future, known
         )
         if known and (changes := [text for texts in found.schema.changes_since(known).values() for text in texts]):
             raise DataRefused(

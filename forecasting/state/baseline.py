@@ -1,6 +1,7 @@
 """What the last accepted data looked like. One file, so it is replaced whole."""
 
 import io
+from base64 import b64decode, b64encode
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,8 +14,10 @@ from forecasting.records import digest
 from forecasting.services.store import to_json
 from forecasting.state.run import Run
 from forecasting.validation.profile import Baseline, Profile
+from forecasting.validation.sample import RecentValues
 
-_COLUMNS = ["series", "active", "level", "silent", "zeroed"]
+_COLUMNS = ["series", "active", "level", "silent", "zeroed", "volume", "last_report"]
+"""The first release stored no `volume` and no `last_report`; they are then read as missing."""
 
 
 def meaning(pipeline: Pipeline) -> str:
@@ -28,7 +31,10 @@ def read_baseline(run: Run) -> Baseline | None:
         return None
     try:
         table = pq.ParquetFile(io.BytesIO(unsealed(content) or b"")).read()
-        return Baseline(Profile.model_validate_json(table.schema.metadata[b"profile"]), table.to_pandas())
+        notes = table.schema.metadata
+        recent = RecentValues.from_bytes(b64decode(notes[b"recent"])) if b"recent" in notes else None
+        profile = Profile.model_validate_json(notes[b"profile"])
+        return Baseline(profile, table.to_pandas().reindex(columns=_COLUMNS), recent)
     except (OSError, ValueError, KeyError, TypeError):
         if run.accept:
             return None
@@ -42,7 +48,8 @@ def write_baseline(run: Run, baseline: Baseline) -> None:
     """Replace the baseline, unless a run with a later `as_of` has written it."""
     table = pa.Table.from_pandas(baseline.series[_COLUMNS], preserve_index=False)
     content = io.BytesIO()
-    table = table.replace_schema_metadata({"profile": to_json(baseline.profile)})
+    recent = {"recent": b64encode(baseline.recent.to_bytes())} if baseline.recent else {}
+    table = table.replace_schema_metadata({"profile": to_json(baseline.profile)} | recent)
     pq.write_table(table, content, compression="zstd")
     while True:
         tag, stored = run.store.tag(run.keys.baseline), read_baseline(run)

@@ -22,6 +22,8 @@ class Dataset(Stored):
     """How it was read. Empty in format 1."""
     repairs: dict[str, int]
     """Those made while reading; cleaning the shards adds to them."""
+    raw_chunks: int = 0
+    """How many files hold the raw rows, where these are too many for the expectations to judge as one table."""
 
     @property
     def observed_until(self) -> datetime:

@@ -107,6 +107,9 @@ class DatasetKeys(NamedTuple):
     def unread_rows(self) -> str:
         return f"{self.folder}/unread.parquet"
 
+    def raw_chunk(self, number: int) -> str:
+        return f"{self.folder}/raw-{number}.parquet"
+
     def rows(self, shard: int) -> str:
         return f"{self.folder}/rows-{shard}"
 
@@ -114,7 +117,7 @@ class DatasetKeys(NamedTuple):
         return f"{self.folder}/panel-{shard}"
 
     def cleaning(self, shard: int) -> str:
-        return f"{self.folder}/findings-{shard}.zip"
+        return f"{self.folder}/summary-{shard}.zip"
 
     @property
     def validation(self) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from forecasting.checksums import checksum
 from forecasting.errors import ForecastingError
+from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.records import Record, Stored
 from forecasting.services.store import Store, open_store, read_record
 from forecasting.state.keys import Keys
@@ -42,6 +43,8 @@ class Manifest(Stored):
     snapshot: str
     status: dict[str, int]
     """The number of series with each status, and of retired ones."""
+    left: Departures = Departures()
+    suspect: NamedSeries = NamedSeries()
 
 
 def read_latest(store: Store, name: str) -> Manifest | None:

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from forecasting.errors import DataRefused
+from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.records import Stored
-from forecasting.services.store import to_json
+from forecasting.services.store import read_if_valid, to_json
 from forecasting.state.run import Run
 
 
@@ -21,6 +22,15 @@ class Validation(Stored):
     """The failures that a person accepted."""
     repairs: dict[str, int] = {}
     set_aside: int = 0
+    left: Departures = Departures()
+    suspect: NamedSeries = NamedSeries()
+    trusted: tuple[str, ...] = ()
+    """The periods in which a person has accepted a change, so that a stretch that starts there is not suspect."""
+
+
+def read_verdict(run: Run, dataset: str) -> Validation | None:
+    """The verdict on one dataset, if it has been judged."""
+    return read_if_valid(run.store, run.keys.dataset(dataset).validation, Validation)
 
 
 def record_verdict(run: Run, validation: Validation) -> None:

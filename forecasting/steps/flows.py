@@ -14,7 +14,7 @@ from forecasting.state.verdict import Validation
 from forecasting.steps.backtest import Contest, backtest_candidate, open_contest
 from forecasting.steps.ingest import ingest
 from forecasting.steps.monitor import monitor
-from forecasting.steps.predict import Serving, predict_shard, usable_version
+from forecasting.steps.predict import Serving, predict_shard, serve, usable_version
 from forecasting.steps.promote import promote
 from forecasting.steps.publish import publish
 from forecasting.steps.register import register
@@ -81,10 +81,10 @@ def forecast(run: Run, dataset: Dataset, validation: Validation, track: Track = 
 def choose_model(run: Run, dataset: Dataset, track: Track = untracked) -> Serving:
     """The version that serves this run. Where there is none, one is trained first."""
     if version := usable_version(run, dataset):
-        return Serving(as_of=run.as_of, dataset=dataset, training=version.provenance.training, version=version)
+        return serve(run, dataset, version.provenance.training, version)
     log.info("No model fits this run yet, so one is trained first")
     # A champion that has seen later data must stay out of the contest, and keep its place.
     champion = Registry(run.pipeline.name).champion()
     past = champion is not None and champion.provenance.as_of > run.as_of
     training, version, event = retrain(run.model_copy(update={"backfill": True}) if past else run, dataset, track)
-    return Serving(as_of=run.as_of, dataset=dataset, training=training.id, version=version, event=event)
+    return serve(run, dataset, training.id, version, event)

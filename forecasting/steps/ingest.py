@@ -19,7 +19,7 @@ from forecasting.state.datasets import Dataset
 from forecasting.state.run import Run
 from forecasting.state.snapshots import Snapshot
 from forecasting.state.verdict import refusal_recorded
-from forecasting.validation.data_rules import EXPECTATION_ROWS
+from forecasting.validation.own_rules import EXPECTATION_ROWS
 
 SAMPLE_ROWS = 100_000
 """The raw rows that the gate's own rules see. What decides at this size is counted exactly, on all rows."""
@@ -55,10 +55,13 @@ def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path)
         grid=parts.grid,
         data_schema=parts.schema,
         repairs=parts.repairs,
+        raw_chunks=len(parts.raw_chunks),
     )
     keys = run.keys.dataset(key)
     for shard, path in enumerate(parts.shards):
         write_sealed(run.store, keys.rows(shard), path.read_bytes())
+    for number, path in enumerate(parts.raw_chunks):
+        write_sealed(run.store, keys.raw_chunk(number), path.read_bytes())
     write_sealed(run.store, keys.raw_sample, parts.sample.to_parquet(index=False))
     write_sealed(run.store, keys.unread_rows, parts.set_aside.to_parquet(index=False))
     write_sealed(run.store, keys.record, to_json(dataset))  # The record comes last, and vouches for the rest.

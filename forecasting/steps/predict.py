@@ -8,7 +8,7 @@ import pyarrow as pa
 from forecasting.config.key_effects import task_of
 from forecasting.errors import ForecastingError
 from forecasting.forecaster.card import Card
-from forecasting.forecaster.rows import active, forecast_rows, statuses
+from forecasting.forecaster.rows import forecast_input, forecast_rows, statuses
 from forecasting.records import Record, digest
 from forecasting.services.mlflow.registry import Registry, Version
 from forecasting.services.pyfunc import MODEL_FOLDER
@@ -19,6 +19,7 @@ from forecasting.state.datasets import Dataset
 from forecasting.state.keys import ShardTable, stamp
 from forecasting.state.run import Run
 from forecasting.state.series_index import keep_series
+from forecasting.state.verdict import read_verdict
 from forecasting.steps.register import load_version
 from forecasting.steps.validate import load_shard
 from forecasting.validation.forecast_rules import summarise_forecast
@@ -39,10 +40,19 @@ class Serving(Record):
     """The promotion, if a model had to be trained first."""
     replayed: bool = False
     """Work is done afresh, and kept apart from that of the published run."""
+    trusted: tuple[str, ...] = ()
+    """The periods in which a person has accepted a change, from the dataset's verdict."""
 
     @property
     def id(self) -> str:
-        return f"{stamp(self.as_of)}-{digest(self.dataset.key, self.training, self.replayed)}"
+        return f"{stamp(self.as_of)}-{digest(self.dataset.key, self.training, self.replayed, *self.trusted)}"
+
+
+def serve(run: Run, dataset: Dataset, training: str, version: Version | None, event: Event | None = None) -> Serving:
+    """The model of `training` on a dataset that has passed the gate."""
+    verdict = read_verdict(run, dataset.key)
+    trusted = verdict.trusted if verdict else ()
+    return Serving(as_of=run.as_of, dataset=dataset, training=training, version=version, event=event, trusted=trusted)
 
 
 def usable_version(run: Run, dataset: Dataset) -> Version | None:
@@ -92,17 +102,17 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
     if not serving.replayed and read_if_valid(run.store, keys.card, Card) and all(stored):
         return
     model = _load(run, serving, resolve_device(run.pipeline.device))
-    panel = active(load_shard(run, serving.dataset, shard))
-    forecast = model.forecast(panel)
-    watched, actuals = watch(panel, forecast, model.card, serving.dataset.series)
+    screened = forecast_input(load_shard(run, serving.dataset, shard), serving.trusted)
+    forecast = model.forecast(screened.panel)
+    watched, actuals = watch(screened.panel, forecast, model.card, serving.dataset.series)
     tables: dict[ShardTable, pa.Table] = {
         "watched": pa.Table.from_pandas(watched),
         "actuals": pa.Table.from_pandas(actuals),
-        "rows": forecast_rows(panel, forecast, run.pipeline, model.card.name),
-        "summary": pa.Table.from_pandas(summarise_forecast(panel, forecast, run.pipeline)),
+        "rows": forecast_rows(screened, forecast, run.pipeline, model.card.name),
+        "summary": pa.Table.from_pandas(summarise_forecast(screened, forecast, run.pipeline)),
     }
     if not serving.replayed:
-        keep_series(run, serving.dataset, shard, panel, statuses(panel, forecast))
+        keep_series(run, serving.dataset, shard, screened.as_delivered, statuses(screened, forecast))
     run.store.write(keys.card, to_json(model.card))
     for part, table in tables.items():
         write_table(run.store, keys.shard_table(part, shard), table)

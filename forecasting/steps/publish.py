@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 from forecasting.checksums import checksum
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.forecaster.card import Card, without_addresses
+from forecasting.forecaster.named_series import Departures, NamedSeries
+from forecasting.forecaster.rows import STATUSES
 from forecasting.records import Record, Stored
 from forecasting.services.expectations.suites import check_suites
 from forecasting.services.spreadsheet import csv_chunks
@@ -22,6 +24,7 @@ from forecasting.services.store.working_files import read_table
 from forecasting.state.keys import Keys, ShardTable
 from forecasting.state.published import Manifest, ModelName, PublishedFile, read_latest, require_latest
 from forecasting.state.run import Run
+from forecasting.state.verdict import read_verdict
 from forecasting.steps.predict import Serving
 from forecasting.validation.forecast_rules import forecast_suite
 
@@ -133,9 +136,11 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         model=ModelName(name=card.name, version=serving.version.number if serving.version else None),
         backtest=card.backtest,
         snapshot=serving.dataset.snapshot,
-        status=dict.fromkeys(("ok", "new", "short", "late", "filled", "failed"), 0)
+        status=dict.fromkeys(STATUSES, 0)
         | summary["status"].value_counts().to_dict()
         | {"retired": serving.dataset.series - len(summary)},
+        left=verdict.left if (verdict := read_verdict(run, serving.dataset.key)) else Departures(),
+        suspect=NamedSeries.of(summary.loc[summary["status"] == "suspect", "series"]),
     )
     store.write(published.manifest(run_id), to_json(manifest))
     return manifest

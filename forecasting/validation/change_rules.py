@@ -1,91 +1,63 @@
-"""The gate's rules about change, in the newest periods and since the baseline. A person may accept any."""
+"""The gate's rules about how the series, the schema and the totals have changed since the baseline."""
 
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from forecasting.panel.schema import Schema
 from forecasting.validation.profile import Baseline, Profile
-from forecasting.validation.rule import Rule, Suite, between, few
-from forecasting.validation.summary import CERTAIN_JUMP, KEY_SEPARATOR, Summary, find_jumps
+from forecasting.validation.rule import Rule, Suite, between, change_rule, few
+from forecasting.validation.summary import Summary, named
 
 VANISHED_SHARE = 0.2
 SILENT_SHARE = 1 / 3
 ZEROED_SHARE = 0.75
 """Higher, since a shop that closes for a while truly sells nothing."""
-JUMPED_SHARE = 0.1
-RESCALED = 5
-"""The factor by which a series' whole history may not change in level."""
-OVERALL_RISE, OVERALL_FALL = 4, 10
-"""The factors by which the mean over series may not leave its range. It is steadier than any one series."""
-CROWD = 10
-"""Series that must report in a period for their mean to count."""
-
-ACCEPT = "If the change is real, run again with --accept, or tick 'accept' in Airflow's trigger form."
-_change = partial(Rule, expectation="expect_column_values_to_be_between", cure=ACCEPT, acceptable=True)
-
-
-def named(series: pd.DataFrame) -> pd.DataFrame:
-    """Rows of a summary, for a person to read."""
-    return series.assign(series=series["series"].str.replace(KEY_SEPARATOR, " / "))
-
-
-def scale_by_period(summary: Summary) -> pd.DataFrame:
-    """By period: the series that jumped, as a multiple of how many may, and the jump of their mean.
-
-    The `lasting` columns count only jumps that hold to the end.
-    """
-    periods, series = summary.periods, len(summary.series)
-    crowd = max(CROWD, periods["reporting"].max() / 20)
-    overall = find_jumps(
-        (periods["deviation"] / periods["reporting"]).where(periods["reporting"] >= crowd).to_numpy()[None]
-    )
-    allowed = np.maximum(np.floor(JUMPED_SHARE * periods["compared"]), few(series, 0.01)) + 0.5
-    columns = {
-        "series_jumped": periods["jumped"] / allowed,
-        "overall_factor": np.exp(overall.step[0]),
-        "lasting_series_jumped": periods["lasting"] / allowed,
-        "lasting_overall_factor": np.exp(overall.lasting[0]),
-    }
-    return pd.DataFrame(columns).rename_axis("period").reset_index()
+LOST_VOLUME = 0.1
+"""The share of the recent total that several series may take with them when they vanish."""
+CUT_SHARE = 0.01
+"""The share of the series that may vanish or lose their end, where both happen at once as in a file cut short."""
+RETRACTED_PERIODS = 2
+"""The last values of a series that may be taken back, as provisional ones are."""
+RESCALED, RESCALED_SHARE = 5, 0.1
+"""The factor by which a series' whole history may not change in level, and the share of the series that may."""
+KEPT_OBSERVATIONS = 0.6
+"""The share of the observations that must remain."""
+MORE_MISSING = 0.25
+"""By how much the share of missing periods may rise."""
+NEWLY_BAD, FEWEST_NEW_ROWS = 0.4, 20
+"""The share of the new rows that may be bad. Fewer new rows than this count as this many."""
 
 
-def near_jumps(scale: pd.DataFrame) -> tuple[str, ...]:
-    """The periods at half of a limit or more: once accepted, a little more data must not tip them over it."""
-    near = (scale["series_jumped"] > 0.5) | ~scale["overall_factor"].between(2 / OVERALL_FALL, OVERALL_RISE / 2)
-    return tuple(map(str, scale["period"][near]))
-
-
-def jump_suite(summary: Summary, scale: pd.DataFrame, known: tuple[str, ...], since: int | None) -> Suite:
-    """Jumps that are not `known`, in the newest half of the history or the `since` periods after the baseline.
-
-    Without a baseline, only a jump counts that is beyond doubt, in the newest quarter, and lasts.
-    """
-    if since is None:
-        prefix, low, high, periods = "lasting_", 1 / CERTAIN_JUMP, CERTAIN_JUMP, len(scale) // 4
-    else:
-        prefix, low, high, periods = "", 1 / OVERALL_FALL, OVERALL_RISE, max(len(scale) // 2, since)
-    newest = scale.tail(max(periods, 1))
-    newest = newest[~pd.to_datetime(newest["period"], utc=True).isin(pd.to_datetime(known, utc=True))]
-    many, overall = f"{prefix}series_jumped", f"{prefix}overall_factor"
-
-    jumpers = summary.series[summary.series["jumped_at"].isin(newest.index[newest[many] > 1])]
-    samples = named(jumpers).assign(period=scale["period"].array.take(jumpers["jumped_at"]), factor=jumpers["jump"])
+def _lost_series(
+    then: pd.DataFrame, now: pd.DataFrame, vanished: pd.Series, summary: Summary, profile: Profile
+) -> tuple[pd.DataFrame, list[Rule]]:
+    """Columns and rules for what a file loses when it is cut short. `then` and `now` have the same series."""
+    first = pd.DatetimeIndex(summary.periods.index).as_unit("us").asi8[0]
+    slack = RETRACTED_PERIODS * profile.period / pd.Timedelta(microseconds=1)
+    # The last report of a rare seller may simply have left a rolling export.
+    shortened = ~vanished & (then["last_report"] >= first) & ~(now["last_report"] >= then["last_report"] - slack)
+    cut = shortened | (vanished & shortened.any())
+    cut_allowed = max(int((CUT_SHARE if vanished.any() else VANISHED_SHARE) * len(then)), int(len(then) > 2))
+    volume = then["volume"].fillna(then["level"]).fillna(0)
+    lost = (volume * vanished / volume.sum()).fillna(0) * (vanished.sum() > 1)
+    names = named(then[["series"]])
     rules = [
-        _change(
-            "jump in scale",
-            arguments=between(many, 0, 1),
-            fault="in a good share of the series, new values lie many times outside all earlier ones",
-            samples=samples[["series", "period", "factor"]],
+        change_rule(
+            "cut short",
+            arguments=between("cut_short", 0, 0, cut_allowed, len(then)),
+            fault="series have lost the end of their history, or all of it, as in a file that was cut short",
+            samples=names[cut],
         ),
-        _change(
-            "overall jump in scale",
-            arguments=between(overall, low, high),
-            fault="new values, over all series, lie many times outside all earlier ones",
+        change_rule(
+            "lost volume",
+            expectation="expect_column_sum_to_be_between",
+            arguments=between("lost_volume", None, LOST_VOLUME),
+            fault=f"the series that are gone had {lost.sum():.0%} of the recent total",
+            samples=names[vanished],
         ),
     ]
-    return Suite("Scale of the newest periods", newest[["period", many, overall]], rules, "periods")
+    return pd.DataFrame({"cut_short": cut.astype(int), "lost_volume": lost}), rules
 
 
 def series_suite(summary: Summary, baseline: Baseline) -> Suite:
@@ -103,7 +75,7 @@ def series_suite(summary: Summary, baseline: Baseline) -> Suite:
     for column, (at_fault, share, fault) in faults.items():
         table[column] = at_fault.astype(int)
         rules.append(
-            _change(
+            change_rule(
                 f"{column} series",
                 arguments=between(column, 0, 0, max(int(share * total), int(total > 2)), total),
                 fault=f"too many series of the last accepted data {fault}",
@@ -112,14 +84,15 @@ def series_suite(summary: Summary, baseline: Baseline) -> Suite:
         )
     compared = int(factor.count())
     rules.append(
-        _change(
+        change_rule(
             "changed scale",
-            arguments=between("scale_factor", 1 / RESCALED, RESCALED, few(compared, JUMPED_SHARE), compared),
+            arguments=between("scale_factor", 1 / RESCALED, RESCALED, few(compared, RESCALED_SHARE), compared),
             fault="a good share of the series are on another scale than in the last accepted data",
             samples=table.loc[(factor > RESCALED) | (factor < 1 / RESCALED), ["series", "scale_factor"]],
         )
     )
-    return Suite("Series of the last accepted data", table, rules, "series")
+    lost, lost_rules = _lost_series(then, now, vanished, summary, baseline.profile)
+    return Suite("Series of the last accepted data", table.join(lost), [*rules, *lost_rules], "series")
 
 
 def schema_suite(now: Schema, then: Schema) -> Suite:
@@ -127,7 +100,7 @@ def schema_suite(now: Schema, then: Schema) -> Suite:
     changes = now.changes_since(then)
     counts = {name: f"changed_{name.removeprefix('same ')}" for name in changes}
     rules = [
-        _change(
+        change_rule(
             name,
             expectation="expect_column_max_to_be_between",
             arguments=between(counts[name], 0, 0),
@@ -151,14 +124,16 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
         "periods_held_back": (now.held_back - then.held_back) / rows_a_period,
         "missing_share_rise": now.missing_share - then.missing_share,
         # In a long history, one wholly bad delivery is a tiny share of all rows.
-        "new_rows_set_aside": newly_set_aside / max(new_rows, newly_set_aside, 20) if new_rows > 0 else 0.0,
+        "new_rows_set_aside": newly_set_aside / max(new_rows, newly_set_aside, FEWEST_NEW_ROWS)
+        if new_rows > 0
+        else 0.0,
     }
-    at_least = partial(_change, expectation="expect_column_min_to_be_between")
-    at_most = partial(_change, expectation="expect_column_max_to_be_between")
+    at_least = partial(change_rule, expectation="expect_column_min_to_be_between")
+    at_most = partial(change_rule, expectation="expect_column_max_to_be_between")
     rules = [
         at_least(
             "row count",
-            arguments=between("observations_ratio", 0.6, None),
+            arguments=between("observations_ratio", KEPT_OBSERVATIONS, None),
             fault=f"there are {now.observations:,} observations, against {then.observations:,} before",
         ),
         at_least(
@@ -173,12 +148,12 @@ def totals_suite(now: Profile, then: Profile) -> Suite:
         ),
         at_most(
             "more missing values",
-            arguments=between("missing_share_rise", None, 0.25),
+            arguments=between("missing_share_rise", None, MORE_MISSING),
             fault=f"{now.missing_share:.0%} is missing, against {then.missing_share:.0%} before",
         ),
         at_most(
             "new rows set aside",
-            arguments=between("new_rows_set_aside", None, 0.4),
+            arguments=between("new_rows_set_aside", None, NEWLY_BAD),
             fault=f"{newly_set_aside:,} more rows are bad than before, and {new_rows:,} are new",
         ),
     ]

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from forecasting.forecaster.named_series import Departures
 from forecasting.records import Stored
+from forecasting.validation.sample import RecentValues
 
 
 class Profile(Stored):
@@ -29,9 +31,14 @@ class Profile(Stored):
     """The part of that which is due to rows that came without a value."""
     jumps: tuple[str, ...]
     """The periods with a jump in scale, or nearly one."""
+    trusted: tuple[str, ...] = ()
+    """The recent periods in which a person has accepted a change."""
+    left: Departures = Departures()
 
 
 class Baseline(NamedTuple):
     profile: Profile
     series: pd.DataFrame
     """Of the summary, at least the columns that are stored."""
+    recent: RecentValues | None = None
+    """None in a baseline of the first release."""

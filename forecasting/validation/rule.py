@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
+
+ACCEPT = "If the change is real, run again with --accept, or tick 'accept' in Airflow's trigger form."
+SAMPLE_ROWS = 5
+"""The rows that are shown of a failure."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,10 @@ class Rule:
     samples: pd.DataFrame | None = None
     """The rows to show on failure, where they are not those of the judged table."""
 
+    @property
+    def only_warns(self) -> bool:
+        return self.arguments.get("severity") in ("warning", "info")
+
 
 @dataclass(frozen=True, eq=False)
 class Suite:
@@ -32,6 +41,47 @@ class Suite:
     unit: str = "rows"
 
 
+change_rule = partial(Rule, expectation="expect_column_values_to_be_between", cure=ACCEPT, acceptable=True)
+"""A range whose breach may be a real change."""
+
+
+class Figure(NamedTuple):
+    """A rule on one number, which may be `most` at most unless a person accepts more."""
+
+    name: str
+    value: float
+    most: float
+    fault: str
+    samples: pd.DataFrame | None = None
+    cure: str = ACCEPT
+
+
+def figures_suite(title: str, figures: Sequence[Figure]) -> Suite:
+    """A table of one row, with a column and a rule for each figure."""
+    columns = {figure.name.replace(" ", "_"): figure for figure in figures}
+    rules = [
+        change_rule(
+            figure.name,
+            expectation="expect_column_max_to_be_between",
+            arguments=between(column, None, figure.most),
+            fault=figure.fault,
+            cure=figure.cure,
+            samples=figure.samples,
+        )
+        for column, figure in columns.items()
+    ]
+    return Suite(title, pd.DataFrame([{column: figure.value for column, figure in columns.items()}]), rules)
+
+
+class RowCounts(NamedTuple):
+    """What an expectation that judges row by row has counted."""
+
+    rows: int
+    judged: int
+    """Most expectations pass over empty values."""
+    unexpected: int
+
+
 @dataclass(frozen=True, eq=False)
 class RuleResult:
     """What Great Expectations found for one rule."""
@@ -41,6 +91,7 @@ class RuleResult:
     passed: bool
     found: str
     samples: list[dict[str, str]] = field(default_factory=list)
+    counts: RowCounts | None = None
 
     @property
     def message(self) -> str:

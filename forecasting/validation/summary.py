@@ -1,4 +1,4 @@
-"""A panel as the gate judges it: exact figures by series and by period, which add up over shards."""
+"""A panel as the gate judges it: exact figures by series and by period, which add up over shards, and a sample."""
 
 from typing import NamedTuple
 
@@ -6,25 +6,53 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from forecasting.panel.panel import Panel, series_names
+from forecasting.forecaster.suspects import find_stretches
+from forecasting.panel.excused import BEYOND_EXCUSE, excused_periods
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel
+from forecasting.panel.timing import probation
+from forecasting.validation.sample import KEY_SEPARATOR, sample_of, series_keys
 
 ENOUGH = 8
 """Values other than zero that a series needs before its scale means anything."""
 RISE, FALL = 6, 20
 """A jump is a value this many times above the highest, or below the lowest, that its series has had."""
-CERTAIN_JUMP = 50
-"""A lasting jump keeps this far from all earlier values up to the end."""
-KEY_SEPARATOR = "\x1f"
+STILL_OUTSIDE = 1.5
+"""A jump has not passed while all later values stay this many times outside the earlier range."""
+CERTAIN_JUMP = BEYOND_EXCUSE
+"""A jump of this factor is a fault beyond doubt."""
+_WIDEST_DEVIATION = 9
+"""As a logarithm. The limit keeps one absurd value from moving the mean over all series."""
+_WIDEST_JUMP = 80
+"""As a logarithm, so that the factor stays finite."""
 
 
 class Summary(NamedTuple):
     series: pd.DataFrame
-    """By series: `series`, its ids as one text; `observations`; `missing` periods between its first and last;
-    `active` unless retired or without history; `level`, the geometric mean of its sizes; `silent` and `zeroed`, if
-    absent or zero for twice as long as ever before; its last `jump`, as a factor, and the position `jumped_at`."""
+    """One row for each series, with these columns:
+
+    - `series`: its ids as one text.
+    - `observations`, and the `missing` periods between its first and its last.
+    - `active`: it has a history and is not `retired`.
+    - `level`: the geometric mean of its sizes. `volume`: its recent mean size, with the zeros.
+    - `last_report`: the time of its last value other than zero, in microseconds.
+    - `silent`, `zeroed`: it has been absent, or zero, for twice as long as ever before.
+    - `jump`, `jumped_at`: the factor and the position of its last jump.
+    """
     periods: pd.DataFrame
-    """By period, counts of series: `reporting` a value other than zero; `compared` with their past; `jumped`;
-    `lasting`. `deviation` sums the logarithm of each reporting series' size over its level."""
+    """One row for each period, with counts of series:
+
+    - `observed` with any value, `reporting` a value other than zero, and `compared` with enough earlier ones.
+    - `jumped`: with a jump that has neither passed nor an excuse, or that is beyond doubt.
+    - `lasting`: with a jump that stays beyond doubt up to the end.
+    - `deviation` is no count: it sums the logarithm of each reporting series' size over its level.
+    """
+    stretches: pd.DataFrame
+    """One row for each suspect stretch: its `series`, `column`, `start` and `factor`."""
+    sample: Panel
+
+
+SUMMARY_TABLES = ("series", "periods", "stretches")
 
 
 class Jumps(NamedTuple):
@@ -36,11 +64,22 @@ class Jumps(NamedTuple):
     lasting: np.ndarray
     """The same for the nearest of that value and all later ones."""
 
+    def standing(self, rise: float, fall: float, excused: ArrayLike) -> np.ndarray:
+        """The jumps by `rise` or `fall` that hold to the end, unless that is `excused`; and rises beyond doubt."""
+        jumped = (self.step > np.log(rise)) | (self.step < -np.log(fall))
+        holds = np.abs(self.lasting) > np.log(STILL_OUTSIDE)
+        return (jumped & holds & ~np.reshape(excused, (-1, 1))) | (self.step > np.log(CERTAIN_JUMP))
+
+
+def named(series: pd.DataFrame) -> pd.DataFrame:
+    """Rows of a summary, for a person to read."""
+    return series.assign(series=series["series"].str.replace(KEY_SEPARATOR, " / "))
+
 
 def find_jumps(sizes: np.ndarray, one_sign: ArrayLike = True) -> Jumps:
     """Jumps in `sizes`: logarithms, NaN for none. Only a series of `one_sign` can be said to fall."""
     present = ~np.isnan(sizes)
-    compared = present & (np.cumsum(present, axis=1, dtype=np.int32) > ENOUGH)
+    compared = _after_enough(present)
     before = np.pad(sizes[:, :-1], ((0, 0), (1, 0)), constant_values=np.nan)
     high, low = np.fmax.accumulate(before, axis=1), np.fmin.accumulate(before, axis=1)
     low[~np.broadcast_to(one_sign, len(low))] = np.nan
@@ -53,7 +92,11 @@ def find_jumps(sizes: np.ndarray, one_sign: ArrayLike = True) -> Jumps:
     return Jumps(compared, beyond(sizes, sizes), beyond(*later))
 
 
-def _quiet_runs(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _after_enough(present: np.ndarray) -> np.ndarray:
+    return present & (np.cumsum(present, axis=1, dtype=np.int32) > ENOUGH)
+
+
+def quiet_runs(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By series, the periods since the last one present, and the longest stretch between two that are."""
     position = np.arange(1, present.shape[1] + 1, dtype=np.int32)
     last = np.maximum.accumulate(present * position, axis=1)
@@ -61,51 +104,82 @@ def _quiet_runs(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return position[-1] - last[:, -1], between.max(axis=1, initial=0)
 
 
+def ends_excused(panel: Panel) -> np.ndarray:
+    """(series,): whether a holiday or an event excuses the last period."""
+    return excused_periods(panel, panel.length - 1, panel.length)[:, 0]
+
+
+def _jump_figures(panel: Panel, sizes: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The summary's columns about jumps: those by series, and those by period."""
+    # Most series never span a jump, and are spared the search.
+    rows = np.flatnonzero(np.fmax.reduce(sizes, axis=1) - np.fmin.reduce(sizes, axis=1) > np.log(RISE))
+    wide = panel.select(rows)
+    jumps = find_jumps(sizes[rows], ~((wide.target > 0).any(axis=1) & (wide.target < 0).any(axis=1)))
+    excused = ends_excused(wide)
+    jumped = jumps.standing(RISE, FALL, excused)
+    lasting = (jumps.lasting > np.log(CERTAIN_JUMP)) | ((jumps.lasting < -np.log(CERTAIN_JUMP)) & ~excused[:, None])
+    last = panel.length - 1 - jumped[:, ::-1].argmax(axis=1)
+    factor, position = np.ones(panel.series), np.full(panel.series, -1)
+    factor[rows] = np.exp(jumps.step[np.arange(len(rows)), last].clip(-_WIDEST_JUMP, _WIDEST_JUMP))
+    position[rows] = np.where(jumped.any(axis=1), last, -1)
+    return {"jump": factor, "jumped_at": position}, {"jumped": jumped.sum(axis=0), "lasting": lasting.sum(axis=0)}
+
+
 def summarise_panel(panel: Panel) -> Summary:
     """The summary of one shard."""
-    target = panel.target
+    target, keys, status = panel.target, series_keys(panel), panel.status()
     observed = ~np.isnan(target)
-    positive, negative = target > 0, target < 0
-    reporting = positive | negative
+    reporting = observed & (target != 0)
     sizes = np.full(target.shape, np.nan, np.float32)
     np.log(np.abs(target), out=sizes, where=reporting, casting="same_kind")
     reports, observations = reporting.sum(axis=1), observed.sum(axis=1)
     level = sizes.sum(axis=1, where=reporting, dtype=np.float64) / np.maximum(reports, 1)
-
-    jumps = find_jumps(sizes, ~(positive.any(axis=1) & negative.any(axis=1)))
-    jumped = (jumps.step > np.log(RISE)) | (jumps.step < -np.log(FALL))
-    last_jump = panel.length - 1 - jumped[:, ::-1].argmax(axis=1)
+    jumps_by_series, jumps_by_period = _jump_figures(panel, sizes)
 
     masked = False if panel.masked is None else ~np.isnan(panel.masked)
-    absent, longest_gap = _quiet_runs(observed | masked)
-    quiet, longest_lull = _quiet_runs(reporting | masked)
+    absent, longest_gap = quiet_runs(observed | masked)
+    quiet, longest_lull = quiet_runs(reporting | masked)
     span = (panel.length - observed[:, ::-1].argmax(axis=1) - observed.argmax(axis=1)) * (observations > 0)
-
     series = {
-        "series": series_names(panel.ids, KEY_SEPARATOR),
+        "series": keys,
         "observations": observations,
         "missing": span - observations,
-        "active": ~np.isin(panel.status(), ("retired", "new")),
+        "active": ~np.isin(status, ("retired", "new")),
+        "retired": status == "retired",
         "level": np.where(reports >= ENOUGH, np.exp(level), np.nan),
+        "volume": np.nan_to_num(mean_of(np.abs(target[:, -2 * probation(panel) :]), 1)),
+        "last_report": np.where(quiet < panel.length, panel.times.as_unit("us").asi8[panel.length - 1 - quiet], np.nan),
         "silent": (absent > 2 * longest_gap) & (observations >= ENOUGH),
         # Two periods of zeros may be a holiday.
         "zeroed": (quiet - absent > np.maximum(2 * longest_lull, 2)) & (reports >= ENOUGH),
-        "jump": np.exp(jumps.step[np.arange(panel.series), last_jump].clip(-80, 80), dtype=np.float64),
-        "jumped_at": np.where(jumped.any(axis=1), last_jump, -1),
     }
-    # The limit keeps one absurd value from moving the mean over all series.
-    deviation = (sizes - level[:, None].astype(np.float32)).clip(-9, 9)
+    if len(closed := np.flatnonzero(series["zeroed"])):
+        series["zeroed"][closed] = ~ends_excused(panel.select(closed))
+    deviation = (sizes - level[:, None].astype(np.float32)).clip(-_WIDEST_DEVIATION, _WIDEST_DEVIATION)
     periods = {
+        "observed": observed.sum(axis=0),
         "reporting": reporting.sum(axis=0),
-        "compared": jumps.compared.sum(axis=0),
-        "jumped": jumped.sum(axis=0),
-        "lasting": (np.abs(jumps.lasting) > np.log(CERTAIN_JUMP)).sum(axis=0),
+        "compared": _after_enough(reporting).sum(axis=0),
         "deviation": deviation.sum(axis=0, where=reporting, dtype=np.float64),
     }
-    return Summary(pd.DataFrame(series), pd.DataFrame(periods, index=panel.times[: panel.length]))
+    stretches = [(keys[found.row], found.column, found.start(panel), found.factor) for found in find_stretches(panel)]
+    kinds = {"series": "str", "column": "str", "start": "str", "factor": "float64"}
+    return Summary(
+        pd.DataFrame(series | jumps_by_series),
+        pd.DataFrame(periods | jumps_by_period, index=panel.times[: panel.length]),
+        pd.DataFrame(stretches, columns=list(kinds)).astype(kinds).sort_values(["series", "column"]),
+        sample_of([panel]),
+    )
 
 
 def merge_summaries(summaries: list[Summary]) -> Summary:
     """The summary of all shards."""
-    first, *others = (summary.periods for summary in summaries)
-    return Summary(pd.concat([summary.series for summary in summaries], ignore_index=True), sum(others, first))
+    first, *others = summaries
+    if not others:
+        return first
+    return Summary(
+        pd.concat([summary.series for summary in summaries], ignore_index=True),
+        sum((summary.periods for summary in others), first.periods),
+        pd.concat([summary.stretches for summary in summaries]).sort_values(["series", "column"]),
+        sample_of([summary.sample for summary in summaries]),
+    )

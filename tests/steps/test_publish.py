@@ -36,7 +36,16 @@ def test_odd_series_are_marked_and_retired_ones_counted(shop):
     rows = rows[~np.any([(rows["store"] == store) & days for store, days in gone.items()], axis=0)]
     new = pd.DataFrame({"store": ["new"], "date": [START + pd.Timedelta(days=200)]})
     manifest = shop.deliver(pd.concat([rows, new])).configure(retire_after=30).do("run")["manifest"]
-    assert manifest["status"] == {"ok": 26, "new": 1, "short": 1, "late": 1, "filled": 0, "failed": 0, "retired": 1}
+    assert manifest["status"] == {
+        "ok": 26,
+        "new": 1,
+        "short": 1,
+        "late": 1,
+        "filled": 0,
+        "suspect": 0,
+        "failed": 0,
+        "retired": 1,
+    }
     forecast = shop.forecast
     assert all(set(forecast.loc[forecast["store"] == name, "status"]) == {name} for name in ("late", "short", "new"))
     assert "retired" not in set(forecast["store"]) and np.isfinite(forecast["mean"]).all()

@@ -1,8 +1,12 @@
+import numpy as np
 import pandas as pd
 import pytest
 
+from forecasting.forecaster.suspects import screen
+from forecasting.models.contract import Forecast
 from forecasting.services.expectations.suites import check_suites
-from forecasting.validation.forecast_rules import forecast_suite
+from forecasting.validation.forecast_rules import forecast_suite, summarise_forecast
+from tests.panels import panel_of, pipeline_of, seasonal
 
 COUNTS = ["missing_steps", "not_finite", "crossed", "out_of_bounds"]
 
@@ -40,3 +44,23 @@ def test_one_unsound_series_is_a_fault_and_is_named(column):
 def test_a_few_series_may_be_far_or_failed(column, series, allowed):
     assert not forecast_faults(summary(series, column, allowed))
     assert forecast_faults(summary(series, column, allowed + 1))
+
+
+def is_far(target, factor, **columns):
+    """Whether a forecast of `factor` times the last week is far."""
+    mean = factor * target[:, -7:]
+    forecast = Forecast(mean, mean[..., None], np.zeros(len(mean), bool))
+    return summarise_forecast(screen(panel_of(target, **columns)), forecast, pipeline_of())["far"].all()
+
+
+@pytest.mark.parametrize(("factor", "far"), [(0, True), (0.2, True), (0.6, False), (1.8, False), (3, True)])
+def test_a_forecast_that_collapses_or_leaps_is_far(factor, far):
+    assert is_far(seasonal(1, 500, noise=10), factor) == far
+
+
+def test_a_season_or_a_closure_flag_explains_a_collapse():
+    target, shut = seasonal(1, 500), np.zeros((1, 507))
+    shut[:, 500:] = 1
+    assert not is_far(target, 0, future={"shut": shut})
+    target[:, 500 - 365 : 530 - 365] = 0
+    assert not is_far(target, 0)

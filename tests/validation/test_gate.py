@@ -13,7 +13,6 @@ from forecasting.errors import DataRefused, ForecastingError, UsageError
 from forecasting.ingest.shards.split import split
 from forecasting.state.baseline import read_baseline
 from forecasting.steps import ingest
-from forecasting.validation import data_rules
 from tests.feeds import deliver, make_run, pass_gate, sales
 
 SCHEDULED = {"schedule": {"forecast": "0 5 * * *"}}
@@ -60,6 +59,13 @@ CHANGES = {
     "one new day of several": (lambda rows: scaled(rows, 1000, age(rows) == 2), "jump in scale"),
     "an accepted day restated": (lambda rows: scaled(rows, 1000, age(rows) == 9), "jump in scale"),
     "the last weeks restated": (lambda rows: scaled(rows, 20, age(rows) < 40), "jump in scale"),
+    "the history doubled": (lambda rows: scaled(rows, 2), "restated history.*factor=2"),
+    "the new days doubled": (lambda rows: scaled(rows, 2, age(rows) < 4), "common move: in the last 4 periods"),
+    "a day a third loaded": (lambda rows: scaled(rows, 0.3, age(rows) == 0), "common move: in the last period"),
+    "a day copied": (lambda rows: replaced(rows, rows["units"].shift(10), age(rows) == 0), "stuck values"),
+    "dates a day early": (lambda rows: rows.assign(date=rows["date"] - pd.Timedelta(days=1)), "shifted dates.*earlier"),
+    "the two largest are gone": (lambda rows: rows[number(rows) < 8], "lost volume.*shop8"),
+    "a file cut short": (lambda rows: rows[(number(rows) > 1) | (number(rows) == 1) & (age(rows) > 50)], "cut short"),
     "weekly rows": (lambda rows: rows[age(rows) % 7 == 0], "same frequency"),
     "history cut": (lambda rows: rows[age(rows) < 30], "row count"),
     "an older file": (lambda rows: rows[age(rows) > 10], "newest period"),
@@ -101,6 +107,9 @@ def test_a_lasting_jump_beyond_doubt_is_refused_on_the_first_run(tmp_path, shops
 
 ORDINARY = {
     "a promotion": lambda rows: scaled(rows, 3, age(rows) == 0),
+    "a peak that has passed": lambda rows: scaled(rows, 8, age(rows) == 1),
+    "a dip that has passed": lambda rows: scaled(rows, 0.02, age(rows) == 1),
+    "late revisions": lambda rows: scaled(rows, 1.3, age(rows).between(4, 8)),
     "a holiday": lambda rows: scaled(rows, 0, age(rows) < 2),
     "half are closed for a while": lambda rows: scaled(rows, 0, (age(rows) < 4) & (number(rows) < 5)),
     "one series spikes": lambda rows: scaled(rows, 1000, (age(rows) == 0) & (number(rows) == 3)),
@@ -255,16 +264,25 @@ def test_an_own_expectation_may_be_a_warning(tmp_path, caplog):
     assert "expect_column_max_to_be_between on 'units'" in caplog.text
 
 
-def test_past_the_limit_own_expectations_see_a_sample_or_are_refused(tmp_path, monkeypatch):
-    for module in (ingest, data_rules):
-        monkeypatch.setattr(module, "EXPECTATION_ROWS", 100)
-    assert deliver(tmp_path, sales(), keys=expecting("expect_table_row_count_to_equal", value=1200)).passed
-    with pytest.raises(DataRefused):
-        deliver(
-            tmp_path,
-            sales(),
-            keys=expecting("expect_column_values_to_be_between", column="units", max_value=500),
-        )
+def test_past_the_limit_expectations_on_each_row_see_every_row_and_count_exactly(tmp_path, monkeypatch):
+    monkeypatch.setattr(ingest, "EXPECTATION_ROWS", 300)
+    rows = sales().assign(code="01", size=1.0, line=np.arange(1200))
+    rows.loc[[0, 1, 2], "code"], rows.loc[[5, 6, 777], "size"], rows.loc[1000:, "size"] = "A", 9, np.nan
+    rows.loc[600:, "line"] -= 10
+    expectations = [
+        {"expect_table_row_count_to_equal": {"value": 1200}},
+        {"expect_column_values_to_be_in_set": {"column": "code", "value_set": ["01", "A"]}},
+        {"expect_column_values_to_be_between": {"column": "size", "max_value": 2, "mostly": 0.997}},
+        {"expect_column_values_to_be_between": {"column": "size", "max_value": 3, "mostly": 0.9971}},
+        {"expect_column_distinct_values_to_be_in_set": {"column": "size", "value_set": [1]}},
+        {"expect_column_values_to_be_increasing": {"column": "line"}},
+    ]
+    with pytest.raises(DataRefused) as refusal:
+        deliver(tmp_path, rows, keys={"expectations": expectations})
+    between, distinct, increasing = str(refusal.value).split("\n- ")[1:]
+    assert re.search("'size': 3 of 1,200 rows.*shop5.*shop6.*shop7", between)
+    assert "expect_column_distinct_values_to_be_in_set" in distinct
+    assert "'line': 1 of 1,200 rows" in increasing
     with pytest.raises(UsageError, match="needs all rows"):
         deliver(tmp_path, sales(), keys=expecting("expect_column_sum_to_be_between", column="units", min_value=1))
 

@@ -24,7 +24,7 @@ from forecasting.ingest.repairs import UNPLACED, RepairLog, count_set_aside
 from forecasting.ingest.shards.aggregate import ADDITIVE
 from forecasting.ingest.shards.copies import find_copies
 from forecasting.ingest.shards.ids import SeriesList, list_series
-from forecasting.ingest.shards.raw_sample import sample_rows_of
+from forecasting.ingest.shards.raw_sample import RawRows
 from forecasting.ingest.shards.shard_file import TimeRange, write_shards
 from forecasting.ingest.shards.survey import survey
 from forecasting.panel.calendar import WEEK, Calendar, to_datetime, to_index, to_micros
@@ -52,6 +52,8 @@ class Split:
     set_aside: pd.DataFrame
     """Examples of the bad rows: `reason`, `file` and `row`."""
     sample: pd.DataFrame
+    raw_chunks: list[Path]
+    """All raw rows, where the pipeline has expectations and the sample is not all."""
     schema: Schema
     """As the data was read. It differs from the known one only where that did not fit."""
 
@@ -128,14 +130,16 @@ def split_tables(
                 f"those times with an empty '{pipeline.target}', or list the column under 'past'."
             )
         schema = _schema_of(sources, feeds_rows, series, grid.calendar)
-        sample = sample_rows_of(pipeline, feeds_rows[0], series, grid, sample_rows)
+        raw_rows = RawRows(pipeline, feeds_rows[0], series, grid)
+        sample = raw_rows.sample(sample_rows)
+        chunks = raw_rows.write_chunks(sample, sample_rows, folder)
     repairs.count("after_origin", found.rows_after_origin)
     shards = [shard for shard, count in zip(shards, found.series, strict=True) if count]
     rows, count = _rows_read(feeds_rows[0]), sum(found.series)
     logger.info(
         "Read %s rows: %s series, frequency %s, origin %s", f"{rows:,}", f"{count:,}", grid.frequency, grid.origin
     )
-    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, schema)
+    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, chunks, schema)
 
 
 def _schema_of(sources: Sequence[Tables], feeds: Sequence[TypedRows], series: SeriesList, calendar: Calendar) -> Schema:

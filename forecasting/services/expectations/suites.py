@@ -9,9 +9,9 @@ from typing import Any
 from forecasting import settings
 from forecasting.errors import UsageError, suggest
 from forecasting.services.expectations import helper_process
-from forecasting.validation.rule import Rule, RuleResult, Suite
+from forecasting.validation.rule import SAMPLE_ROWS, RowCounts, Rule, RuleResult, Suite
 
-SAMPLE_ROWS = 5
+_LONGEST_TEXT = 120
 
 
 @cache
@@ -58,7 +58,7 @@ def _configuration(rule: Rule, position: int) -> Any:
 
 def _text(value: object) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
-    return text if len(text) <= 120 else f"{text[:120]}…"
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
 
 
 def _outcome(suite: Suite, rule: Rule, result: Any) -> RuleResult:
@@ -66,9 +66,11 @@ def _outcome(suite: Suite, rule: Rule, result: Any) -> RuleResult:
     for info in (result.exception_info, *result.exception_info.values()):
         if isinstance(info, dict) and (cause := info.get("exception_message")):
             return RuleResult(suite.title, rule, False, f"cannot be judged: {_text(cause)}")
-    facts = result.result
+    facts, counts = result.result, None
     if {"unexpected_count", "element_count"} <= facts.keys():
         found = f"{facts['unexpected_count']:,} of {facts['element_count']:,} {suite.unit}"
+        total = facts["element_count"]
+        counts = RowCounts(total, total - (facts.get("missing_count") or 0), facts["unexpected_count"])
     elif facts.get("observed_value") is not None:
         found = f"found {_text(facts['observed_value'])}"
     elif facts.get("partial_unexpected_list") or facts.get("partial_missing_list"):
@@ -76,12 +78,12 @@ def _outcome(suite: Suite, rule: Rule, result: Any) -> RuleResult:
     else:
         found = "as expected" if result.success else "not as expected"
     if result.success:
-        return RuleResult(suite.title, rule, True, found)
+        return RuleResult(suite.title, rule, True, found, counts=counts)
     rows = rule.samples
     if rows is None:
         rows = suite.table.loc[facts.get("partial_unexpected_index_list") or []]
-    samples = rows.head(SAMPLE_ROWS).to_dict("records")
-    return RuleResult(suite.title, rule, False, found, [{str(k): _text(v) for k, v in row.items()} for row in samples])
+    samples = [{str(k): _text(v) for k, v in row.items()} for row in rows.head(SAMPLE_ROWS).to_dict("records")]
+    return RuleResult(suite.title, rule, False, found, samples, counts)
 
 
 def check_suites(suites: Sequence[Suite]) -> list[RuleResult]:

@@ -1,0 +1,139 @@
+"""Which rules a dataset must pass, given what was accepted before. Nothing here reads or stores."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+
+from forecasting.forecaster.named_series import Departures, NamedSeries
+from forecasting.ingest.repairs import count_set_aside
+from forecasting.panel.grid import Grid
+from forecasting.panel.timing import probation
+from forecasting.pipeline import Pipeline
+from forecasting.validation import change_rules, data_rules, jump_rules
+from forecasting.validation.freshness_rules import freshness_suite
+from forecasting.validation.newest_rules import newest_suite, untrusted
+from forecasting.validation.profile import Baseline, Profile
+from forecasting.validation.rewritten_rules import rewritten_suite
+from forecasting.validation.rule import Suite
+from forecasting.validation.sample import RecentValues
+from forecasting.validation.summary import Summary, named
+
+
+class Cleaning(NamedTuple):
+    """What reading and cleaning found."""
+
+    summary: Summary
+    repairs: Counter[str]
+    set_aside: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """One dataset before the gate."""
+
+    pipeline: Pipeline
+    as_of: datetime
+    dataset: str
+    meaning: str
+    grid: Grid
+    rows: int
+    raw_sample: pd.DataFrame
+    cleaning: Cleaning
+    stored: Baseline | None
+    """The last accepted data, which may be later than `as_of`."""
+    backfill: bool = False
+
+    @property
+    def baseline(self) -> Baseline | None:
+        """What was accepted later is no yardstick for an earlier time, though it need not be accepted twice."""
+        return self.stored if self.stored and self.stored.profile.as_of <= self.as_of and not self.backfill else None
+
+    @cached_property
+    def _scale(self) -> pd.DataFrame:
+        return jump_rules.scale_by_period(self.cleaning.summary)
+
+    @cached_property
+    def profile(self) -> Profile:
+        series, raw = self.cleaning.summary.series, self.raw_sample
+        observations, missing = int(series["observations"].sum()), int(series["missing"].sum())
+        missing_share = missing / max(observations + missing, 1)
+        # An empty row is no missing period if it comes before its series starts, or shares its period with others.
+        blank_share = raw[self.pipeline.target].isna().mean() if len(raw) else 0.0
+        return Profile(
+            dataset=self.dataset,
+            as_of=self.as_of,
+            meaning=self.meaning,
+            period=self.grid.period,
+            periods=self.grid.length,
+            observed_until=self.grid.observed_until,
+            rows=self.rows,
+            set_aside=count_set_aside(self.cleaning.repairs),
+            observations=observations,
+            held_back=self.cleaning.repairs["after_origin"],
+            missing_share=missing_share,
+            blank_share=min(blank_share, missing_share),
+            jumps=jump_rules.near_jumps(self._scale),
+            trusted=self.stored.profile.trusted if self.stored else (),
+        )
+
+    def suites(self) -> list[Suite]:
+        """The built-in rules, but for those on the schema."""
+        pipeline, now, (summary, repairs, set_aside) = self.pipeline, self.profile, self.cleaning
+        accepted = self.stored.profile if self.stored else None
+        suites = [
+            data_rules.reading_suite(self.rows, repairs, set_aside),
+            data_rules.raw_suite(pipeline, now, accepted, self.raw_sample),
+            data_rules.panel_suite(pipeline, now, accepted, summary),
+            freshness_suite(pipeline, self.grid, summary, self.as_of),
+        ]
+        new_periods = None
+        if baseline := self.baseline:
+            new_periods = round((now.observed_until - baseline.profile.observed_until) / now.period)
+            suites += [change_rules.totals_suite(now, baseline.profile), change_rules.series_suite(summary, baseline)]
+            if baseline.recent:
+                suites.append(rewritten_suite(summary.sample, baseline.recent, pipeline.target))
+        known_jumps = accepted.jumps if accepted else ()
+        jumps = jump_rules.jump_suite(summary, self._scale, known_jumps, new_periods)
+        return [*suites, jumps, newest_suite(summary, now.trusted)]
+
+    def trusted(self, accept: bool) -> tuple[str, ...]:
+        """The periods in which a change has been accepted. To `accept` adds the origin and all that is suspect now."""
+        summary = self.cleaning.summary
+        sample, periods = summary.sample, set(self.profile.trusted)
+        if accept:
+            periods |= {str(sample.times[sample.length - 1]), *summary.stretches["start"]}
+        # No rule looks further back than this.
+        oldest = sample.times[max(sample.length - 2 * probation(sample), 0)]
+        return tuple(sorted(period for period in periods if pd.Timestamp(period) >= oldest))
+
+    def suspects(self, accept: bool) -> NamedSeries:
+        """The series that will have the status `suspect`."""
+        summary = self.cleaning.summary
+        stretches = untrusted(summary, self.trusted(accept))
+        retired = summary.series.loc[summary.series["retired"], "series"]
+        return NamedSeries.of(named(stretches[~stretches["series"].isin(retired)])["series"].unique())
+
+    def departures(self, unpublished: Departures) -> Departures:
+        """The series that have left since the baseline, after those that had left then and are still `unpublished`."""
+        now = self.cleaning.summary.series
+        then = self.baseline.series if self.baseline else now.assign(active=True)
+        forecast_then = then[then["active"]]
+        gone = forecast_then[~forecast_then["series"].isin(now["series"])]
+        retired = now[now["retired"] & now["series"].isin(forecast_then["series"])]
+
+        def with_earlier(earlier: NamedSeries, series: pd.DataFrame) -> NamedSeries:
+            back = set(named(now[~now["retired"]])["series"]) if earlier.count else set()
+            names = [*(name for name in earlier.names if name not in back), *named(series)["series"]]
+            return NamedSeries.of(names, unnamed=earlier.count - len(earlier.names))
+
+        return Departures(gone=with_earlier(unpublished.gone, gone), retired=with_earlier(unpublished.retired, retired))
+
+    def as_baseline(self, accept: bool, left: Departures) -> Baseline:
+        """What the next dataset is compared with, if this one passes."""
+        summary = self.cleaning.summary
+        profile = self.profile.model_copy(update={"trusted": self.trusted(accept), "left": left})
+        return Baseline(profile, summary.series, RecentValues.of(summary.sample))
