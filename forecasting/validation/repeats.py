@@ -16,18 +16,18 @@ _DAYS = 7
 """A copy is looked for one period back, and up to this many days back."""
 
 
-class Repeat(NamedTuple):
+class Copies(NamedTuple):
     periods: int
     lag: int
     excess: float
     """How unlikely it is, as a logarithm over that of CHANCE. Above 1, it is a fault."""
 
 
-def find_repeat(sample: Panel) -> Repeat:
+def find_repeat(sample: Panel) -> Copies:
     """The least likely run of copies that lasts up to the last period and is twice as long as any before."""
     day = periods_in(ONE_DAY, sample)
     lags = {1, usual_cycle(sample), *(day * days for days in range(1, _DAYS + 1))}
-    repeats = [Repeat(0, 1, 0.0)]
+    repeats = [Copies(0, 1, 0.0)]
     for lag in sorted(lag for lag in lags if lag < sample.length / 2):
         now, then = sample.target[:, lag:], sample.target[:, :-lag]
         compared = ~np.isnan(now + then) & ((now != 0) | (then != 0))
@@ -46,5 +46,5 @@ def find_repeat(sample: Panel) -> Repeat:
         overall = (same[:, spans[0]].sum(axis=1) + 1) / (compared[:, spans[0]].sum(axis=1) + 1)
         recent = same[:, spans[1]].sum(axis=1) / np.maximum(compared[:, spans[1]].sum(axis=1), 1)
         evidence = same[:, first:].sum(axis=1) @ np.log(np.maximum(overall, recent))
-        repeats.append(Repeat(int(run), lag, float(evidence / np.log(CHANCE))))
+        repeats.append(Copies(int(run), lag, float(evidence / np.log(CHANCE))))
     return max(repeats, key=lambda repeat: repeat.excess)
