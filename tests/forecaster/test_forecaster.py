@@ -51,7 +51,8 @@ def test_intermittent_series_that_have_not_started_share_in_the_mean():
     demand = started * random.poisson(1, started.shape)
     waiting = ~demand[:, :50].any(axis=1)
     forecast = forecast_of(demand[:, :50], models=["random_forest"])
-    assert forecast.mean[waiting].sum() > 0.2 * demand[waiting, 50:].sum()
+    # Chance moves the sales of these 120 or so series by about 15%. The model runs high here, by about a third.
+    assert 0.8 < forecast.mean[waiting].sum() / demand[waiting, 50:].sum() < 1.5
 
 
 def test_the_mean_is_unbiased_after_a_log_transform():
