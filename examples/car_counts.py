@@ -10,8 +10,8 @@ CARS_BY_WEEKDAY = np.array([180, 170, 175, 190, 230, 290, 165])
 """The true level, from Monday on; 200 on average."""
 
 
-def car_counts() -> pd.DataFrame:
-    random = np.random.default_rng(0)
+def car_counts(seed: int = 0) -> pd.DataFrame:
+    random = np.random.default_rng(seed)
     dates = pd.date_range("2025-01-01", periods=DAYS)
     parked = random.poisson(CARS_BY_WEEKDAY[dates.day_of_week])
     cloudy = random.random(DAYS) < 0.4

@@ -5,10 +5,12 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
+import forecasting
 from tests.cli import run_cli
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -122,6 +124,14 @@ def test_car_counts(example, tmp_path):
     truth = generator["CARS_BY_WEEKDAY"].mean()
     scores, forecast = run(example("car_counts"))
     assert max(scores["lstm"], scores["sklearn"]) < scores["seasonal_naive"]
-    # The last clear days happen to lie 3% above the true level, and the models follow them.
-    assert forecast["mean"].mean() == pytest.approx(truth, rel=0.08)
-    assert run(example("car_counts", mask=None))[1]["mean"].mean() < 0.9 * truth
+    assert run(example("car_counts", mask=None))[1]["mean"].mean() < 0.9 * truth < forecast["mean"].mean()
+
+
+def test_car_counts_return_to_the_true_level_over_many_draws(example):
+    """One draw says little: its last clear days can lie 8% off the true level, and the models follow them."""
+    generator, keys = runpy.run_path(EXAMPLES / "car_counts.py"), yaml.safe_load(example("car_counts").read_text())
+    draws = [generator["car_counts"](seed) for seed in range(8)]
+    levels = np.array([forecasting.fit(rows, **keys).predict(rows)["mean"].mean() for rows in draws])
+    misses = levels / generator["CARS_BY_WEEKDAY"].mean() - 1
+    assert abs(misses.mean()) < 0.03
+    assert np.sqrt(np.mean(misses**2)) < 0.06
