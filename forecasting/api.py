@@ -69,7 +69,7 @@ def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
     whole, schema = read_frame(data, pipeline, require_future=False)
     device = resolve_device(pipeline.device)
-    panel = draw_sample([whole], whole.series)
+    panel = draw_sample([whole])
     plan = make_plan(panel, pipeline, series=whole.series)
     outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
     return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, schema, device

@@ -3,20 +3,28 @@
 from collections.abc import Iterable
 
 import numpy as np
+from pandas.util import hash_array
 
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import Panel, series_names
 
 SAMPLE_CELLS = 4_000_000
+"""The sample holds about this many values of the target and of past and future covariates."""
 _LEAST_SERIES = 50
+"""However long the series are, the sample takes this many."""
 
 
-def draw_sample(shards: Iterable[Panel], series: int) -> Panel:
-    """Spread evenly over all `series` in the order of their ids, so it does not depend on the shards."""
-    parts, first = [], 0
+def _smallest_hashes(panel: Panel, count: int) -> Panel:
+    """The `count` series whose ids have the smallest hashes, in the panel's order."""
+    if panel.series <= count:
+        return panel
+    hashes = hash_array(series_names(panel.ids), categorize=False)
+    return panel.select(np.sort(hashes.argsort(kind="stable")[:count]))
+
+
+def draw_sample(shards: Iterable[Panel]) -> Panel:
+    """Chosen by a hash of the ids, so it follows neither the shards nor a pattern in the ids' order."""
+    parts: list[Panel] = []
     for panel in shards:
-        cells = panel.length * (1 + len(panel.future) + len(panel.past))
-        count = min(series, max(_LEAST_SERIES, SAMPLE_CELLS // cells))
-        chosen = np.arange(count) * series // count - first
-        parts.append(panel.select(chosen[(chosen >= 0) & (chosen < panel.series)]))
-        first += panel.series
-    return Panel.concat(parts)
+        count = max(_LEAST_SERIES, SAMPLE_CELLS // (panel.length * (1 + len(panel.future) + len(panel.past))))
+        parts = [_smallest_hashes(Panel.concat([*parts, _smallest_hashes(panel, count)]), count)]
+    return parts[0]

@@ -53,7 +53,7 @@ class Attempt(Record):
 
 
 def _draw_sample(run: Run, dataset: Dataset) -> Panel:
-    return draw_sample((load_shard(run, dataset, shard) for shard in range(dataset.shards)), dataset.series)
+    return draw_sample(load_shard(run, dataset, shard) for shard in range(dataset.shards))
 
 
 def load_sample(run: Run, contest: Contest) -> Panel:
