@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from forecasting.models.families import BASELINE
 from forecasting.records import Record
 
 CONFIDENCE = 0.95
 _DRAWS = 1000
+"""Of the bootstrap."""
 _LUCK = 0.02
 _PLAIN_LEAD = 0.25
 """One model displaces the ensemble with a lead that is surely above _LUCK, or that is as large as this."""
@@ -61,7 +63,7 @@ def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[
     squared_widths = []
     if (count := int(series.sum())) > 1:
         variance = _resampled_variance(saved.sum(axis=1)[series], base.sum(axis=1)[series], rng)
-        # The series are all that will be forecast, not a sample: a few of them, seen in many windows, are well known.
+        # These are the very series that will be forecast, so each further window adds degrees of freedom.
         freedom = (count - 1) * windows.sum()
         squared_widths.append(stdtrit(freedom, CONFIDENCE) ** 2 * variance * (1 + 1 / freedom))
     if (count := int(windows.sum())) > 1:
@@ -79,9 +81,15 @@ def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[
 
 
 def _contender(losses: Mapping[str, np.ndarray], cutoffs: Sequence[int], horizon: int) -> tuple[str, str]:
-    """The best entry and why, but the ensemble unless that one clearly beats it: of many, one often leads by luck."""
-    best = next(iter(losses))
-    if best != "ensemble" and "ensemble" in losses:
+    """The entry that challenges the champion, and why.
+
+    Of many models one often leads by luck, so the ensemble is preferred to the best unless that clearly beats it.
+    An ensemble that has not even beaten the baseline gets no such preference.
+    """
+    ranking = list(losses)
+    best = ranking[0]
+    ahead_of_baseline = ranking[: ranking.index(BASELINE)] if BASELINE in ranking else ranking
+    if best != "ensemble" and "ensemble" in ahead_of_baseline:
         gain = paired_gain(losses["ensemble"], losses[best], cutoffs, horizon)
         if 0 < gain.share < _PLAIN_LEAD and (gain.at_least or 0) <= _LUCK:
             why = f"The ensemble is the safer choice: {best} leads it by {gain.share:.1%}, which may be luck."

@@ -78,3 +78,18 @@ def test_only_cells_that_both_score_are_compared():
 def test_one_model_displaces_the_ensemble_only_with_a_clear_lead_or_a_tie(factor, winner):
     blended = np.random.default_rng(0).gamma(2, size=(50, 5))
     assert decide({"ets": blended * factor, "ensemble": blended}, None, APART, HORIZON, margin=0.01).winner == winner
+
+
+@pytest.mark.parametrize(
+    ("factors", "winner"),
+    [
+        ({"seasonal_naive": 1, "ensemble": 1.07}, "seasonal_naive"),
+        ({"ets": 0.99, "seasonal_naive": 1, "ensemble": 1.005}, "ets"),
+        ({"ets": 0.99, "ensemble": 0.995, "seasonal_naive": 1}, "ensemble"),
+    ],
+)
+def test_an_ensemble_that_is_worse_than_seasonal_naive_is_not_the_safer_choice(factors, winner):
+    """One series in one window, so that no lead is sure."""
+    losses = {name: np.full((1, 1), factor) for name, factor in factors.items()}
+    decision = decide(losses, None, (0,), HORIZON, margin=0.01)
+    assert (decision.winner, "safer" in decision.reason) == (winner, winner == "ensemble")
