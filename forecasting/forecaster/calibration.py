@@ -13,6 +13,21 @@ from forecasting.records import Record
 _TAILS = (0.01, 0.1)
 """The intervals that are calibrated: the 98% and the 80% one. Narrower ones follow the latter."""
 _FACTORS = np.linspace(np.log(0.4), np.log(4), 47)
+"""The logarithms of the factors by which an interval can be stretched, about 5% apart."""
+_FEWEST_MISSES = 3
+"""An interval is calibrated only on rows enough to expect this many beyond it."""
+_STEP_GROUPS = 3
+"""The steps are calibrated in groups, which are narrower at the start of the horizon."""
+_STRETCH_NOISE, _LEAST_STRETCH_NOISE = 0.6, 0.1
+"""The standard error of a log factor, for evidence of a relative variance of 1, and for unlimited evidence."""
+_TIME_BLOCKS = 6
+"""The backtest is cut into this many blocks of time, to see whether a bias persists."""
+_LIFT_NOISE, _LARGEST_LIFT = 0.03, 0.25
+"""In widths of the 80% interval."""
+_WEIGHT_CAP = 0.1
+"""Weights fall with a series' size. Capped at this quantile, series count by size, but the largest count alike."""
+_ROUNDING_GAIN = 0.995
+"""Quantiles of counts are rounded if that brings the loss below this share."""
 _LOW, _HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
 
 
@@ -33,24 +48,23 @@ def _stretch(evidence: Evidence, quantiles: np.ndarray, tail: float, groups: np.
     bins = len(_FACTORS) + 1
     cells = groups[rows] * bins + np.searchsorted(_FACTORS, np.log(needed.clip(min=1e-9)))
     counts = np.bincount(cells, minlength=(groups.max() + 1) * bins).reshape(-1, bins)
-    # Each group leans on the others.
+    # The mean counts of all groups are added to each, which steadies a group with few rows.
     shares = (counts + counts.mean(0)).cumsum(1)
-    enough = shares[:, -1] * tail >= 3
+    enough = shares[:, -1] * tail >= _FEWEST_MISSES
     return enough * np.array([np.interp((1 - tail) * row[-1], row[:-1], _FACTORS) for row in shares])
 
 
 def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
-    """The mean's shortfall in widths of the 80% interval, as far as successive stretches of time agree on it."""
-    # Large series count for more, as in a total, but no few of them decide.
-    weight = np.minimum(evidence.weight, np.quantile(evidence.weight, 0.1))
-    stretch = (evidence.period - evidence.period.min()) * 6 // (np.ptp(evidence.period) + 1)
-    widths = np.bincount(stretch, (quantiles[:, _HIGH] - quantiles[:, _LOW]) * weight)
+    """The mean's shortfall in widths of the 80% interval, as far as successive blocks of time agree on it."""
+    weight = np.minimum(evidence.weight, np.quantile(evidence.weight, _WEIGHT_CAP))
+    block = (evidence.period - evidence.period.min()) * _TIME_BLOCKS // (np.ptp(evidence.period) + 1)
+    widths = np.bincount(block, (quantiles[:, _HIGH] - quantiles[:, _LOW]) * weight)
     if not widths.any():
         return 0.0
-    shortfalls = np.bincount(stretch, (evidence.truth - expectation(quantiles)) * weight)
+    shortfalls = np.bincount(block, (evidence.truth - expectation(quantiles)) * weight)
     lifts = shortfalls[widths > 0] / widths[widths > 0]
-    variance = lifts.var() / len(lifts) + 0.03**2 * evidence.relative_variance(horizon)
-    return float(_shrunk(np.asarray(np.median(lifts)), variance).clip(-0.25, 0.25))
+    variance = lifts.var() / len(lifts) + _LIFT_NOISE**2 * evidence.relative_variance(horizon)
+    return float(_shrunk(np.asarray(np.median(lifts)), variance).clip(-_LARGEST_LIFT, _LARGEST_LIFT))
 
 
 class Calibration(Record):
@@ -67,8 +81,8 @@ class Calibration(Record):
         """From the blend's `quantiles` (rows, LEVELS) for the rows of `evidence`."""
         if not len(evidence.truth):
             return cls()
-        variance = 0.6**2 * evidence.relative_variance(horizon) + 0.1**2
-        groups = np.unique((3 * (evidence.step / horizon) ** 0.5).astype(int), return_inverse=True)[1]
+        variance = _STRETCH_NOISE**2 * evidence.relative_variance(horizon) + _LEAST_STRETCH_NOISE**2
+        groups = np.unique((_STEP_GROUPS * (evidence.step / horizon) ** 0.5).astype(int), return_inverse=True)[1]
         stretched = cls(
             steps=tuple(np.bincount(groups, evidence.step) / np.bincount(groups)),
             stretches=tuple(tuple(_shrunk(_stretch(evidence, quantiles, tail, groups), variance)) for tail in _TAILS),
@@ -77,7 +91,10 @@ class Calibration(Record):
         plain, rounded = (
             pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
         )
-        update = {"lift": _lift(evidence, quantiles, horizon), "rounded": bool(whole and rounded < 0.995 * plain)}
+        update = {
+            "lift": _lift(evidence, quantiles, horizon),
+            "rounded": bool(whole and rounded < _ROUNDING_GAIN * plain),
+        }
         return stretched.model_copy(update=update)
 
     def _stretched(self, quantiles: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -86,6 +103,7 @@ class Calibration(Record):
         factors = np.exp(outer + (inner - outer) * inwardness)
         median = quantiles[..., MEDIAN, None]
         stretched = median + (quantiles - median) * factors[steps]
+        # The outer levels have factors of their own, which must not carry them across the inner ones.
         for level in (1, 0):
             np.minimum(stretched[..., level], stretched[..., level + 1], out=stretched[..., level])
             np.maximum(stretched[..., -1 - level], stretched[..., -2 - level], out=stretched[..., -1 - level])

@@ -9,8 +9,17 @@ from forecasting.models.contract import LEVELS, MEDIAN, Problem
 from forecasting.models.families import find_family
 
 _SMALLEST = 0.04
-_ROUNDS = 40
+"""A member with less weight is dropped, and so costs no time."""
+_ROUNDS, _LARGEST_STEP = 40, 8.0
+"""Of the descent on the weights' logarithms."""
 _PULL = 0.05
+"""The strength of the pull toward the prior, for evidence of a relative variance of 1."""
+_POINT_METRICS = ("mase", "mae", "smape", "mape")
+"""They judge only the median."""
+_SCORED_LEVELS = [LEVELS.index(level) for level in (0.1, 0.3, 0.5, 0.7, 0.9)]
+"""They stand in for all levels under the other metrics."""
+_WILD_ERROR = 8
+"""In mean errors of the best member."""
 
 
 def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
@@ -23,22 +32,23 @@ def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: 
     """Weights that sum to 1: the least pinball loss, pulled toward the prior as far as the evidence is thin."""
     weights = prior
     if len(prior) > 1 and len(evidence.truth):
-        columns = [MEDIAN] if metric in ("mase", "mae", "smape", "mape") else [2, 4, MEDIAN, 8, 10]
+        columns = [MEDIAN] if metric in _POINT_METRICS else _SCORED_LEVELS
         quantiles = np.maximum(evidence.quantiles[..., columns], evidence.floor[:, None, None])
         errors = (evidence.truth[:, None, None] - quantiles) * evidence.weight[:, None, None]
         errors = errors.swapaxes(0, 1).reshape(len(prior), -1)
-        # In units of the best member's usual error, which a few wild ones must not set.
+        # Errors are taken in units of the best member's mean error, in which wild ones are clipped.
         sizes = np.abs(errors)
-        usual = np.minimum(sizes, 8 * sizes.mean(1).min()).mean(1).min()
+        usual = np.minimum(sizes, _WILD_ERROR * sizes.mean(1).min()).mean(1).min()
         errors = (errors / (usual + 1e-9 * sizes.mean() + 1e-300)).astype(np.float32)
         levels = np.tile(np.array(LEVELS, np.float32)[columns], len(evidence.truth))
         pull, logits = _PULL * evidence.relative_variance(horizon), np.zeros(len(prior))
+        # Exponentiated gradient descent, which keeps the weights positive. Logits of 0 are the prior.
         for _ in range(_ROUNDS):
             blend = weights.astype(np.float32) @ errors
             gradient = 2 * errors @ (levels - (blend < 0)) / len(levels)
             gradient -= weights @ gradient
-            pace = min(8.0, 1 / (np.abs(weights * gradient).sum() * 4 + 1e-9))
-            logits = (logits - (pace * gradient).clip(-1, 1)) / (1 + pace * pull)
+            step = min(_LARGEST_STEP, 1 / (np.abs(weights * gradient).sum() * 4 + 1e-9))
+            logits = (logits - (step * gradient).clip(-1, 1)) / (1 + step * pull)
             weights = prior * np.exp(logits - logits.max())
             weights /= weights.sum()
     weights = np.where(weights < min(_SMALLEST, weights.max()), 0, weights)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -23,13 +24,20 @@ if TYPE_CHECKING:
 Kind = Literal["history", "calendar", "future", "past", "static"]
 
 _SECONDS = 0.35
-"""Of prediction, by the families' rough costs: a count, so that the same data gives the same report."""
-_CELLS = 1_000_000
+"""The time to spend, by the families' rough costs and not by the clock, so the same data gives the same report."""
+_CELLS, _CELLS_PER_STEP = 1_000_000, 40
+"""Bounds the memory of all the shuffled copies."""
 _LONGEST = 10_000
+"""Of a longer history, only this many periods are used."""
+_RECENT_PERIODS = 4
+"""The latest values are the fewest whole seasons that hold this many periods."""
+_OTHER_VARIANTS = 5
+"""Beside the covariates: nothing shuffled, the calendar, and three parts of the history."""
 _FEW_SERIES = 16
 """With fewer, several windows are used, and each series is shuffled several times."""
 _WINDOWS = 4
 _COVARIATES = 12
+"""Of each kind, this many are shuffled one by one, and the rest together."""
 _OUT_OF_PHASE = pd.Timedelta(days=171, hours=11)
 """About half a day, week, month and year at once."""
 
@@ -64,7 +72,7 @@ def _cycles(target: np.ndarray, width: int) -> np.ndarray:
 
 def _history_variants(known: Panel, season: int, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
     """Targets that each lack one thing. Values that move between cycles keep their phase."""
-    width = season * -(-4 // season)
+    width = season * ceil(_RECENT_PERIODS / season)
     cycles = _cycles(known.target, width)
     by_phase = cycles.swapaxes(1, 2).reshape(-1, cycles.shape[1])
 
@@ -152,11 +160,11 @@ def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, p
     count = 1 if pipeline.backtest.refit or panel.series >= _FEW_SERIES else _WINDOWS
     cutoffs = cutoffs[::-1][:: max(1, len(cutoffs) // count)][:count]
 
-    copies = len(cutoffs) * (5 + min(timed + static.shape[1], 3 * _COVARIATES))
+    copies = len(cutoffs) * (_OTHER_VARIANTS + min(timed + static.shape[1], 3 * _COVARIATES))
     seconds = sum(find_family(member.candidate.family).predict_seconds(pipeline.reach) for member in tested.members)
     cost = max(
         seconds / _SECONDS,
-        (min(panel.length, _LONGEST) * (1 + timed) + 40 * pipeline.reach) / _CELLS,
+        (min(panel.length, _LONGEST) * (1 + timed) + _CELLS_PER_STEP * pipeline.reach) / _CELLS,
     )
     affordable = max(1, int(1 / (cost * max(copies, 1))))
     scored = np.flatnonzero(np.isfinite(selection.winner.losses[:, -1]))
