@@ -102,7 +102,7 @@ FAMILIES = {
         covariates_cost_as_series=True,
         extra="chronos",
         packages=("chronos-forecasting", "transformers"),
-        rounding=0.05,  # Some processors run it in bfloat16, which has under three decimal digits.
+        rounding=0.05,  # Some processors run it in bfloat16, which moves them by about 0.005.
     ),
     "prophet": Family(
         f"{_STATISTICAL}.prophet",
