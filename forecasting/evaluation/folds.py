@@ -14,6 +14,9 @@ from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
 _ROWS = 24_000
+"""Weights and calibration learn from at most this many forecasts."""
+_NEAR_ZERO = 0.1
+"""In a percentage error, a truth counts as larger by this share of its series' scale, so that no zero decides alone."""
 
 
 @dataclass(frozen=True)
@@ -21,37 +24,58 @@ class Folds:
     """What happened after each cutoff."""
 
     truth: np.ndarray
-    """(series, cutoffs, horizon); NaN where missing, and where the series had no history at the cutoff."""
+    """(series, cutoffs, horizon); NaN where missing, and where the series was new or retired at the cutoff."""
     scale: np.ndarray
     """(series, cutoffs), as is `floor`."""
     floor: np.ndarray
     periods: np.ndarray
     """(cutoffs, horizon)."""
     metric: str
+    early_truths: dict[int, np.ndarray]
+    """By cutoff, `truth` as it was known then: only its periods before that cutoff, and without later revisions."""
 
     @classmethod
     def of(cls, panel: Panel, pipeline: Pipeline, plan: Plan) -> Self:
         periods = np.add.outer(plan.cutoffs, np.arange(pipeline.gap, pipeline.reach))
-        truth = np.where(periods < panel.length, panel.target[:, periods.clip(max=panel.length - 1)], np.nan)
-        output, scale, floor = Output.of(pipeline, plan.problem), [], []
-        for fold, cutoff in enumerate(plan.cutoffs):
+        output, scale, floor, unscored = Output.of(pipeline, plan.problem), [], [], []
+        for cutoff in plan.cutoffs:
             known = panel.known_at(cutoff)
-            truth[np.isnan(known.target).all(axis=1), fold] = np.nan
+            # A summed series that had retired got no forecast. One that retired later is scored on its zeros.
+            recent = known.target if panel.presence is None else known.target[:, -(panel.retire_after or cutoff) :]
+            unscored.append(np.isnan(recent).all(axis=1))
             scale.append(scales(known, plan.season))
             floor.append(output.floors(known))
-        return cls(truth, np.stack(scale, 1), np.stack(floor, 1), periods, pipeline.metric)
+
+        def truth_at(cutoff: int) -> np.ndarray:
+            truth = np.where(periods < cutoff, panel.truth_at(cutoff)[:, periods.clip(max=cutoff - 1)], np.nan)
+            truth[np.stack(unscored, 1)] = np.nan
+            return truth
+
+        early = {cutoff: truth_at(cutoff) for cutoff in plan.cutoffs}
+        return cls(truth_at(panel.length), np.stack(scale, 1), np.stack(floor, 1), periods, pipeline.metric, early)
 
     def evidence(self, members: Sequence[np.ndarray]) -> Evidence:
         """A bounded sample of the members' quantiles. Which rows are drawn does not depend on their values."""
         cells = np.random.default_rng(0).choice(self.truth.size, min(self.truth.size, _ROWS), replace=False)
         series, fold, step = np.unravel_index(np.sort(cells), self.truth.shape)
-        truth, scale = self.truth[series, fold, step], self.scale[series, fold]
-        weight = 1 / scale
-        if self.metric in ("wql", "mae", "rmse"):
-            weight = np.ones_like(truth)
-        elif self.metric in ("smape", "mape"):
-            weight = 1 / (np.abs(truth) + 0.1 * scale)
-        quantiles = np.stack([member[series, fold, step] for member in members], 1)
-        rows = (quantiles, truth, self.floor[series, fold], weight, series, step, self.periods[fold, step])
-        scored = ~np.isnan(truth + weight)
-        return Evidence(*(part[scored] for part in rows))
+        quantiles, scale = np.stack([member[series, fold, step] for member in members], 1), self.scale[series, fold]
+
+        def against(truths: np.ndarray) -> Evidence:
+            truth, weight = truths[series, fold, step], 1 / scale
+            if self.metric in ("wql", "mae", "rmse"):
+                weight = np.ones_like(truth)
+            elif self.metric in ("smape", "mape"):
+                weight = 1 / (np.abs(truth) + _NEAR_ZERO * scale)
+            scored = ~np.isnan(truth + weight)
+            return Evidence(
+                quantiles=quantiles[scored],
+                truth=truth[scored],
+                floor=self.floor[series, fold][scored],
+                weight=weight[scored],
+                series=series[scored],
+                step=step[scored],
+                period=self.periods[fold, step][scored],
+                before=lambda cutoff: against(self.early_truths[cutoff]),
+            )
+
+        return against(self.truth)

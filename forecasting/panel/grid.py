@@ -1,12 +1,16 @@
 """The periods that all shards of one dataset share."""
 
 from datetime import datetime, timedelta
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from forecasting.panel.calendar import Calendar, to_datetime, to_index
 from forecasting.records import Record
+
+Listing = Literal["events", "changes"]
+"""What a covariate lists that has rows for only some periods. In the others it is zero, or keeps its value."""
 
 
 class Grid(Record):
@@ -18,6 +22,10 @@ class Grid(Record):
     retire_after: int
     outages: tuple[tuple[int, int], ...] = ()
     """Ranges of positions in which the whole feed was absent, so that no rows do not mean zero."""
+    delayed: tuple[tuple[int, int], ...] = ()
+    """The positions that were an outage until their rows came, each with the first cutoff that saw any."""
+    listings: dict[str, Listing] = {}
+    """By covariate."""
     categorical: tuple[str, ...] = ()
     delay: int = 0
     """How long after its last period a backtest's forecast is made, in microseconds."""
@@ -38,6 +46,11 @@ class Grid(Record):
     @property
     def period(self) -> timedelta:
         return timedelta(microseconds=self.calendar.span)
+
+    def first_cutoffs(self, available: np.ndarray) -> np.ndarray:
+        """For each time at which a row became available, the first cutoff that sees the row."""
+        runs = self.bounds(np.arange(self.length - 1))[1] + self.delay
+        return np.searchsorted(runs, available) + 1
 
     def times(self, positions: np.ndarray) -> pd.DatetimeIndex:
         return to_index(self.calendar.labels(self.first + positions.astype(np.int64)), self.calendar.zone)

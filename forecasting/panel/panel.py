@@ -7,10 +7,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.fills import completed, forward, interpolated, with_zeros
+
 EARLIER = np.dtype([("series", "i4"), ("period", "i4"), ("since", "i4"), ("until", "i4"), ("value", "f8")])
 """What a cell held at the cutoffs from `since` up to, but without, `until`. NaN before its first release."""
-TARGET = ""
-"""The target's key in `Panel.earlier`: a name that no covariate can have."""
+TARGET, PRESENCE = "", "\x1fpresence"
+"""The keys of `target` and `presence` in `Panel.earlier`: names that no covariate can have."""
+_FILLS = {"forward": forward, "interpolate": interpolated}
+_FEWEST_VALUES = 3
+"""A series with fewer is short, whatever the horizon."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,12 @@ class Panel:
     masked: np.ndarray | None = None
     """(series, length): the values that the mask took out of `target`, and NaN elsewhere."""
     earlier: dict[str, np.ndarray] = field(default_factory=dict)
-    """Values since revised, as EARLIER records, by covariate or TARGET."""
+    """Values since revised, as EARLIER records, by covariate, TARGET or PRESENCE. Where two overlap, the last holds."""
+    presence: np.ndarray | None = None
+    """(series, length), int8, where a period without a row means zero: REPORTED, NO_ROW or UNKNOWN.
+
+    Whether such a period is zero depends on whether its series has retired, so each cutoff decides that anew.
+    """
 
     @property
     def series(self) -> int:
@@ -62,41 +72,58 @@ class Panel:
         A future covariate keeps its nearest earlier value, else its first; it stays NaN only in a series that has none.
         """
         end = cutoff + len(self.times) - self.length
-
-        def known(name: str, values: np.ndarray) -> np.ndarray:
-            if name not in self.earlier:
-                return values
-            cells = self.earlier[name]
-            cells = cells[(cells["since"] <= cutoff) & (cutoff < cells["until"])]
-            cells = cells[cells["period"] < values.shape[1]]
-            values = values.copy()
-            values[cells["series"], cells["period"]] = cells["value"]
-            return values
-
-        target = known(TARGET, self.target[:, :cutoff])
+        target = self._target_at(cutoff, self.retire_after)
         return replace(
             self,
             times=self.times[:end],
             target=target if self.fill is None else _FILLS[self.fill](target),
-            future={name: _completed(known(name, values[:, :end])) for name, values in self.future.items()},
-            past={name: known(name, values[:, :cutoff]) for name, values in self.past.items()},
+            future={name: completed(self._at(cutoff, name, values[:, :end])) for name, values in self.future.items()},
+            past={name: self._at(cutoff, name, values[:, :cutoff]) for name, values in self.past.items()},
             masked=None,
             earlier={},
+            presence=None,
         )
+
+    def truth_at(self, cutoff: int) -> np.ndarray:
+        """(series, cutoff): what forecasts are scored against, as far as it was known after `cutoff` periods.
+
+        Nothing is filled for the models' sake, and a summed series goes on being zero when it has retired.
+        """
+        return self._target_at(cutoff, retire_after=None)
+
+    def _target_at(self, cutoff: int, retire_after: int | None) -> np.ndarray:
+        target = self._at(cutoff, TARGET, self.target[:, :cutoff])
+        if self.presence is None or not cutoff:
+            return target
+        return with_zeros(target, self._at(cutoff, PRESENCE, self.presence[:, :cutoff]), retire_after)
+
+    def _at(self, cutoff: int, name: str, values: np.ndarray) -> np.ndarray:
+        """The first periods of the column `name`, without the revisions that came after `cutoff`."""
+        if name not in self.earlier:
+            return values
+        cells = self.earlier[name]
+        cells = cells[(cells["since"] <= cutoff) & (cutoff < cells["until"]) & (cells["period"] < values.shape[1])]
+        values = values.copy()
+        values[cells["series"], cells["period"]] = cells["value"]
+        return values
+
+    def reported(self, first: int = 0) -> np.ndarray:
+        """(series, periods from `first` on): whether there is a value, even a masked one."""
+        observed = ~np.isnan(self.target[:, first:])
+        return observed if self.masked is None else observed | ~np.isnan(self.masked[:, first:])
 
     def status(self) -> np.ndarray:
         """(series,): the first that applies of new, retired, short, late, filled and ok."""
-        observed = ~np.isnan(self.target)
-        reported = observed if self.masked is None else observed | ~np.isnan(self.masked)
+        reported = self.reported()
         silence = reported[:, ::-1].argmax(axis=1)
-        count = observed.sum(axis=1)
+        count = (~np.isnan(self.target)).sum(axis=1)
         filled = np.zeros(self.series, bool)
         for values in self.future.values():
             filled |= np.isnan(values[:, self.length :]).any(axis=1)
         statuses = {
             "new": ~reported.any(axis=1),
             "retired": silence >= (self.retire_after or self.length),
-            "short": count < max(len(self.times) - self.length, 3),
+            "short": count < max(len(self.times) - self.length, _FEWEST_VALUES),
             "late": silence > 0,
             "filled": filled,
         }
@@ -112,6 +139,7 @@ class Panel:
             future={name: values[rows] for name, values in self.future.items()},
             past={name: values[rows] for name, values in self.past.items()},
             masked=None if self.masked is None else self.masked[rows],
+            presence=None if self.presence is None else self.presence[rows],
             earlier={name: earlier_of(cells, np.arange(self.series)[rows]) for name, cells in self.earlier.items()},
         )
 
@@ -126,6 +154,7 @@ class Panel:
         for name, cells in earlier.items():
             cells["series"] += np.repeat(starts, [len(panel.earlier[name]) for panel in panels])
         masked = [panel.masked for panel in panels if panel.masked is not None]
+        presence = [panel.presence for panel in panels if panel.presence is not None]
         return replace(
             first,
             ids=pd.concat([panel.ids for panel in panels], ignore_index=True),
@@ -135,6 +164,7 @@ class Panel:
             past={name: np.concatenate([panel.past[name] for panel in panels]) for name in first.past},
             masked=np.concatenate(masked) if masked else None,
             earlier=earlier,
+            presence=np.concatenate(presence) if presence else None,
         )
 
 
@@ -152,34 +182,6 @@ def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np
     sizes = stops - starts
     owners = np.repeat(np.arange(len(sizes)), sizes)
     return owners, np.arange(len(owners)) + (stops - np.cumsum(sizes))[owners]
-
-
-def _latest_known(values: np.ndarray) -> np.ndarray:
-    """For each cell, the last period up to it that has a value; 0 if none has."""
-    periods = np.arange(values.shape[1], dtype=np.int32)
-    return np.maximum.accumulate(np.where(np.isnan(values), 0, periods), axis=1)
-
-
-def _forward(values: np.ndarray) -> np.ndarray:
-    return np.take_along_axis(values, _latest_known(values), axis=1) if np.isnan(values).any() else values
-
-
-def _interpolated(values: np.ndarray) -> np.ndarray:
-    """Straight lines across gaps. A gap at either end has nothing to lean on, and stays."""
-    series, periods = np.nonzero(np.isnan(values))
-    before = _latest_known(values)[series, periods]
-    after = values.shape[1] - 1 - _latest_known(values[:, ::-1])[:, ::-1][series, periods]
-    low, high = values[series, before], values[series, after]
-    values = values.copy()
-    values[series, periods] = low + (high - low) * (periods - before) / np.maximum(after - before, 1)
-    return values
-
-
-def _completed(values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(_forward(_forward(values)[:, ::-1])[:, ::-1])
-
-
-_FILLS = {"forward": _forward, "interpolate": _interpolated}
 
 
 def series_names(ids: pd.DataFrame, separator: str = " / ") -> np.ndarray:

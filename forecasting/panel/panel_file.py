@@ -22,6 +22,7 @@ class _Contents(Stored):
     categorical: tuple[str, ...]
     fill: str | None
     retire_after: int | None
+    presence: bool = False
 
 
 def save_panel(panel: Panel, path: Path) -> None:
@@ -34,6 +35,7 @@ def save_panel(panel: Panel, path: Path) -> None:
         categorical=tuple(sorted(panel.categorical)),
         fill=panel.fill,
         retire_after=panel.retire_after,
+        presence=panel.presence is not None,
     )
     path.unlink(missing_ok=True)
     append(path, pa.table({"times": panel.times}, metadata={"panel": contents.model_dump_json()}))
@@ -42,8 +44,8 @@ def save_panel(panel: Panel, path: Path) -> None:
         append(path, pa.table({name: pa.array(frame[name].tolist(), from_pandas=True) for name in frame}))
     for cells in panel.earlier.values():
         append(path, pa.table({name: cells[name] for name in cells.dtype.names or ()}))
-    masked = () if panel.masked is None else (panel.masked,)
-    for values in (panel.target, *panel.future.values(), *panel.past.values(), *masked):
+    optional = (values for values in (panel.presence, panel.masked) if values is not None)
+    for values in (panel.target, *panel.future.values(), *panel.past.values(), *optional):
         append(path, pa.table({"values": values.ravel()}))
 
 
@@ -66,6 +68,7 @@ def load_panel(path: Path) -> Panel:
         categorical=frozenset(contents.categorical),
         fill=contents.fill,
         retire_after=contents.retire_after,
+        presence=next(arrays) if contents.presence else None,
         masked=next(arrays, None),
         earlier=earlier,
     )

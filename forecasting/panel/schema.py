@@ -8,6 +8,7 @@ names the difference, so that it can be refused.
 from typing import Literal, Self
 
 from forecasting.panel.calendar import Calendar
+from forecasting.panel.grid import Listing
 from forecasting.records import Record, Stored
 
 _DATE_ORDERS = {"%d/%m/%Y": "day first", "%m/%d/%Y": "month first", "%y/%m/%d": "year first"}
@@ -42,6 +43,8 @@ class Schema(Stored):
     """That of `source`, then that of each `join`."""
     columns: dict[str, ColumnType] = {}
     calendar: Calendar | None = None
+    listings: dict[str, Listing] = {}
+    """The covariates that have rows for only some periods."""
 
     def source(self, position: int) -> SourceFormat:
         return self.sources[position] if position < len(self.sources) else SourceFormat()
@@ -79,6 +82,7 @@ class Schema(Stored):
                 parts.append((f"join {position}" if position else "source", ", ".join(filter(None, written))))
             parts += [(name, f"dates, {_DATE_ORDERS[order]}") for name, order in source.date_orders.items()]
         parts += [(name, str(column)) for name, column in self.columns.items()]
+        parts += [(name, f"lists only {listing}") for name, listing in self.listings.items()]
         if calendar := self.calendar:
             side = "end" if calendar.ends else "start"
             parts.append(("calendar", f"{calendar.alias} in {calendar.zone or 'UTC'}; times {side} their periods"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from forecasting.errors import DataRefused
-from forecasting.panel.calendar import DAY, HOUR, MINUTE, SECOND, Calendar, Unit, to_index, to_wall
+from forecasting.panel.calendar import DAY, HOUR, MINUTE, SECOND, WEEK, Calendar, Unit, to_index, to_wall
 from forecasting.pipeline import FREQUENCY, MONTHS, WEEKDAYS, Pipeline
 
 _STEPS: dict[str, tuple[Unit, int]] = {
@@ -16,6 +16,10 @@ _STEPS: dict[str, tuple[Unit, int]] = {
 _ROUND_STEPS = np.array([n * size for size in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)] + [HOUR])
 _MOST = 0.9
 _RECENT_TIMES = 30
+_NEARLY = 0.2
+_STRAY_WEEKENDS, _FEW_WEEKEND_DAYS, _SETTLED_WEEKS = 0.05, 2, 12
+"""Weekend dates are strays if there are this many for each week; or this few, in a feed that is known to be of business
+days or is so many weeks long. More than those few within the last four weeks are a new habit."""
 
 
 def plausible_range(times: np.ndarray) -> tuple[int, int]:
@@ -27,6 +31,25 @@ def plausible_range(times: np.ndarray) -> tuple[int, int]:
     chasms = np.flatnonzero(gaps > max(times[-1 - few] - times[few], 100 * np.median(gaps)))
     before, after = chasms[chasms < few], chasms[chasms >= len(gaps) - few]
     return times[before[-1] + 1 if len(before) else 0], times[after[0] if len(after) else -1]
+
+
+def on_weekends(times: np.ndarray, zone: str | None) -> np.ndarray:
+    return ~np.is_busday((to_wall(times, zone) // DAY).astype("M8[D]"))
+
+
+def without_stray_weekends(pipeline: Pipeline, times: np.ndarray, known: Calendar | None) -> np.ndarray:
+    """The dates of business days without the odd Saturday or Sunday among them. Other times stay as they are."""
+    daily = len(times) > 2 and abs(np.median(np.diff(times)) / DAY - 1) < _NEARLY
+    if not daily or pipeline.frequency not in (None, "B") or (pipeline.frequency and pipeline.aggregate):
+        return times
+    weekend, weeks = on_weekends(times, pipeline.timezone), (times[-1] - times[0]) / WEEK
+    if pipeline.frequency:
+        return times[~weekend]
+    if known and known.unit != "business_day":
+        return times
+    few = weekend.sum() <= max(_STRAY_WEEKENDS * weeks, _FEW_WEEKEND_DAYS if known or weeks >= _SETTLED_WEEKS else 0)
+    new_habit = weekend[times > times[-1] - 4 * WEEK].sum() > _FEW_WEEKEND_DAYS
+    return times[~weekend] if few and not new_habit else times
 
 
 def are_labels(times: np.ndarray, calendar: Calendar) -> bool:

@@ -8,6 +8,13 @@ import pandas as pd
 from forecasting.panel.calendar import DAY, WEEK, Calendar, to_utc, to_wall
 
 _CYCLES = 8
+"""How many earlier weeks show what is usual."""
+_SELDOM, _BUSY_SERIES, _BUSY_ROWS = 0.25, 2, 4
+"""A time of the week is busy if this quantile of its earlier counts reaches so many series, or so many rows."""
+_RECENT_PERIODS, _LASTING_PERIODS = 7, 56
+_LATEST_PERIODS = 5000
+"""The origin is looked for among this many reported periods, which bounds the work."""
+_COMPARED_PERIODS, _CLEARLY_EARLIER = 28, 0.9
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,12 @@ class Activity:
         or two thirds of those at the same time of the week. Rows of `events` come less evenly.
         """
         level = 0.25 if events else 0.5
-        reported = np.flatnonzero(self.series)[-5000:]
+        reported = np.flatnonzero(self.series)[-_LATEST_PERIODS:]
         counts = pd.Series(self.series[reported])
-        recent, lasting = (counts.shift().rolling(n, min_periods=1).quantile(level).fillna(0) for n in (7, 56))
+        recent, lasting = (
+            counts.shift().rolling(n, min_periods=1).quantile(level).fillna(0)
+            for n in (_RECENT_PERIODS, _LASTING_PERIODS)
+        )
         enough = ((3 * counts >= 2 * recent) & (2 * counts >= lasting)).to_numpy()
         if self.calendar.span < WEEK:
             before = self._before(self.series, reported, reported)
@@ -51,11 +61,18 @@ class Activity:
             return ()
         opens = np.diff(silent, prepend=-2) > 1
         run = np.cumsum(opens) - 1
-        rows, series = (self._before(counts, silent, silent[opens][run]) for counts in (self.rows, self.series))
-        busy = (_quantile(series, 0.25) >= 2) | (_quantile(rows, 0.25) >= 4)
+        busy, sometimes = self.habits(silent, silent[opens][run])
+        # A silence is an outage from its first busy time on. What comes later must not change what a cutoff knew.
+        latest_busy_run = np.maximum.accumulate(np.where(busy, run, -1))
         lost = np.zeros(length + 2, bool)
-        lost[1 + silent[np.isin(run, run[busy]) & (_quantile(rows, 1) != 0)]] = True
+        lost[1 + silent[(latest_busy_run == run) & sometimes]] = True
         return tuple((int(start), int(stop)) for start, stop in np.flatnonzero(np.diff(lost)).reshape(-1, 2))
+
+    def habits(self, positions: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the feed was busy at the same times of the weeks before `limits`, and whether it ever had rows."""
+        rows, series = (self._before(counts, positions, limits) for counts in (self.rows, self.series))
+        busy = (_quantile(series, _SELDOM) >= _BUSY_SERIES) | (_quantile(rows, _SELDOM) >= _BUSY_ROWS)
+        return busy, _quantile(rows, 1) != 0
 
     def _before(self, counts: np.ndarray, positions: np.ndarray, limits: np.ndarray) -> np.ndarray:
         """(positions, _CYCLES): counts at the same time of the weeks before `limits`; NaN before the data.
@@ -84,7 +101,7 @@ def _quantile(values: np.ndarray, level: float) -> np.ndarray:
 
 def breaks_off(calendar: Calendar, times: np.ndarray) -> bool:
     """Whether the sorted `times` stop clearly earlier in their last period than in each of the periods before."""
-    recent = np.arange(-28, 1) + calendar.periods(times[-1:])[0]
+    recent = np.arange(-_COMPARED_PERIODS, 1) + calendar.periods(times[-1:])[0]
     starts, ends = calendar.bounds(recent)
     last = times[
         np.maximum(
@@ -92,4 +109,4 @@ def breaks_off(calendar: Calendar, times: np.ndarray) -> bool:
         )
     ]
     covered = ((last - starts) / (ends - starts))[(starts <= last) & (last <= ends)]
-    return len(covered) > 3 and bool(covered[-1] < 0.9 * covered[:-1].min())
+    return len(covered) > 3 and bool(covered[-1] < _CLEARLY_EARLIER * covered[:-1].min())

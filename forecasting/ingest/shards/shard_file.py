@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import RAW, TypedRows
-from forecasting.ingest.grid.frequency import are_labels
+from forecasting.ingest.grid.frequency import are_labels, on_weekends
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.ids import SeriesList
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.arrow_streams import append, appending, streams
-from forecasting.panel.calendar import Calendar, to_index
+from forecasting.panel.calendar import DAY, Calendar, to_index, to_utc, to_wall
+from forecasting.panel.grid import Listing
 from forecasting.panel.panel import expand_ranges
 from forecasting.pipeline import Pipeline
 
@@ -24,6 +25,8 @@ ID, STATIC, KEY = "id:", "static:", "key:"
 """Prefixes in the table of series. A series' KEY for a feed is the number that its rows have there."""
 NO_COPIES = -1
 """In the column `copies`, marks the rows of a file that neither repeats another nor is repeated."""
+_LONG_AGO, _EARLIEST_CHANGE = np.iinfo(np.int32).min, -100 * 365 * DAY
+"""The earliest position and time that a row can keep. Those before them count as the same."""
 
 RowArrays = dict[str, np.ndarray]
 
@@ -48,6 +51,7 @@ def write_shards(
     series: SeriesList,
     window: TimeRange,
     copies: np.ndarray,
+    listings: dict[str, Listing],
     folder: Path,
     shard_cells: float,
     repairs: RepairLog,
@@ -61,7 +65,7 @@ def write_shards(
     paths = [folder / f"shard-{n}.arrows" for n in range(shard_of[-1] + 1)]
     keys = [
         np.arange(len(load), dtype=np.int32),
-        *(_joined_keys(typed_rows, series, window, pipeline.reach) for typed_rows in feeds_rows[1:]),
+        *(_joined_keys(typed_rows, series, window, pipeline.reach, listings) for typed_rows in feeds_rows[1:]),
     ]
     table = pa.table(
         {ID + name: from_cells(series.keys[name]) for name in pipeline.id}
@@ -78,7 +82,7 @@ def write_shards(
         shards = (pairs % len(paths)).astype(np.min_scalar_type(len(paths)))
         with ExitStack() as stack:
             writers: list[pa.ipc.RecordBatchStreamWriter] = []
-            for batch in _placed(pipeline, typed_rows, series, window, copies, repairs):
+            for batch in _placed(pipeline, typed_rows, series, window, copies, listings, repairs):
                 writers = writers or [stack.enter_context(appending(path, batch.schema)) for path in paths]
                 if len(paths) == 1:
                     writers[0].write_batch(batch)
@@ -98,11 +102,28 @@ def write_shards(
     return paths
 
 
-def _joined_keys(typed_rows: TypedRows, series: SeriesList, window: TimeRange, reach: int) -> np.ndarray:
+def is_dated_by_day(typed_rows: TypedRows, window: TimeRange) -> bool:
+    """Whether a joined source names whole days, where the periods are shorter."""
+    return window.calendar.span < DAY and not (to_wall(typed_rows.times, window.calendar.zone) % DAY).any()
+
+
+def _over_whole_days(batch: pa.RecordBatch, calendar: Calendar) -> pa.RecordBatch:
+    """Each row once for every period of its day, since an event that is named by its date lasts all day."""
+    starts = batch["time"].dictionary_decode().to_numpy()
+    ends = to_utc(to_wall(starts, calendar.zone) + DAY, calendar.zone)
+    rows, periods = expand_ranges(calendar.periods(starts + 1), calendar.periods(ends + 1))
+    times = pa.array(calendar.labels(periods), pa.int64()).dictionary_encode()
+    return batch.take(rows).set_column(batch.column_names.index("time"), "time", times)
+
+
+def _joined_keys(
+    typed_rows: TypedRows, series: SeriesList, window: TimeRange, reach: int, listings: dict[str, Listing]
+) -> np.ndarray:
     columns = [from_cells(series.keys[name]) for name in typed_rows.feed.keys]
     numbers = typed_rows.vocabulary.number(columns, len(series.keys), grow=False)
     start, end = window.calendar.bounds(np.array([window.first, window.first + window.length + reach]))
-    if (numbers < 0).all() or not ((start[0] <= typed_rows.times) & (typed_rows.times < end[1])).any():
+    lasting = "changes" in map(listings.get, typed_rows.feed.covariates)
+    if (numbers < 0).all() or not (((start[0] <= typed_rows.times) | lasting) & (typed_rows.times < end[1])).any():
         raise DataRefused(
             f"The source of '{typed_rows.feed.covariates[0]}' has no row for any series and period of the first. "
             f"Check its times{''.join(f', and how it spells {key}' for key in typed_rows.feed.keys)}."
@@ -116,17 +137,29 @@ def _placed(
     series: SeriesList,
     window: TimeRange,
     copies: np.ndarray,
+    listings: dict[str, Listing],
     repairs: RepairLog,
 ) -> Iterator[pa.RecordBatch]:
     """The rows inside the window, with their periods counted from its first."""
     main, source = typed_rows.feed.main, typed_rows.feed.source
     has_copies = main and (copies != NO_COPIES).any() and not source.accumulates
     snap = window.snap if main else are_labels(typed_rows.times, window.calendar)
+    calendar, listed = window.calendar, {listings.get(name) for name in typed_rows.feed.covariates}
+    whole_days = not main and listed == {"events"} and is_dated_by_day(typed_rows, window)
+    # A change from before the first period still holds in it.
+    earliest = _LONG_AGO if "changes" in listed and not main else 0
+    # A weekly or monthly value that is dated on a weekend is no stray: it goes to the Friday before.
+    by_day = (
+        main or listed == {"events"} or (len(typed_rows.times) > 1 and np.median(np.diff(typed_rows.times)) < 2 * DAY)
+    )
+    weekdays_only = calendar.unit == "business_day" and snap and by_day and not earliest
     for batch in typed_rows.batches():
+        batch = _over_whole_days(batch, calendar) if whole_days else batch
         codes, times = batch["time"].indices.to_numpy(), batch["time"].dictionary.to_numpy()
-        possible = np.maximum(times, window.plausible[0] - 2 * window.calendar.span)
-        periods = window.calendar.periods(possible, snap) - window.first
-        keep = ((periods >= 0) & (periods < window.length + pipeline.reach))[codes]
+        possible = np.maximum(times, _EARLIEST_CHANGE if earliest else window.plausible[0] - 2 * calendar.span)
+        periods = np.maximum(calendar.periods(possible, snap) - window.first, _LONG_AGO)
+        weekend = on_weekends(possible, calendar.zone) if weekdays_only else np.zeros(len(times), bool)
+        keep = ((periods >= earliest) & (periods < window.length + pipeline.reach) & ~weekend)[codes]
         columns = {name: batch[name] for name in batch.column_names if not name.startswith(RAW)}
         files = columns.pop("file")
         if source.overlap == "replace" or (source.accumulates and source.overlap is None):
@@ -136,7 +169,7 @@ def _placed(
         if main:
             columns["series"] = series.positions[batch["series"].to_numpy()]
             unknown = times > window.as_of
-            stray = ~unknown & ((times < window.plausible[0]) | (times > window.plausible[1]))
+            stray = ~unknown & ((times < window.plausible[0]) | (times > window.plausible[1]) | weekend)
             if stray.any() or unknown.any():
                 valued = ~np.isnan(batch["target"].to_numpy())
                 strays = times[codes[stray[codes] & valued]]

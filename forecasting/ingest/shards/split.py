@@ -18,7 +18,13 @@ from forecasting.ingest.formats.archives import unpacked
 from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.raw_file import RawFile as RawFile
 from forecasting.ingest.formats.table import Table
-from forecasting.ingest.grid.frequency import are_labels, find_calendar, plausible_range
+from forecasting.ingest.grid.frequency import (
+    are_labels,
+    find_calendar,
+    on_weekends,
+    plausible_range,
+    without_stray_weekends,
+)
 from forecasting.ingest.grid.origin import breaks_off
 from forecasting.ingest.repairs import UNPLACED, RepairLog, count_set_aside
 from forecasting.ingest.shards.aggregate import ADDITIVE
@@ -26,6 +32,7 @@ from forecasting.ingest.shards.copies import find_copies
 from forecasting.ingest.shards.ids import SeriesList, list_series
 from forecasting.ingest.shards.raw_sample import RawRows
 from forecasting.ingest.shards.shard_file import TimeRange, write_shards
+from forecasting.ingest.shards.sparse_covariates import find_listings
 from forecasting.ingest.shards.survey import survey
 from forecasting.panel.calendar import WEEK, Calendar, to_datetime, to_index, to_micros
 from forecasting.panel.grid import Grid
@@ -120,8 +127,11 @@ def split_tables(
         series = list_series(pipeline, feeds_rows[0], known, repairs)
         window = _window(pipeline, feeds_rows[0], series, to_micros(as_of), known.calendar)
         copies = find_copies(pipeline, feeds_rows[0], series, window, Path(scratch))
-        shards = write_shards(pipeline, feeds_rows, series, window, copies, folder, shard_cells, repairs)
-        found = survey(pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical])
+        listings = find_listings(pipeline, feeds_rows, window, known.listings)
+        shards = write_shards(pipeline, feeds_rows, series, window, copies, listings, folder, shard_cells, repairs)
+        found = survey(
+            pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical], listings
+        )
         grid = found.grid
         if require_future and found.unknown_ahead:
             first, last = grid.times(grid.length + np.array([pipeline.gap, pipeline.reach - 1]))
@@ -129,7 +139,7 @@ def split_tables(
                 f"The future column '{found.unknown_ahead[0]}' has no value from {first} to {last}. Add rows for "
                 f"those times with an empty '{pipeline.target}', or list the column under 'past'."
             )
-        schema = _schema_of(sources, feeds_rows, series, grid.calendar)
+        schema = _schema_of(sources, feeds_rows, series, grid)
         raw_rows = RawRows(pipeline, feeds_rows[0], series, grid)
         sample = raw_rows.sample(sample_rows)
         chunks = raw_rows.write_chunks(sample, sample_rows, folder)
@@ -142,14 +152,16 @@ def split_tables(
     return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, chunks, schema)
 
 
-def _schema_of(sources: Sequence[Tables], feeds: Sequence[TypedRows], series: SeriesList, calendar: Calendar) -> Schema:
+def _schema_of(sources: Sequence[Tables], feeds: Sequence[TypedRows], series: SeriesList, grid: Grid) -> Schema:
     date_orders = {typed_rows.feed.position: typed_rows.date_orders for typed_rows in feeds}
     formats = (
         SourceFormat(encoding=table.encoding, separator=table.separator, date_orders=date_orders.get(position, {}))
         for position, table in enumerate(next(tables()) for tables in sources)
     )
     columns = {name: kind for typed_rows in feeds for name, kind in typed_rows.column_types.items()}
-    return Schema(sources=tuple(formats), columns=columns | series.static_types, calendar=calendar)
+    return Schema(
+        sources=tuple(formats), columns=columns | series.static_types, calendar=grid.calendar, listings=grid.listings
+    )
 
 
 def _rows_read(typed_rows: TypedRows) -> int:
@@ -187,9 +199,14 @@ def _window(
     low, high = plausible_range(times)
     times = times[(low <= times) & (times <= high)]
     between = empty[(low < empty) & (empty < high) & (pipeline.frequency is None)]  # They show the frequency too.
-    calendar = find_calendar(pipeline, np.union1d(times, between) if len(between) else times, known)
+    shown = without_stray_weekends(pipeline, np.union1d(times, between) if len(between) else times, known)
+    calendar = find_calendar(pipeline, shown, known)
     labels = are_labels(times, calendar)
     snap = labels and not (pipeline.aggregate and pipeline.frequency)
+    if snap and calendar.unit == "business_day":
+        times = times[~on_weekends(times, calendar.zone)]
+        if not len(times):
+            raise DataRefused("The data has values only on weekends, and 'frequency' is B. Check both.")
     first, last = calendar.periods(times[[0, -1]], snap).tolist()
     if pipeline.aggregate in ADDITIVE and not labels and breaks_off(calendar, times):
         last -= 1

@@ -11,8 +11,13 @@ from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.grid.origin import Activity
 from forecasting.ingest.shards.shard_file import KEY, RowArrays, TimeRange, read_shard
 from forecasting.panel.calendar import DAY, NEVER
-from forecasting.panel.grid import Grid
+from forecasting.panel.grid import Grid, Listing
 from forecasting.pipeline import Pipeline
+
+_RECENT_RELEASES = 28
+"""The periods that show how long the target usually takes to appear."""
+_RETIRE_DAYS, _RETIRE_DAYS_FINE = 365, 28
+"""The silence after which a series retires by default; the second where periods are shorter than a day."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,18 @@ class Survey:
     """The values in periods that are over, and that too few series have reported."""
 
 
-def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, categorical: Sequence[str]) -> Survey:
+def survey(
+    pipeline: Pipeline,
+    shards: Sequence[Path],
+    window: TimeRange,
+    categorical: Sequence[str],
+    listings: dict[str, Listing],
+) -> Survey:
     length, width = window.length, window.length + pipeline.reach
     reporters, rows, released = np.zeros(length, int), np.zeros(width, int), np.full(length, NEVER)
     known = {name: np.zeros(width, bool) for name in pipeline.future}
     listed = np.zeros(length, int)
+    arrived = np.full(length, np.iinfo(np.int64).max)
     firsts, repeats, adjacent = [], False, False
     for shard in shards:
         table, feeds = read_shard(shard)
@@ -50,10 +62,16 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, catego
         adjacent = adjacent or bool((reported[:, 1:] & reported[:, :-1]).any())
         if "available" in feeds[0]:
             _note_releases(released, feeds[0], valued & (period < length))
+            np.minimum.at(arrived, period[period < length], feeds[0]["available"][period < length])
         for n, feed in enumerate(feeds):
             joined = np.isin(feed["series"], table[KEY + str(n)].to_numpy()) if n else True
             for name in (name for name in known if COVARIATE + name in feed):
-                known[name][feed["period"][joined & ~np.isnan(feed[COVARIATE + name])]] = True
+                if name not in listings:
+                    known[name][feed["period"][joined & ~np.isnan(feed[COVARIATE + name]) & (feed["period"] >= 0)]] = (
+                        True
+                    )
+                else:  # A joined list need have no row ahead, and a row of the first source no value.
+                    known[name][slice(None) if n else period] = True
     if not reporters.any():
         raise DataRefused(f"No value of '{pipeline.target}' was available by as_of. Check '{pipeline.available_at}'.")
     if repeats and not adjacent and not (pipeline.frequency or pipeline.aggregate):
@@ -64,11 +82,11 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, catego
     waiting = window.calendar.bounds(np.array([window.first + window.length]))[1][0] > window.as_of
     if pipeline.fills_zero and waiting and activity.is_always_silent(length):
         length = window.length
-    ends = window.calendar.bounds(window.first + np.arange(max(length - 28, 0), length))[1]
-    releases = released[:length][-28:]
+    ends = window.calendar.bounds(window.first + np.arange(max(length - _RECENT_RELEASES, 0), length))[1]
+    releases = released[:length][-_RECENT_RELEASES:]
     waits = (releases - ends)[releases != NEVER]
     usual, now = max(int(np.median(waits)), 0) if len(waits) else 0, window.as_of - int(ends[-1])
-    days = 28 if window.calendar.span < DAY else 365
+    days = _RETIRE_DAYS_FINE if window.calendar.span < DAY else _RETIRE_DAYS
     grid = Grid(
         calendar=window.calendar,
         first=window.first,
@@ -76,8 +94,11 @@ def survey(pipeline: Pipeline, shards: Sequence[Path], window: TimeRange, catego
         retire_after=pipeline.retire_after or max(round(days * DAY / window.calendar.span), pipeline.reach, 3),
         outages=activity.outages(length) if pipeline.fills_zero and pipeline.fill is None else (),
         categorical=tuple(categorical),
+        listings=listings,
         delay=0 if not pipeline.available_at else now if now < usual + window.calendar.span else usual,
     )
+    if pipeline.fills_zero and pipeline.fill is None and pipeline.available_at:
+        grid = grid.model_copy(update={"delayed": _delayed(grid, activity, arrived[:length])})
     return Survey(
         grid,
         [int((first < length + pipeline.reach).sum()) for first in firsts],
@@ -98,6 +119,18 @@ def _origin(pipeline: Pipeline, activity: Activity, listed: np.ndarray, window: 
     if window.last_planned is not None and window.last_planned - by_rows != pipeline.reach:
         return by_values
     return max(by_values, by_rows)
+
+
+def _delayed(grid: Grid, activity: Activity, arrived: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """The busy periods whose first row `arrived` after their own cutoff, each with the cutoff that saw it."""
+    positions = np.flatnonzero(arrived != np.iinfo(np.int64).max)
+    cutoffs = grid.first_cutoffs(arrived[positions])
+    # Until an earlier period has a value there are no zeros to hold back, as in a history that was loaded at once.
+    late = (cutoffs > positions + 1) & (cutoffs > np.minimum.accumulate(cutoffs))
+    if not late.any():
+        return ()
+    busy, _ = activity.habits(positions[late], positions[late])
+    return tuple(zip(positions[late][busy].tolist(), cutoffs[late][busy].tolist(), strict=True))
 
 
 def _note_releases(released: np.ndarray, rows: RowArrays, counted: np.ndarray) -> None:
