@@ -12,6 +12,7 @@ from forecasting.scheduling.task import (
     emit_champion,
     hand_on,
     handed,
+    note_on_run,
     spread,
     start_run,
     started_run,
@@ -29,16 +30,18 @@ def roll_back() -> None:
 
 @step(trigger_rule=AFTER_SHARDS)
 def validate() -> None:
-    """Judge the data with Great Expectations."""
+    """Judge the data with Great Expectations. In a rollback, `ingest` has done so."""
     from forecasting.state.datasets import Dataset
+    from forecasting.state.verdict import Validation
     from forecasting.steps import validate
 
-    hand_on(validate.validate(started_run(), handed(Dataset, "ingest")))
+    run = started_run()
+    hand_on(handed(Validation, "ingest") if run.rolls_back else validate.validate(run, handed(Dataset, "ingest")))
 
 
 @step(**ON_GPU)
 def choose_model() -> list[int]:
-    """Resolve the alias once. Where no version fits this run, train one first."""
+    """Find the champion. Where no version fits this run, train one first."""
     from forecasting.state.datasets import Dataset
     from forecasting.steps import flows, predict
 
@@ -61,13 +64,21 @@ def predict_shard(shard: int) -> None:
 
 @step(trigger_rule=AFTER_SHARDS)
 def publish() -> None:
-    """Check the forecast with Great Expectations, and commit it."""
-    from forecasting.state import verdict
-    from forecasting.steps import predict, publish
+    """Check the forecast with Great Expectations, and commit it. If the champion has changed, predict again first."""
+    from forecasting.state import published, verdict
+    from forecasting.steps import flows, predict
 
-    run, serving = started_run(), handed(predict.Serving, "choose_model")
-    manifest = hand_on(publish.publish(run, serving, handed(verdict.Validation, "validate").stale))
-    if run.live:
+    run, chosen = started_run(), handed(predict.Serving, "choose_model")
+    serving, manifest = flows.publish_forecast(run, chosen, handed(verdict.Validation, "validate").stale)
+    hand_on(serving)
+    hand_on(manifest)
+    if manifest.data_as_of:
+        note_on_run(f"The forecast is from the last accepted data, that of {manifest.data_as_of:%Y-%m-%d %H:%M} UTC.")
+    if run.backfill:
+        return
+    if not published.is_latest(run.store, manifest):
+        note_on_run("A later forecast or champion came first, so this forecast only joins the history, as a backfill.")
+    else:
         address = run.store.address(run.keys.published.manifest(manifest.run))
         emit("forecast", manifest=address, **manifest.model_dump(mode="json", include={"as_of", "rows", "stale"}))
 
@@ -78,7 +89,7 @@ def monitor() -> None:
     from forecasting.state.published import Manifest
     from forecasting.steps import monitor, predict
 
-    accuracy = monitor.monitor(started_run(), handed(predict.Serving, "choose_model"), handed(Manifest, "publish"))
+    accuracy = monitor.monitor(started_run(), handed(predict.Serving, "publish"), handed(Manifest, "publish"))
     if accuracy and accuracy.calls_for_retrain:
         emit("decay", ratio=accuracy.decay)
 

@@ -60,7 +60,7 @@ def promote() -> None:
 
     run, contest = started_run(), handed(backtest.Contest, "validate")
     if not run.live:
-        raise AirflowSkipException("A later forecast is published, so this backfill promotes nothing.")
+        raise AirflowSkipException("A later forecast or champion exists, so this backfill promotes nothing.")
     training, version = handed(train.Training, "train"), handed(Version, "train")
     approved = promote.awaits_approval(run, contest, training) and _approves(
         f"Make version {version.number} ({training.recipe.name}) the champion of {run.pipeline.name}?",

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+HOME_STORE = "store"
+"""The default store's folder in the home."""
+
 
 def home() -> Path:
     """The folder of all embedded state."""
@@ -11,7 +14,16 @@ def home() -> Path:
 
 def store_address() -> str:
     """A folder, or s3://bucket/prefix."""
-    return os.environ.get("FORECASTING_STORE") or str(home() / "store")
+    return os.environ.get("FORECASTING_STORE") or str(home() / HOME_STORE)
+
+
+def store_location() -> str:
+    """The store's address in one spelling. A folder in the home is relative to it, since a home may move."""
+    address = store_address()
+    if "://" in address:
+        return address.rstrip("/")
+    folder = Path(address).expanduser().resolve()
+    return str(folder.relative_to(home()) if folder.is_relative_to(home()) else folder)
 
 
 def pipelines_folder() -> Path:

@@ -47,12 +47,13 @@ def webhook():
 
 @contextmanager
 def relay(upstream):
-    """Passes requests on, but answers 503 to those for which `.refuses(request)`, and drops the headers in `.drops`."""
-    control = SimpleNamespace(refuses=lambda request: False, drops=())
+    """Passes requests on, but answers `.refusal` where `.refuses(request)`, and drops the headers in `.drops`."""
+    control = SimpleNamespace(refuses=lambda request: False, refusal=(503, "SlowDown"), drops=())
 
     def answer(request, body):
         if control.refuses(request):
-            return 503, {}, b"<Error><Code>SlowDown</Code></Error>"
+            status, code = control.refusal
+            return status, {}, f"<Error><Code>{code}</Code></Error>".encode()
         headers = {name: value for name, value in request.headers.items() if name not in ("Expect", *control.drops)}
         connection = http.client.HTTPConnection(urlsplit(upstream).netloc)
         connection.request(request.command, request.path, body, headers)

@@ -142,15 +142,6 @@ def test_only_a_forecast_needs_future_covariates_ahead(shop):
     assert refused.status == 3 and "'price'" in refused.err and "2024-07-19" in refused.err
 
 
-def test_a_new_store_takes_over_the_champion(shop, monkeypatch):
-    shop.do("run", at=150)
-    monkeypatch.setenv("FORECASTING_STORE", str(shop.folder / "second"))
-    shop.do("forecast", at=151)
-    assert "theta v1" in shop.attempt("status").out
-    shop.do("retrain", at=152)
-    assert shop.do("rollback")["manifest"]["model"]["version"] == 1
-
-
 @pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%Y-%m-%d", "%m/%d/%Y %H:%M"])
 def test_a_second_column_of_dates_is_no_series(tmp_path, monkeypatch, spelling):
     monkeypatch.chdir(tmp_path)

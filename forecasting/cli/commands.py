@@ -12,10 +12,11 @@ from forecasting import settings
 from forecasting.cli.terminal import print_json, print_leaderboard, print_status, track
 from forecasting.errors import ForecastingError, UsageError
 from forecasting.pipeline import load_pipeline, pipeline_files
+from forecasting.services.disk import make_private_file, naming_a_full_disk
 from forecasting.services.store import Store, open_store, read_record
-from forecasting.services.webhook import announce_failure
+from forecasting.services.webhook import announce_failure, warn_if_unreachable
 from forecasting.state.keys import Keys
-from forecasting.state.published import Manifest, read_checked, require_latest
+from forecasting.state.published import Manifest, is_latest, read_checked, require_latest
 from forecasting.state.run import Run
 
 if TYPE_CHECKING:
@@ -32,7 +33,13 @@ def _started(options: Namespace, dry: bool = False) -> Iterator[Run]:
         key: value for key, value in vars(options).items() if key in ("as_of", "accept", "release", "models", "preset")
     }
     try:
-        yield start(pipeline, dry=dry, trains_only=options.command in ("retrain", "backtest"), **flags)
+        with naming_a_full_disk():
+            if pipeline.device == "cuda":
+                from forecasting.models.device import resolve_device
+
+                resolve_device(pipeline.device)  # Refuses a machine without a GPU before any work is done.
+            trains_only, rolls_back = options.command in ("retrain", "backtest"), options.command == "rollback"
+            yield start(pipeline, dry=dry, trains_only=trains_only, rolls_back=rolls_back, **flags)
     except Exception as error:
         if not dry:
             announce_failure(pipeline, error)
@@ -53,15 +60,20 @@ def _print_results(
         print(
             retrained.event.sentence
             if retrained.event
-            else "A later forecast exists, so champion and pin stay as they are."
+            else "A later forecast or champion exists, so this backfill promotes nothing."
         )
     if forecasted:
         manifest = forecasted.manifest
         published = started.keys.published
-        key = published.file(manifest.files[0].key) if started.backfill else published.latest_parquet
+        newest = is_latest(started.store, manifest)
+        key = published.latest_parquet if newest else published.file(manifest.files[0].key)
         counts = ", ".join(f"{count:,} {status}" for status, count in manifest.status.items() if count)
         print(f"Forecast by {manifest.model.name} from {manifest.origin:%Y-%m-%d %H:%M}; series: {counts}.")
         print(f"{manifest.rows:,} rows in {started.store.address(key)}")
+        if not newest:
+            print("This is a backfill: it joins the history, and `latest` stays as it is.")
+        if manifest.data_as_of:
+            print(f"It was made from the last accepted data, that of {manifest.data_as_of:%Y-%m-%d %H:%M} UTC.")
 
 
 def run(options: Namespace) -> None:
@@ -116,6 +128,7 @@ def check(options: Namespace) -> None:
 
         candidates_of(started.pipeline)  # Refuses those that cannot run, as a retrain would.
         dataset, validation = prepare(started, track)
+        warn_if_unreachable(started.pipeline)
     if options.json:
         print_json({"dataset": dataset, "validation": validation})
         return
@@ -186,6 +199,8 @@ def report(options: Namespace) -> None:
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if not options.output:
+            make_private_file(path)
         path.write_bytes(page)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file with --output.") from None
@@ -209,11 +224,13 @@ def replay(options: Namespace) -> None:
     manifest = _manifest(options)
     from forecasting.steps.replay import replay
 
-    replay(manifest, track)
+    change = replay(manifest, track)
     if options.json:
-        print_json({"run": manifest.run, "sha256": manifest.files[0].sha256})
+        print_json({"run": manifest.run, "sha256": manifest.files[0].sha256, "code_change": change})
     else:
         print(f"Run {manifest.run} is reproduced to the bit (sha256 {manifest.files[0].sha256}).")
+        if change:
+            print(change)
 
 
 def prune(options: Namespace) -> None:
@@ -235,7 +252,7 @@ def prune(options: Namespace) -> None:
 
 def adopt(options: Namespace) -> None:
     from forecasting.services.mlflow.registry import shown_uri
-    from forecasting.steps.start import adopt
+    from forecasting.state.pairing import adopt
 
-    adopt(pipeline := load_pipeline(options.file))
-    print(f"'{pipeline.name}' now belongs to the registry {shown_uri()}.")
+    adopt(name := load_pipeline(options.file).name)
+    print(f"'{name}' in the store {open_store().address('')} now belongs to the registry {shown_uri()}.")

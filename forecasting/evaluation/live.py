@@ -1,5 +1,6 @@
 """Published forecasts against what then happened, and whether they have gone bad."""
 
+import json
 import zlib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -17,15 +18,19 @@ from forecasting.records import Record
 
 WATCHED_ROWS = 50_000
 """Of each forecast, about this many rows are scored."""
+_FEWEST_WATCHED_SERIES = 20
+_SCORED_HORIZONS, _SCORED_PERIODS = 4, 64
+"""Truths are kept for this many horizons and this many periods more, and older forecasts are not scored."""
 BACKTEST_MASE = "promise"
 """The stored column of watched rows that holds the backtest's error at their step."""
 DECAY_RUNS = 4
 DECAY_EACH = 1.25
 DECAY_OVERALL = 1.5
-"""Decay: DECAY_RUNS arrivals in a row each have DECAY_EACH times the backtest's error, and together this much."""
+"""It is decay if DECAY_RUNS runs in a row each have DECAY_EACH times the backtest's error, and this much together."""
 DECAY_COVERAGE = 0.6
 DECAY_NAIVE = 1.05
-"""Or more than the backtest's error, and in each this share of the due coverage, or this much of naive's error."""
+"""It is also decay if those runs together have more than the backtest's error, and each has less than DECAY_COVERAGE of
+the coverage that is due, or each has DECAY_NAIVE times seasonal naive's error."""
 
 
 class LiveScores(Record):
@@ -48,14 +53,15 @@ class LiveScores(Record):
 def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """For a sample of series that stays the same from run to run: their forecast rows, and their recent truths."""
     pipeline, names = card.pipeline, series_names(panel.ids)
-    share = max(WATCHED_ROWS / pipeline.horizon, 20) / all_series
+    share = max(WATCHED_ROWS / pipeline.horizon, _FEWEST_WATCHED_SERIES) / all_series
     rows = np.flatnonzero([zlib.crc32(name.encode()) < share * 2**32 for name in names])
     panel, names, quantiles = panel.select(rows), names[rows], forecast.quantiles[rows]
+    ids = np.array([json.dumps(row) for row in panel.ids.to_numpy(str).tolist()], object)
     levels, times = pipeline.quantiles, panel.times.tz_convert(None) if panel.times.tz else panel.times
     low, high = map(levels.index, interval(levels))
     watched = pd.DataFrame(
         {
-            "series": np.repeat(names, pipeline.horizon),
+            "ids": np.repeat(ids, pipeline.horizon),
             "time": np.tile(times[panel.length + pipeline.gap :], len(rows)),
             "step": np.tile(np.arange(1, pipeline.horizon + 1), len(rows)),
             "point": (quantiles[..., levels.index(0.5)] if 0.5 in levels else forecast.mean[rows]).ravel(),
@@ -67,9 +73,10 @@ def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tupl
             "scale": np.repeat(scales(panel, card.season), pipeline.horizon),
         }
     )
-    first = max(0, panel.length - 4 * pipeline.reach - 64)
+    first = max(0, panel.length - _SCORED_HORIZONS * pipeline.reach - _SCORED_PERIODS)
     actuals = pd.DataFrame(
         {
+            "ids": np.repeat(ids, panel.length - first),
             "series": np.repeat(names, panel.length - first),
             "time": np.tile(times[first : panel.length], len(rows)),
             "truth": panel.target[:, first:].ravel(),
@@ -78,14 +85,26 @@ def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tupl
     return watched, actuals.dropna()
 
 
+def _with_ids(watched: pd.DataFrame, actuals: pd.DataFrame) -> pd.DataFrame:
+    """Format 1 stored a series' name in place of its ids. Rows whose name fits several series are left out."""
+    if "series" not in watched:
+        return watched
+    named = actuals[["series", "ids"]].drop_duplicates().drop_duplicates("series", keep=False)
+    ids = watched["series"].map(named.set_index("series")["ids"]).astype(object)
+    if "ids" in watched:
+        ids = ids.where(watched["series"].notna(), watched["ids"])
+    return watched.drop(columns="series").assign(ids=ids).dropna(subset="ids")
+
+
 def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd.DataFrame:
     """The rows of several forecasts, oldest first, for which the truth has arrived."""
+    watched = _with_ids(watched, actuals)
     # Weeks that shift at new year move the grid by a day or two from one run to another.
     times = pd.DatetimeIndex(actuals["time"].unique()).sort_values()
     nearest = times.get_indexer(watched["time"], method="nearest", tolerance=period / 2)
     watched = watched[nearest >= 0].assign(time=times[nearest[nearest >= 0]])
-    watched = watched.assign(moved=watched.groupby(["series", "time"])["point"].diff().abs())
-    rows = watched[watched["scale"] > 0].merge(actuals, on=["series", "time"])
+    watched = watched.assign(moved=watched.groupby(["ids", "time"])["point"].diff().abs())
+    rows = watched[watched["scale"] > 0].merge(actuals, on=["ids", "time"])
     errors = rows[["point", "naive"]].sub(rows["truth"], axis=0).abs().div(rows["scale"], axis=0)
     return rows.assign(error=errors["point"], naive_error=errors["naive"])
 

@@ -25,6 +25,7 @@ from forecasting.local.configuration import (
 )
 from forecasting.local.processes import Processes
 from forecasting.services.credentials import public_address
+from forecasting.services.mlflow.embedded import prepare_home
 
 Component = Literal["api-server", "dag-processor", "scheduler", "mlflow"]
 
@@ -105,6 +106,7 @@ def running(
         # The first to open MLflow's database creates its tables; tasks wait for this lock meanwhile.
         with FileLock(settings.home() / "mlflow.lock"):
             if with_mlflow:
+                prepare_home()
                 _start_mlflow(processes, mlflow_port, keys)
             _migrate(processes, environment)
             for name, command in _AIRFLOW.items():

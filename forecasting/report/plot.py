@@ -40,14 +40,20 @@ class Chart:
         Path(path).write_text(render("plot.html", chart=self, whole_page=True), encoding="utf-8")
 
 
-def _chosen(forecast: pd.DataFrame, names: np.ndarray, series: str | Sequence[str] | None) -> list[str]:
+def _label(ids: tuple[str, ...], name: str, has_namesake: bool) -> str:
+    """The ids ("a / b", "c") and ("a", "b / c") have one name, so quotes tell them apart."""
+    return " / ".join(map(repr, ids)) if has_namesake else name
+
+
+def _chosen(sizes: pd.Series, series: str | Sequence[str] | None) -> list[int]:
+    """Positions in `sizes`, whose index holds the series' names."""
     if series is None:
-        return list(forecast["mean"].abs().groupby(names, sort=False).sum().nlargest(_LARGEST).index)
-    wanted, known = [str(name) for name in np.atleast_1d(np.array(series, object))], dict.fromkeys(names)
+        return list(sizes.reset_index(drop=True).nlargest(_LARGEST).index)
+    wanted = [str(name) for name in np.atleast_1d(np.array(series, object))]
     for name in wanted:
-        if name not in known:
-            raise UsageError(f"The forecast has no series '{name}'. {suggest(name, known)}")
-    return wanted
+        if name not in sizes.index:
+            raise UsageError(f"The forecast has no series '{name}'. {suggest(name, sizes.index)}")
+    return [int(position) for name in wanted for position in np.flatnonzero(sizes.index == name)]
 
 
 def plot(
@@ -63,11 +69,16 @@ def plot(
         raise UsageError(f"The forecast lacks the column '{lacking[0]}'. Pass what `predict` returned.")
     if forecast.empty:
         raise UsageError("The forecast has no rows. Pass what `predict` returned.")
-    names = series_names(forecast[list(pipeline.id)].astype(str))
+    ids = forecast[list(pipeline.id)].astype(str)
+    numbers = ids.groupby(list(pipeline.id), sort=False).ngroup().to_numpy() if pipeline.id else np.zeros(len(ids), int)
+    ids = ids.iloc[np.unique(numbers, return_index=True)[1]]
+    sizes = forecast["mean"].abs().groupby(numbers).sum().set_axis(series_names(ids))
     panel, _ = read_frame(history, pipeline, schema, require_future=False)
-    known, drawings = series_names(panel.ids), {}
-    for name in _chosen(forecast, names, series):
-        rows = forecast[names == name].sort_values(pipeline.time_column)
+    known, namesakes, drawings = panel.ids.to_numpy(str), sizes.index.duplicated(keep=False), {}
+    for number in _chosen(sizes, series):
+        own = tuple(ids.iloc[number])
+        name = _label(own, sizes.index[number], namesakes[number])
+        rows = forecast[numbers == number].sort_values(pipeline.time_column)
         times = pd.DatetimeIndex(rows[pipeline.time_column])
         if times.tz:
             times = times.tz_convert(panel.times.tz)
@@ -75,6 +86,6 @@ def plot(
         # The history may go on past the forecast, when that was made from an earlier part of it.
         start = min(int(panel.times.searchsorted(times[0])), panel.length)
         shown = slice(max(0, start - shown_periods(pipeline.reach)), min(start + len(times), panel.length))
-        trace = Trace.of(panel.times[shown], panel.target[known == name, shown][:1].ravel())
+        trace = Trace.of(panel.times[shown], panel.target[(known == np.array(own, str)).all(axis=1), shown][:1].ravel())
         drawings[name] = history_with_bands(trace, [(fan, "forecast", "Forecast")], f"History and forecast of {name}")
     return Chart(pipeline.target, drawings)

@@ -48,7 +48,7 @@ def _parameter(pipeline: Pipeline, name: str) -> Param:
             "type": ["null", "string"],
             "title": "As of",
             "description": "See only what was known then, such as 2026-09-01 or 2026-09-01T05:00Z. Leave it empty "
-            "for the logical date, or now. A time before the newest forecast only adds to the history.",
+            "for now. A time before the newest forecast or the champion's training only adds to the history.",
         },
         "accept": {
             "default": False,

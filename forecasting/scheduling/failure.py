@@ -9,6 +9,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from forecasting.errors import DataRefused, ForecastingError, Unavailable
 from forecasting.scheduling.pipeline_folder import pipeline_of
+from forecasting.services.disk import naming_a_full_disk
 from forecasting.services.webhook import announce_failure
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,8 @@ _KEY = "failure"
 def failing_clearly(context: Context) -> Iterator[None]:
     """Keep an expected failure's message for the announcement, and retry it only if it may pass."""
     try:
-        yield
+        with naming_a_full_disk():
+            yield
     except ForecastingError as error:
         logger.error("%s", error)
         context["ti"].xcom_push(_KEY, {"refused": isinstance(error, DataRefused), "message": str(error)})

@@ -9,9 +9,15 @@ AFTER_SHARDS = "none_failed"
 @step()
 def ingest() -> list[int]:
     """Fix the run's moment, pull the sources into a snapshot, and split it into shards of series."""
-    from forecasting.steps import ingest, validate
+    from forecasting.steps import flows, ingest, validate
 
     run = start_run()
+    if run.rolls_back:
+        # Whichever step fails, a rollback goes on with the last accepted data, so one task does them all.
+        dataset, validation = flows.prepare(run)
+        hand_on(dataset)
+        hand_on(validation)
+        return []
     dataset = hand_on(ingest.ingest(run))
     return spread(dataset.shards, lambda shard: validate.clean_shard(run, dataset, shard))
 

@@ -12,8 +12,9 @@ from airflow.sdk import get_current_context, task
 from forecasting.records import Record
 from forecasting.scheduling.dag_setup import Topic, asset
 from forecasting.scheduling.failure import failing_clearly
-from forecasting.scheduling.moments import chosen_moment, due_moment
+from forecasting.scheduling.moments import chosen_moment, due_moment, form_was_left_open
 from forecasting.scheduling.pipeline_folder import pipeline_name, pipeline_of
+from forecasting.services.disk import removed_on_sigterm
 
 if TYPE_CHECKING:
     from forecasting.state.champions import Event
@@ -38,7 +39,7 @@ def step(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         def run_step(*arguments: Any, **keywords: Any) -> Any:
             context = get_current_context()
             context["ti"].task.outlets = []
-            with failing_clearly(context):
+            with failing_clearly(context), removed_on_sigterm():
                 return function(*arguments, **keywords)
 
         return task(multiple_outputs=False, show_return_value_in_logs=False, **options)(run_step)
@@ -59,18 +60,35 @@ def emit_champion(event: "Event | None") -> None:
         emit("champion", **event.model_dump(include={"outcome", "version", "model", "reason"}))
 
 
+def note_on_run(text: str) -> None:
+    """Log `text`, and add it to the note that Airflow shows on the DAG run."""
+    context = get_current_context()
+    logger.warning("%s", text)
+    note = context["dag_run"].note or ""
+    if text not in note:
+        context["ti"].update_dagrun_note(f"{note}\n\n{text}".strip())
+
+
 def start_run() -> "Run":
     """Resolve the DAG run's request, and hand it on. A DAG that takes no `as_of` always acts on the present."""
     from forecasting.steps.start import start
 
     context = get_current_context()
     dag, dag_run = context["dag"], context["dag_run"]
-    chosen, due = (chosen_moment(dag_run), due_moment(dag_run)) if "as_of" in dag.params else (None, dag_run.start_date)
+    takes_as_of = "as_of" in dag.params
+    chosen = chosen_moment(dag_run, dag.params) if takes_as_of else None
+    due = due_moment(dag_run) if takes_as_of else dag_run.start_date
     asked = {name: context["params"][name] for name in dag.params if name != "to"}
     asked["trains_only"] = dag.dag_id.endswith("_retrain")
-    run = start(pipeline_of(dag.dag_id), as_of=asked.pop("as_of", None) or chosen, due=due, **asked)
+    asked["rolls_back"] = dag.dag_id.endswith("_rollback")
+    run = start(pipeline_of(dag.dag_id), as_of=asked.pop("as_of", None) or chosen, due=due, in_airflow=True, **asked)
     if run.backfill:
-        logger.warning("A forecast later than %s is published, so this run is a backfill.", run.as_of)
+        note_on_run(
+            f"This run is a backfill as of {run.as_of:%Y-%m-%d %H:%M} UTC, since a later forecast or champion exists. "
+            "It changes neither the newest forecast nor the champion."
+        )
+    elif takes_as_of and not run.as_of_given and form_was_left_open(dag_run, dag.params):
+        note_on_run("This run is for the present, and not for its logical date. For a past time, fill in 'As of'.")
     context["ti"].xcom_push("Run", run.model_dump_json(exclude={"pipeline": _SOURCES}))
     return run
 

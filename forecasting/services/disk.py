@@ -1,7 +1,9 @@
 """The local disk: files that other users cannot read, and a clear message when it is full."""
 
+import os
 import re
 import shutil
+import signal
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -75,3 +77,27 @@ def naming_a_full_disk() -> Iterator[None]:
                 "Make room, or point TMPDIR at a larger disk: a run needs a few times the size of its source there."
             ) from None
         raise
+
+
+@contextmanager
+def removed_on_sigterm() -> Iterator[None]:
+    """Gather the block's temporary files in one folder. SIGTERM removes it, and then ends the process.
+
+    This is for Airflow's tasks, which otherwise go on after SIGTERM until they are killed, with no time to tidy up.
+    """
+    folder_before = tempfile.gettempdir()
+    with tempfile.TemporaryDirectory(prefix="forecasting-", ignore_cleanup_errors=True) as folder:
+        process = os.getpid()
+
+        def stop(*_: object) -> None:
+            if os.getpid() == process:  # A forked child inherits the handler, but does not own the folder.
+                shutil.rmtree(folder, ignore_errors=True)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+
+        handler_before, tempfile.tempdir = signal.signal(signal.SIGTERM, stop), folder
+        try:
+            yield
+        finally:
+            tempfile.tempdir = folder_before
+            signal.signal(signal.SIGTERM, handler_before)

@@ -35,6 +35,14 @@ def announce(pipeline: Pipeline, event: News, message: str) -> None:
         log.warning("The webhook did not take the announcement (%s).", type(error).__name__)
 
 
+def warn_if_unreachable(pipeline: Pipeline) -> None:
+    """Say so if the webhook's address is not to be found here. Nothing is posted."""
+    notify = pipeline.notify
+    variable = f"AIRFLOW_CONN_{notify.connection.upper()}" if notify.connection else notify.webhook
+    if variable and not os.environ.get(variable):
+        log.warning("Runs from this shell will announce nothing: 'notify' needs the variable %s.", variable)
+
+
 def announce_failure(pipeline: Pipeline, error: BaseException) -> None:
     """Announce what ended a run. Only our own messages are known to hold no secret."""
     message = str(error) if isinstance(error, ForecastingError) else f"{type(error).__name__}. See the run's log."

@@ -58,6 +58,11 @@ class Champions(Stored):
         """The decision that put the champion in place."""
         return next(event for event in reversed(self.events) if event.made_champion) if self.lineage else None
 
+    @property
+    def newest_training(self) -> str | None:
+        """That of the last retrain, whether or not it was promoted."""
+        return next((event.training for event in reversed(self.events) if event.outcome != "rolled_back"), None)
+
     def after(self, event: Event) -> Self:
         """The record once `event` has happened."""
         changes: dict[str, object] = {"events": (*self.events, event)}

@@ -14,6 +14,8 @@ class Dataset(Stored):
 
     key: str
     snapshot: str
+    as_of: datetime | None = None
+    """The time as of which it was read. None in format 1, where that is the `as_of` of its run."""
     shards: int
     series: int
     rows: int

@@ -52,10 +52,13 @@ def pipeline_names(store: Store) -> list[str]:
 
 
 def overview(store: Store, name: str) -> Overview:
+    latest, accuracy = read_latest(store, name), read_accuracy(store, name)
+    if accuracy and latest and latest.comparable_since and accuracy.as_of <= latest.comparable_since:
+        accuracy = None  # It scored forecasts of something else.
     return Overview(
         name=name,
-        latest=read_latest(store, name),
+        latest=latest,
         champions=read_champions(store, name),
         validation=read_record(store, Keys(name).last_validation, Validation),
-        accuracy=read_accuracy(store, name),
+        accuracy=accuracy,
     )

@@ -45,10 +45,20 @@ class Manifest(Stored):
     """The number of series with each status, and of retired ones."""
     left: Departures = Departures()
     suspect: NamedSeries = NamedSeries()
+    data_as_of: datetime | None = None
+    """Where a rollback could not use the present data: the `as_of` of the last accepted data, which it used."""
+    comparable_since: datetime | None = None
+    """Forecasts before this `as_of` were of other series or values, such as another target. None if none were."""
 
 
 def read_latest(store: Store, name: str) -> Manifest | None:
     return read_record(store, Keys(name).published.latest, Manifest)
+
+
+def is_latest(store: Store, manifest: Manifest) -> bool:
+    """False for a forecast that only joined the history, or that a later one has replaced."""
+    latest = read_latest(store, manifest.pipeline)
+    return latest is not None and latest.run == manifest.run
 
 
 def require_latest(store: Store, name: str) -> Manifest:

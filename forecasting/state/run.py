@@ -24,7 +24,9 @@ class Run(Record):
     trains_only: bool = False
     """No forecast follows, so `future` columns need no values beyond the origin."""
     backfill: bool = False
-    """A later forecast is already published."""
+    """`as_of` was asked for, and the newest forecast or the champion has seen later data."""
+    rolls_back: bool = False
+    """The forecast of a rollback, which falls back on the last accepted data if the present data fails."""
     dry: bool = False
     """The run only looks: `check`, `backtest` and `replay`."""
 

@@ -2,26 +2,33 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from forecasting.errors import DataRefused, ForecastingError
 from forecasting.services.mlflow.registry import Registry, Version
-from forecasting.state.champions import Event
+from forecasting.state.champions import Event, current_champion, read_champions
 from forecasting.state.datasets import Dataset
 from forecasting.state.overview import Accuracy
 from forecasting.state.published import Manifest
 from forecasting.state.run import Run
 from forecasting.state.verdict import Validation
 from forecasting.steps.backtest import Contest, backtest_candidate, open_contest
+from forecasting.steps.fall_back import accepted_data
 from forecasting.steps.ingest import ingest
 from forecasting.steps.monitor import monitor
 from forecasting.steps.predict import Serving, predict_shard, serve, usable_version
 from forecasting.steps.promote import promote
 from forecasting.steps.publish import publish
 from forecasting.steps.register import register
+from forecasting.steps.start import rechecked
 from forecasting.steps.train import Training, train
 from forecasting.steps.validate import clean_shard, validate
 
 log = logging.getLogger(__name__)
+
+_MOST_PREDICTIONS = 3
+"""How often one run looks whether the champion has changed under it, before it gives up."""
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
 """Goes through items of work under a label, and may show how far it is."""
@@ -39,11 +46,16 @@ class Retrained(NamedTuple):
 
 
 def prepare(run: Run, track: Track = untracked) -> tuple[Dataset, Validation]:
-    """Pull, clean and validate."""
-    dataset = ingest(run)
-    for shard in track(range(dataset.shards), "Cleaning"):
-        clean_shard(run, dataset, shard)
-    return dataset, validate(run, dataset)
+    """Pull, clean and validate. Where that fails, a rollback gets the last accepted data."""
+    try:
+        dataset = ingest(run)
+        for shard in track(range(dataset.shards), "Cleaning"):
+            clean_shard(run, dataset, shard)
+        return dataset, validate(run, dataset)
+    except ForecastingError as cause:
+        if run.rolls_back and (accepted := next(accepted_data(run, cause), None)):
+            return accepted
+        raise
 
 
 def hold_contest(run: Run, dataset: Dataset, track: Track = untracked) -> Contest:
@@ -71,20 +83,62 @@ class Forecasted(NamedTuple):
 
 def forecast(run: Run, dataset: Dataset, validation: Validation, track: Track = untracked) -> Forecasted:
     """Predict with the champion, check, publish, and score earlier forecasts."""
-    serving = choose_model(run, dataset, track)
-    for shard in track(range(dataset.shards), "Predicting"):
-        predict_shard(run, serving, shard)
-    manifest = publish(run, serving, validation.stale)
+    serving, manifest = publish_forecast(run, _predict(run, dataset, track), validation.stale, track)
     return Forecasted(manifest, monitor(run, serving, manifest))
 
 
+def _champion(run: Run) -> Version | None:
+    return current_champion(read_champions(run.store, run.pipeline.name), Registry(run.pipeline.name))
+
+
 def choose_model(run: Run, dataset: Dataset, track: Track = untracked) -> Serving:
-    """The version that serves this run. Where there is none, one is trained first."""
+    """The champion, or in a backfill the version of its time. Where there is none, one is trained first."""
+    run = rechecked(run)
     if version := usable_version(run, dataset):
         return serve(run, dataset, version.provenance.training, version)
+    if run.live and (champion := _champion(run)) and champion.provenance.as_of > run.as_of:
+        raise ForecastingError(
+            f"Since this run began, version {champion.number} has become the champion, for a changed pipeline file or "
+            "changed data. Start a new run, or clear this one from its first task."
+        )
     log.info("No model fits this run yet, so one is trained first")
-    # A champion that has seen later data must stay out of the contest, and keep its place.
-    champion = Registry(run.pipeline.name).champion()
-    past = champion is not None and champion.provenance.as_of > run.as_of
-    training, version, event = retrain(run.model_copy(update={"backfill": True}) if past else run, dataset, track)
+    training, version, event = retrain(run, dataset, track)
     return serve(run, dataset, training.id, version, event)
+
+
+def _predict(run: Run, dataset: Dataset, track: Track) -> Serving:
+    serving = choose_model(run, dataset, track)
+    for shard in track(range(dataset.shards), "Predicting"):
+        predict_shard(run, serving, shard)
+    return serving
+
+
+def _by_champion(run: Run, serving: Serving, track: Track) -> Serving:
+    """`serving`, or the champion's prediction in its place if the alias has moved since it was chosen."""
+    for _ in range(_MOST_PREDICTIONS):
+        champion = _champion(run)
+        if champion and serving.version and champion.number == serving.version.number:
+            return serving
+        log.warning("The champion has changed since the model was chosen, so the forecast is made again")
+        serving = _predict(run, serving.dataset, track)
+    raise ForecastingError(
+        "No version that fits this run has stayed champion, so nothing is published. "
+        "See `forecasting status`, then run again."
+    )
+
+
+def publish_forecast(run: Run, serving: Serving, stale: bool, track: Track = untracked) -> tuple[Serving, Manifest]:
+    """Publish what `serving` predicted, and return what was published. The newest forecast is always the champion's."""
+    run = rechecked(run)
+    if run.pipeline.device == "cuda":  # In Airflow, this step may run on a worker that has no GPU.
+        run = run.model_copy(update={"pipeline": run.pipeline.model_copy(update={"device": "auto"})})
+    if run.live:
+        serving = _by_champion(run, serving, track)
+    try:
+        return serving, publish(run, serving, stale)
+    except DataRefused as refusal:
+        for dataset, validation in accepted_data(run, refusal) if run.rolls_back else ():
+            with suppress(DataRefused):
+                serving = _by_champion(run, _predict(run, dataset, track), track)
+                return serving, publish(run, serving, validation.stale)
+        raise

@@ -11,6 +11,7 @@ from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.shards.split import split
 from forecasting.panel.schema import Schema
 from forecasting.records import digest
+from forecasting.services.disk import naming_a_full_disk
 from forecasting.services.store import to_json
 from forecasting.services.store.working_files import read_sealed, write_sealed
 from forecasting.state import snapshots
@@ -28,7 +29,7 @@ SAMPLE_ROWS = 100_000
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder that lasts for one step: tasks share no disk."""
-    with TemporaryDirectory(prefix="forecasting-") as folder:
+    with naming_a_full_disk(), TemporaryDirectory(prefix="forecasting-") as folder:
         yield Path(folder)
 
 
@@ -49,6 +50,7 @@ def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path)
     dataset = Dataset(
         key=key,
         snapshot=snapshot.id,
+        as_of=run.as_of,
         shards=len(parts.shards),
         series=parts.series,
         rows=parts.rows,
@@ -64,13 +66,13 @@ def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path)
         write_sealed(run.store, keys.raw_chunk(number), path.read_bytes())
     write_sealed(run.store, keys.raw_sample, parts.sample.to_parquet(index=False))
     write_sealed(run.store, keys.unread_rows, parts.set_aside.to_parquet(index=False))
-    write_sealed(run.store, keys.record, to_json(dataset))  # The record comes last, and vouches for the rest.
+    write_sealed(run.store, keys.record, to_json(dataset))  # It comes last, as the sign that the rest is whole.
     return dataset
 
 
 def ingest(run: Run, snapshot: str | None = None, schema: Schema | None = None) -> Dataset:
     """The dataset of a new snapshot, read by the pipeline's schema. A replay names the `snapshot` and the `schema`."""
-    with scratch() as folder, refusal_recorded(run):
+    with refusal_recorded(run), scratch() as folder:
         if snapshot is None:
             pulled = snapshots.take_snapshot(run, folder)
         else:
@@ -78,7 +80,7 @@ def ingest(run: Run, snapshot: str | None = None, schema: Schema | None = None) 
         reading = settings_with(Effect.DATA, run.pipeline)
         key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.future) and run.trains_only)
         if record := read_sealed(run.store, run.keys.dataset(key).record):
-            return Dataset.model_validate_json(record)
+            return Dataset.model_validate_json(record).model_copy(update={"as_of": run.as_of})
         return _derive(run, pulled, key, schema or read_schema(run), folder)
 
 
@@ -87,7 +89,8 @@ def read_part(run: Run, dataset: Dataset, key: str) -> bytes:
     if (content := read_sealed(run.store, key)) is None:
         with scratch() as folder:
             snapshot = snapshots.read_snapshot(run.store, run.pipeline.name, dataset.snapshot)
-            _derive(run, snapshot, dataset.key, dataset.data_schema, folder)
+            then = run.model_copy(update={"as_of": dataset.as_of or run.as_of})
+            _derive(then, snapshot, dataset.key, dataset.data_schema, folder)
         if (content := read_sealed(run.store, key)) is None:
             raise ForecastingError(f"{run.store.address(key)} does not read back as it was written. Check the store.")
     return content

@@ -17,7 +17,7 @@ from forecasting.services.store.working_files import read_table, write_table
 from forecasting.services.webhook import announce
 from forecasting.state.keys import id_in, stamp, unstamp
 from forecasting.state.overview import Accuracy, read_accuracy
-from forecasting.state.published import Manifest
+from forecasting.state.published import Manifest, is_latest
 from forecasting.state.run import Run
 from forecasting.steps.predict import Serving
 from forecasting.steps.publish import joined
@@ -53,24 +53,28 @@ def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[date
 
 
 def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
-    """The live accuracy, or None in a backfill and while no truth has arrived."""
-    if not run.live:
+    """The live accuracy, or None for a forecast that only joined the history, and while no truth has arrived."""
+    if not (run.live and is_latest(run.store, manifest)):
         return None
     origin = manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
     task = digest(task_of(run.pipeline, manifest.frequency))
     _keep_for_scoring(run, serving, origin, task=task, model=manifest.model.name, as_of=stamp(run.as_of))
     actuals = joined(run, serving, "actuals")
     forecasts = _earlier_forecasts(run, actuals["time"].min(), origin)
+    since = stamp(manifest.comparable_since) if manifest.comparable_since else ""
+    forecasts = {
+        moment: rows for moment, rows in forecasts.items() if ((rows["task"] == task) & (rows["as_of"] >= since)).any()
+    }
     if not forecasts:
         return None
-    watched = pd.concat(forecasts.values(), ignore_index=True)
-    rows = match(watched[watched["task"] == task], actuals, serving.dataset.period)
+    rows = match(pd.concat(forecasts.values(), ignore_index=True), actuals, serving.dataset.period)
     if rows.empty:
         return None
 
     previous = read_accuracy(run.store, run.pipeline.name)
-    called = previous.retrain_called if previous else None
-    # Evidence outlasts routine refreshes. It starts anew with another recipe, and once a call has been answered.
+    called = previous.retrain_called if previous and stamp(previous.as_of) > since else None
+    # Decay is judged on the forecasts of the serving recipe, through its routine refits. Once a call for a retrain
+    # has led to a new version, only the forecasts made since the call count.
     answered = called and serving.version and serving.version.provenance.as_of >= called
     evidence = (rows["model"] == manifest.model.name) & (rows["as_of"] > (stamp(called) if called and answered else ""))
     ratio = decay(rows[evidence], list(forecasts), run.pipeline.quantiles)

@@ -51,8 +51,10 @@ def _needed(store: Store, name: str, kept: set[str]) -> set[str]:
 
     champions = read_champions(store, name)
     trainings = {event.version: event.training for event in champions.events}
-    for number in champions.lineage[-_KEPT_CHAMPIONS:]:
-        if training := read_record(store, keys.training(trainings[number]).record, Training):
+    kept_trainings = [trainings[number] for number in champions.lineage[-_KEPT_CHAMPIONS:]]
+    # A rollback falls back on the data of the newest forecast or of the newest retrain.
+    for training_id in filter(None, (*kept_trainings, champions.newest_training)):
+        if training := read_record(store, keys.training(training_id).record, Training):
             snapshots.add(training.snapshot)
             datasets.add(training.dataset)
 
@@ -63,7 +65,10 @@ def _needed(store: Store, name: str, kept: set[str]) -> set[str]:
 
 
 def removable(store: Store, name: str, before: datetime) -> list[StoredObject]:
-    """What was last written before `before`, and nothing kept needs. Records come before the files they vouch for."""
+    """What was last written before `before`, and nothing kept needs.
+
+    Records come first, so that an interrupted pruning leaves no record of files that are gone.
+    """
     items = _items(store, name)
     young = {key for key, entries in items.items() if max(e.modified for e in entries) >= before.timestamp()}
     needed = _needed(store, name, young)

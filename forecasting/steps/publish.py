@@ -1,6 +1,5 @@
 """Check a forecast and make it visible: the data first, then `latest.json`, then its copies."""
 
-import itertools
 import logging
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,21 +11,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forecasting.checksums import checksum
-from forecasting.errors import DataRefused, ForecastingError
+from forecasting.errors import DataRefused, ForecastingError, Unavailable
 from forecasting.forecaster.card import Card, without_addresses
 from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.forecaster.rows import STATUSES
 from forecasting.records import Record, Stored
 from forecasting.services.expectations.suites import check_suites
 from forecasting.services.spreadsheet import csv_chunks
-from forecasting.services.store import Store, clear, read_record, to_json
+from forecasting.services.store import Store, clear, create_record, read_if_valid, read_record, to_json
 from forecasting.services.store.working_files import read_table
+from forecasting.state.baseline import meaning
 from forecasting.state.keys import Keys, ShardTable
-from forecasting.state.published import Manifest, ModelName, PublishedFile, read_latest, require_latest
+from forecasting.state.published import Manifest, ModelName, PublishedFile, is_latest, read_latest, require_latest
 from forecasting.state.run import Run
 from forecasting.state.verdict import read_verdict
 from forecasting.steps.predict import Serving
 from forecasting.validation.forecast_rules import forecast_suite
+from forecasting.versions import code_versions
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +40,13 @@ class Request(Stored):
 
     run: Run
     serving: Serving
+    versions: dict[str, str] = {}
+    """Those of the code that made it. Format 1 did not record them."""
 
 
 class _Claim(Record):
+    """The run that has taken a revision number."""
+
     serving: str
     started: datetime
 
@@ -70,19 +75,16 @@ def _gate(run: Run, serving: Serving) -> pd.DataFrame:
 
 def _claim_revision(run: Run, serving: Serving) -> int:
     """This forecast's number among those of its `as_of`. A retry finds the number that it had."""
-    ours, previous = _Claim(serving=serving.id, started=run.started), None
-    for revision in itertools.count(1):
+    ours, previous, revision = _Claim(serving=serving.id, started=run.started), None, 1
+    while True:
         key = run.keys.revision(run.as_of, revision)
         claim = read_record(run.store, key, _Claim)
         if claim is None and previous and previous.serving == serving.id:
-            return revision - 1
-        if claim is None:
-            run.store.swap(key, to_json(ours), None)
-            claim = read_record(run.store, key, _Claim)
+            return revision - 1  # The last revision is this very forecast, from an earlier run.
+        claim = claim or create_record(run.store, key, ours)
         if claim == ours:
-            break
-        previous = claim
-    return revision
+            return revision
+        previous, revision = claim, revision + 1
 
 
 def assemble(run: Run, serving: Serving, revision: int, path: Path) -> str:
@@ -104,24 +106,49 @@ def assemble(run: Run, serving: Serving, revision: int, path: Path) -> str:
     return checksum(path)
 
 
+def _comparable_since(run: Run, serving: Serving) -> datetime | None:
+    """The `as_of` since which the pipeline has forecast the same series, with the same meaning of their values."""
+    latest = read_latest(run.store, run.pipeline.name)
+    if latest is None or run.backfill:
+        return None
+    request = read_if_valid(run.store, run.keys.request(latest.run), Request)
+    redefined = request is not None and meaning(request.run.pipeline) != meaning(run.pipeline)
+    return run.as_of if redefined or latest.frequency != serving.dataset.grid.frequency else latest.comparable_since
+
+
+def _stored_checksum(store: Store, key: str, copy: Path) -> str | None:
+    """Download `key` to `copy`, and return its checksum; None if it is absent."""
+    return checksum(copy) if store.download(key, copy) else None
+
+
+def _damaged(store: Store, key: str) -> ForecastingError:
+    return ForecastingError(
+        f"{store.address(key)} does not match its checksum. Restore it, or publish a newer forecast."
+    )
+
+
 def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> Manifest:
     store, published = run.store, run.keys.published
     summary = _gate(run, serving)
     revision = _claim_revision(run, serving)
     run_id = f"{serving.id}-{revision}"
-    if manifest := read_record(store, published.manifest(run_id), Manifest):
+    key, path = published.history_path(run.as_of, revision), scratch / "forecast.parquet"
+    manifest = read_record(store, published.manifest(run_id), Manifest)
+    if manifest and (stored := _stored_checksum(store, published.file(key), path)):
+        if stored != manifest.files[0].sha256:
+            raise _damaged(store, published.file(key))
         return manifest
 
     card = read_record(store, run.keys.work(serving.id).card, Card)
     assert card, "Every shard stores it before its rows."
-    request = Request(run=run.model_copy(update={"pipeline": without_addresses(run.pipeline)}), serving=serving)
+    without_secrets = run.model_copy(update={"pipeline": without_addresses(run.pipeline)})
+    request = Request(run=without_secrets, serving=serving, versions=code_versions())
     store.write(run.keys.request(run_id), to_json(request))
-    key, path = published.history_path(run.as_of, revision), scratch / "forecast.parquet"
-    sha256 = assemble(run, serving, revision, path)
+    sha256: str | None = assemble(run, serving, revision, path)
     if not store.swap(published.file(key), path, None):
-        # An interrupted attempt wrote it, and the history never changes.
-        store.download(published.file(key), path)
-        sha256 = checksum(path)
+        sha256 = _stored_checksum(store, published.file(key), path)  # An interrupted attempt's file stays as it is.
+    if sha256 is None:
+        raise Unavailable(f"{store.address(published.file(key))} was not written, though it is absent. Run again.")
     manifest = Manifest(
         pipeline=run.pipeline.name,
         run=run_id,
@@ -136,6 +163,8 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         model=ModelName(name=card.name, version=serving.version.number if serving.version else None),
         backtest=card.backtest,
         snapshot=serving.dataset.snapshot,
+        data_as_of=None if serving.dataset.as_of == run.as_of else serving.dataset.as_of,
+        comparable_since=_comparable_since(run, serving),
         status=dict.fromkeys(STATUSES, 0)
         | summary["status"].value_counts().to_dict()
         | {"retired": serving.dataset.series - len(summary)},
@@ -150,7 +179,7 @@ def _advance_latest(store: Store, manifest: Manifest) -> None:
     key = Keys(manifest.pipeline).published.latest
     while True:
         tag, latest = store.tag(key), read_latest(store, manifest.pipeline)
-        if latest and (latest.as_of, latest.revision) >= (manifest.as_of, manifest.revision):
+        if latest and (latest == manifest or (latest.as_of, latest.revision) > (manifest.as_of, manifest.revision)):
             return
         if store.swap(key, to_json(manifest), tag):
             return
@@ -162,11 +191,8 @@ def _refresh_copy(store: Store, name: str, copy: str, scratch: Path) -> None:
     while True:
         tag, file = store.tag(copy), require_latest(store, name).files[0]
         path = scratch / "latest.parquet"
-        if not store.download(published.file(file.key), path) or checksum(path) != file.sha256:
-            raise ForecastingError(
-                f"{store.address(published.file(file.key))} does not match its checksum. "
-                "Restore it, or publish a newer forecast."
-            )
+        if _stored_checksum(store, published.file(file.key), path) != file.sha256:
+            raise _damaged(store, published.file(file.key))
         if copy == published.latest_csv:
             with (scratch / "latest.csv").open("wb") as destination:
                 destination.writelines(csv_chunks(str(path)))
@@ -195,5 +221,8 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
         commit_latest(run.store, manifest, run.pipeline.csv)
     clear(run.store, run.keys.work(serving.id).shard_tables("rows"))
     address = run.store.address(run.keys.published.file(manifest.files[0].key))
-    log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
+    if is_latest(run.store, manifest):
+        log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
+    else:
+        log.warning("Added %s rows to the history, at %s. `latest` stays as it is.", f"{manifest.rows:,}", address)
     return manifest

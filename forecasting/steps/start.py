@@ -1,28 +1,18 @@
 """The first step of every run: fix its moment, and make sure that it may write where it will."""
 
-import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from forecasting.errors import ForecastingError, UsageError
 from forecasting.pipeline import Pipeline, parse_pipeline
-from forecasting.records import Stored
-from forecasting.services.mlflow.registry import Registry, shown_uri
-from forecasting.services.store import Store, open_store, read_record, to_json
-from forecasting.state.champions import acknowledge_champion, forget_versions
+from forecasting.services.mlflow.registry import Registry
+from forecasting.services.store import Store, open_store
+from forecasting.state.champions import current_champion, read_champions
 from forecasting.state.keys import Keys
+from forecasting.state.pairing import require_pairing
 from forecasting.state.published import read_latest
 from forecasting.state.run import Run
-
-
-class Owner(Stored):
-    """The registry that publishes to a pipeline's folder."""
-
-    registry: str
-    address: str
-    store: str
-    """A random name, by which the registry knows this store."""
 
 
 def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> datetime:
@@ -36,8 +26,7 @@ def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> 
     return moment.replace(microsecond=0)
 
 
-def _require_conditional_writes(store: Store, name: str) -> None:
-    key = Keys(name).index_entry
+def _require_conditional_writes(store: Store, key: str) -> None:
     store.write(key, b"probe")
     if store.swap(key, b"probe", None) or store.swap(key, b"probe", f'"{"0" * 32}"'):
         raise ForecastingError(
@@ -46,37 +35,19 @@ def _require_conditional_writes(store: Store, name: str) -> None:
         )
 
 
-def _new_owner(registry: Registry) -> Owner:
-    return Owner(registry=registry.identity(), address=shown_uri(), store=uuid.uuid4().hex)
+def _furthest_seen(store: Store, name: str, registry: Registry | None) -> datetime | None:
+    """The later `as_of` of the newest forecast and of the champion. A run that only looks opens no `registry`."""
+    latest = read_latest(store, name)
+    champion = registry and current_champion(read_champions(store, name), registry)
+    return max((seen.as_of for seen in (latest, champion and champion.provenance) if seen), default=None)
 
 
-def _claim(store: Store, name: str) -> None:
-    """A store and a registry belong together: with either of its own, a laptop could replace production's champion."""
-    key, registry = Keys(name).published.owner, Registry(name)
-    store.swap(key, to_json(ours := _new_owner(registry)), None)
-    owner = read_record(store, key, Owner) or ours
-    move = "or move the pipeline on purpose with `forecasting adopt FILE`."
-    if owner.registry != ours.registry:
-        raise ForecastingError(
-            f"{store.address(Keys(name).published.folder)} belongs to another MLflow registry ({owner.address}). "
-            f"Point MLFLOW_TRACKING_URI at that one, use another store, {move}"
-        )
-    if not registry.bind(owner.store):
-        raise ForecastingError(
-            f"The model '{name}' in MLflow at {ours.address} serves another store than {store.address('')}. "
-            f"Point FORECASTING_STORE at that one, use another registry, {move}"
-        )
-    acknowledge_champion(store, registry)
-
-
-def adopt(pipeline: Pipeline) -> None:
-    """Pair the present store and registry. Forecasts stay; in a new registry, the next run trains a champion."""
-    store, registry, key = open_store(), Registry(pipeline.name), Keys(pipeline.name).published.owner
-    owner, ours = read_record(store, key, Owner), _new_owner(registry)
-    if owner and owner.registry != ours.registry:
-        forget_versions(store, pipeline.name)
-    store.write(key, to_json(ours))
-    registry.bind(ours.store, force=True)
+def rechecked(run: Run) -> Run:
+    """`run`, as a backfill if it was asked for a time that a forecast or a promotion has passed since it started."""
+    if not (run.live and run.as_of_given):
+        return run
+    seen = _furthest_seen(run.store, run.pipeline.name, Registry(run.pipeline.name))
+    return run.model_copy(update={"backfill": seen is not None and run.as_of < seen})
 
 
 def start(
@@ -90,11 +61,13 @@ def start(
     models: Sequence[str] | None = None,
     preset: str | None = None,
     dry: bool = False,
+    rolls_back: bool = False,
+    in_airflow: bool = False,
 ) -> Run:
     """Resolve a request. Its moment is `as_of`, else when a scheduler had it `due`, else now.
 
-    With `trains_only`, a run that was due before the newest forecast moves up to that one's moment: a
-    retrain that waited in a queue must not turn into a backfill, which promotes nothing.
+    Only a run with `as_of` can be a backfill. Any other that waited, or was cleared, while a forecast or a promotion
+    overtook it catches up: a retrain to their moment, and a forecast to now.
     A naive `as_of` is in the pipeline's zone. `models` keep the parameters that the file gives them.
     """
     changes: dict[str, object] = {"preset": preset, "models": None} if preset else {}
@@ -105,13 +78,15 @@ def start(
     now = datetime.now(UTC)
     moment = _resolve_as_of(as_of or min(due or now, now), pipeline, now)
 
-    store = open_store()
-    latest = read_latest(store, pipeline.name)
-    if trains_only and latest and not as_of:
-        moment = max(moment, latest.as_of)
-    if not dry:
-        _require_conditional_writes(store, pipeline.name)
-        _claim(store, pipeline.name)
+    store, keys = open_store(), Keys(pipeline.name)
+    # The key under `index` also lists the pipeline, which a run that only looks must not do.
+    _require_conditional_writes(store, keys.probe if dry else keys.index_entry)
+    registry = None if dry else Registry(pipeline.name)
+    if registry:
+        require_pairing(store, registry, in_airflow)
+    seen = _furthest_seen(store, pipeline.name, registry) or moment
+    if moment < seen and not as_of:
+        moment = seen if trains_only else max(seen, now.replace(microsecond=0))
     return Run(
         pipeline=pipeline,
         as_of=moment,
@@ -120,6 +95,7 @@ def start(
         accept=accept,
         release=release,
         trains_only=trains_only,
-        backfill=latest is not None and moment < latest.as_of,
+        backfill=moment < seen,
+        rolls_back=rolls_back,
         dry=dry,
     )

@@ -138,6 +138,8 @@ class SeriesView(NamedTuple):
         """A few forecasts spread over the kept history. That of `as_of`, else the fullest, gets its bands."""
         store, latest, period = self.browser.store, self.browser.latest, self.browser.period
         files = published_files(store, latest.pipeline)
+        if since := latest.comparable_since:
+            files = {moment: file for moment, file in files.items() if moment >= since}
         earlier = [moment for moment in files if moment < latest.as_of]
         choices = [moment for moment in earlier if latest.as_of - moment < len(self.history) * period] or earlier[-1:]
         if not choices:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import boto3
@@ -138,7 +139,7 @@ def test_a_backfill_adds_to_the_history_and_tells_nobody(up):
     before = manifest(up)
     forecast = up.airflow.trigger("sales_forecast", as_of=day(185))
     retrain = up.airflow.trigger("sales_retrain", as_of=day(185), models=["seasonal_naive"])
-    finished(up.airflow, forecast)
+    assert "is a backfill" in up.airflow.get(finished(up.airflow, forecast))["note"]
     assert states(up.airflow, finished(up.airflow, retrain))["promote"] == "skipped"
     assert len(history_on_s3(up.s3, BUCKET, "sales")) == 2
     assert manifest(up) == before
@@ -197,6 +198,33 @@ def test_refused_data_fails_at_once_is_announced_once_and_leaves_the_forecast(up
     assert manifest(up) == before
 
 
+def test_a_rollback_publishes_while_the_data_is_refused(up):
+    run = finished(up.airflow, up.airflow.trigger("sales_rollback", to=2))
+    assert manifest(up)["model"]["version"] == 2 and manifest(up)["data_as_of"]
+    assert forecast_on_s3(up.s3, BUCKET, "sales")["mean"].max() < 200
+    assert "last accepted data" in up.airflow.get(run)["note"]
+
+
+def test_a_form_that_was_left_open_means_now_and_a_cleared_task_follows_the_champion(up):
+    up.shop.deliver(sales())
+    now = datetime.now(UTC).replace(microsecond=0)
+    opened = (now - timedelta(hours=5)).replace(second=17).isoformat()
+    form = {"as_of": None, "accept": False, "preset": None, "models": None}
+    run = finished(up.airflow, up.airflow.trigger("sales_forecast", opened, **form))
+    assert datetime.fromisoformat(manifest(up)["as_of"]) >= now and manifest(up)["model"]["version"] == 2
+
+    # The champion changes with no forecast of its own, as after a retrain.
+    key = {"Bucket": BUCKET, "Key": "pipelines/sales/state/standing.json"}
+    standing = json.load(up.s3.get_object(**key)["Body"])
+    up.s3.put_object(**key, Body=json.dumps(standing | {"lineage": [1]}))
+    clear = {"dry_run": False, "only_failed": False, "task_ids": ["publish"], "include_downstream": True}
+    up.airflow.call(
+        "POST", "dags/sales_forecast/clearTaskInstances", clear | {"dag_run_id": up.airflow.get(run)["dag_run_id"]}
+    )
+    finished(up.airflow, run)
+    assert (manifest(up)["model"]["version"], manifest(up)["revision"]) == (1, 2)
+
+
 def test_a_new_files_first_forecast_trains_a_model_and_outlasts_a_passing_fault(up):
     with serving((503, {}, b"")) as feed:
         Shop(up.shop.folder, "fresh").configure(source=f"{feed.url}/sales.csv")
@@ -207,7 +235,7 @@ def test_a_new_files_first_forecast_trains_a_model_and_outlasts_a_passing_fault(
         finished(up.airflow, run)
     assert len(forecast_on_s3(up.s3, BUCKET, "fresh")) == 4 * 7
     assert [event["outcome"] for event in events(up.airflow, "fresh_champion")] == ["promoted"]
-    assert (len(announced(up, "refusal")), announced(up, "failure")) == (2, [])
+    assert (len(announced(up, "refusal")), announced(up, "failure")) == (3, [])
 
 
 def test_nothing_is_left_after_ctrl_c_in_the_middle_of_a_task(up):

@@ -123,3 +123,29 @@ def test_pruning_keeps_what_the_champion_and_the_newest_forecast_need(team):
     assert run_cli("prune", "--keep-days", 1, "--yes").status == 0
     Shop(team).do("forecast")
     assert_as_released(Shop(team).forecast, team, "sales", 1)
+
+
+def test_a_replay_says_that_the_code_has_changed(team):
+    result = Shop(team).attempt("replay")
+    assert "release 0.1.0 made this forecast" in result.out + result.err
+    assert "reproduced to the bit" in result.out or "came out differently" in result.err
+
+
+def test_the_stored_forecasts_are_still_scored(team):
+    scores = Shop(team).do("forecast")["accuracy"]["overall"]
+    assert scores["points"] == 28 and scores["error"] < 2
+
+
+def test_a_rollback_publishes_from_the_stored_data_when_the_source_is_gone(team):
+    (team / "sales.csv").unlink()
+    shop = Shop(team)
+    assert shop.do("rollback", "--to", 2)["manifest"]["data_as_of"]
+    assert_as_released(shop.forecast, team, "sales", 2)
+
+
+def test_a_trial_store_does_not_take_the_registry_from_the_stored_one(team, monkeypatch):
+    shop = Shop(team, "visits")
+    with monkeypatch.context() as patch:
+        patch.setenv("FORECASTING_STORE", str(team / "trial"))
+        shop.do("retrain", "--models", "seasonal_naive")
+    assert shop.versions == [1] and shop.do("forecast")["manifest"]["model"]["version"] == 1

@@ -44,6 +44,21 @@ def test_a_single_series_in_a_zone_is_drawn_on_its_own_clock():
     assert plot(history, forecast, Pipeline(**KEYS, timezone="Asia/Tokyo"))._repr_html_() == plain._repr_html_()
 
 
+def test_series_with_one_name_are_told_apart_by_their_ids():
+    history = HISTORY[HISTORY["store"].isin(["a", "b"])]
+    pipeline = Pipeline(**KEYS, id=["first", "second"])
+
+    def split(rows):
+        return rows.assign(
+            first=rows["store"].map({"a": "a / b", "b": "a"}), second=rows["store"].map({"a": "c", "b": "b / c"})
+        )
+
+    chart = plot(split(history), split(forecast_after(history)), pipeline, "a / b / c")
+    assert list(chart.drawings) == ["'a / b' / 'c'", "'a' / 'b / c'"]
+    plain = plot(history, forecast_after(history), PIPELINE, ["a", "b"])
+    assert Page(chart._repr_html_()).paths == Page(plain._repr_html_()).paths
+
+
 def test_a_frame_that_is_no_forecast_is_refused():
     with pytest.raises(UsageError, match="lacks the column 'mean'"):
         plot(HISTORY, HISTORY, PIPELINE)

@@ -120,6 +120,35 @@ def test_s3_answering_503_is_ridden_out_or_named(on_s3, s3_endpoint, monkeypatch
         assert read_whole(on_s3.store) == (pd.Timestamp(day(150)),) * 2
 
 
+def test_a_conflict_on_any_key_is_tried_again_and_a_lasting_one_commits_nothing(on_s3, s3_endpoint, monkeypatch):
+    monkeypatch.setattr(S3Store._upload.retry, "sleep", lambda _: None)
+    met = set()
+    with relay(s3_endpoint) as s3:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", s3.address)
+        s3.refusal = (409, "ConditionalRequestConflict")
+        s3.refuses = lambda request: request.command == "PUT" and request.path not in met and not met.add(request.path)
+        on_s3.do("run", at=150)
+        assert read_whole(on_s3.store) == (pd.Timestamp(day(149)),) * 2
+
+        s3.refuses = lambda request: request.command == "PUT" and "/history/" in request.path
+        result = on_s3.attempt("forecast", at=151)
+        assert result.status == 1 and "409" in result.err
+        assert read_whole(on_s3.store) == (pd.Timestamp(day(149)),) * 2
+        s3.refuses = lambda request: False
+        on_s3.do("forecast", at=151)
+        assert read_whole(on_s3.store) == (pd.Timestamp(day(150)),) * 2
+
+
+def test_a_rerun_repairs_a_manifest_that_names_no_file(shop):
+    manifest = shop.do("run", at=150)["manifest"]
+    shop.store.delete(f"forecasts/sales/{manifest['files'][0]['key']}")
+    manifest["files"][0]["sha256"] = hashlib.sha256(b"").hexdigest()
+    for key in ("latest.json", f"manifests/{manifest['run']}.json"):
+        shop.store.write(f"forecasts/sales/{key}", json.dumps(manifest).encode())
+    shop.do("forecast", at=150)
+    assert read_whole(shop.store) == (pd.Timestamp(day(149)),) * 2
+
+
 def test_an_unreachable_store_is_named(shop, monkeypatch):
     monkeypatch.setenv("FORECASTING_STORE", "s3://bucket")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
@@ -133,6 +162,7 @@ def test_a_store_that_ignores_conditional_writes_is_refused(on_s3, monkeypatch):
     monkeypatch.setattr(S3Store, "_put", lambda self, key, content, **_conditions: put(self, key, content))
     result = on_s3.attempt("run")
     assert result.status == 1 and "ignores conditional writes" in result.err
+    assert "ignores conditional writes" in on_s3.attempt("check").err
     assert on_s3.keys("") == []
 
 

@@ -52,3 +52,23 @@ def test_forecasts_for_another_task_are_not_scored_and_early_dates_are(shop):
     shop.deliver(rows).do("run", "--as-of", "1960-06-01")
     assert shop.configure(target="revenue").do("run", "--as-of", "1960-06-02")["accuracy"] is None
     assert shop.do("forecast", "--as-of", "1960-06-03")["accuracy"]["overall"]["points"] == 4
+
+
+def test_series_with_one_name_are_scored_apart(shop):
+    rows = sales(stores=["a", "a / b"])
+    rows.loc[rows["store"] == "a", "units"] *= 10
+    shop.configure(id=["store", "item"]).deliver(rows.assign(item=rows["store"].map({"a": "b / c", "a / b": "c"})))
+    shop.do("run", at=150)
+    scores = shop.do("forecast", at=153)["accuracy"]["overall"]
+    assert scores["points"] == 6 and scores["error"] < 1.5
+
+
+@pytest.mark.parametrize("change", [{"target": "revenue"}, {"fill": "zero"}])
+def test_live_accuracy_starts_afresh_when_the_values_mean_something_else(shop, change):
+    shop.deliver(sales().eval("revenue = units * 30")).do("run", at=150)
+    assert shop.do("forecast", at=152)["accuracy"]
+    assert shop.configure(**change).do("forecast", at=153)["accuracy"] is None
+    assert shop.do("status")[0]["accuracy"] is None
+    shop.do("forecast", at=154)
+    accuracy = shop.do("status")[0]["accuracy"]
+    assert (accuracy["forecasts"], accuracy["overall"]["points"]) == (1, 4)

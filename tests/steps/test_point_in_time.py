@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from forecasting import versions
 from forecasting.ingest.shards.split import split
 from forecasting.pipeline import load_pipeline
 from forecasting.steps import ingest
@@ -34,10 +35,12 @@ def test_a_backfill_uses_the_model_of_its_time_and_changes_nothing_else(shop):
     assert published(shop, early)["origin"][0] == pd.Timestamp(day(119))
 
 
-def test_a_retrain_that_a_forecast_overtook_catches_up(shop):
+def test_a_run_that_a_forecast_overtook_catches_up(shop):
     shop.do("run", at=160)
     pipeline, due = load_pipeline(shop.file), datetime.fromisoformat(f"{day(150)}T00:00Z")
-    assert start(pipeline, due=due).backfill and start(pipeline, as_of=due, trains_only=True).backfill
+    late = start(pipeline, due=due)
+    assert not late.backfill and late.as_of == late.started.replace(microsecond=0)
+    assert start(pipeline, as_of=due, trains_only=True).backfill
     assert start(pipeline, due=due, trains_only=True).as_of == due + timedelta(days=10)
 
 
@@ -63,7 +66,7 @@ def test_a_repeat_adds_nothing_and_a_correction_is_a_revision(shop):
     assert len(shop.keys("history")) == 3
 
 
-def test_a_replay_needs_only_the_store_and_the_registry(shop):
+def test_a_replay_needs_only_the_store_and_the_registry(shop, monkeypatch):
     first = shop.configure(models=["xgboost", "lstm"], ensemble=True).do("run", at=150)["manifest"]
     shop.deliver(sales(seed=1)).configure(horizon=3).do("run", at=151)
     (shop.folder / "sales.csv").unlink()
@@ -74,6 +77,11 @@ def test_a_replay_needs_only_the_store_and_the_registry(shop):
     forged = shop.folder / "manifest.json"
     forged.write_bytes(shop.read("latest.json").replace(shop.manifest["files"][0]["sha256"].encode(), b"0" * 64))
     assert "came out differently" in run_cli("replay", forged).err
+
+    assert shop.do("replay")["code_change"] is None
+    monkeypatch.setattr(versions, "code_versions", partial(dict, versions.code_versions(), torch="99"))
+    same, different = shop.attempt("replay"), run_cli("replay", forged)
+    assert "to the bit" in same.out and "to 99" in same.out and "to 99" in different.err
 
 
 def test_the_forecast_does_not_depend_on_the_number_of_shards(shop, monkeypatch, tmp_path):

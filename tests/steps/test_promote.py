@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
@@ -55,11 +56,13 @@ def test_a_rollback_pins_until_it_is_released(shop):
     assert "no version 9" in shop.attempt("rollback", "--to", "9").err
 
 
-def test_a_rollback_whose_forecast_failed_is_finished_not_repeated(shop):
+def test_a_rollback_whose_forecast_failed_is_finished_not_repeated(shop, monkeypatch):
     for command, at in (("run", 150), ("run", 151), ("retrain", 152)):
         shop.do(command, at=at)
-    assert shop.configure(source="absent.csv").attempt("rollback").status == 3
-    assert shop.configure().do("rollback")["manifest"]["model"]["version"] == 2
+    with monkeypatch.context() as patch:
+        patch.setattr("forecasting.steps.flows.publish", Mock(side_effect=KeyboardInterrupt))
+        assert shop.attempt("rollback").status == 1
+    assert shop.do("rollback")["manifest"]["model"]["version"] == 2
 
 
 def test_a_changed_task_is_never_served_by_the_old_champion(shop):

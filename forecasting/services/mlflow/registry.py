@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,13 @@ from forecasting.config.key_effects import changed_keys
 from forecasting.errors import ForecastingError, Unavailable
 from forecasting.forecaster.recipe import Recipe
 from forecasting.records import Record, Stored, digest
+from forecasting.services.disk import causes
+from forecasting.services.mlflow import embedded
 from forecasting.services.pyfunc import MODEL_FOLDER
 
 ALIAS = "champion"
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
+_LONGEST_NOTE = 4000
+"""Within MLflow's limit for tags and descriptions."""
 
 
 class Provenance(Stored):
@@ -63,12 +61,20 @@ def shown_uri() -> str:
 @contextmanager
 def _answering() -> Iterator[None]:
     """Turn MLflow's failures into messages. Its own may quote an address with a password, so they are left out."""
+    from alembic.util import CommandError
     from mlflow.exceptions import MlflowException
     from sqlalchemy.exc import SQLAlchemyError
 
     try:
         yield
-    except (MlflowException, SQLAlchemyError, OSError) as error:
+    except (MlflowException, SQLAlchemyError, CommandError, OSError) as error:
+        if isinstance(error, CommandError) or "out-of-date database schema" in str(error):
+            raise ForecastingError(
+                f"The database at {shown_uri()} has the schema of another release of MLflow. If it is older, back it "
+                "up and run `mlflow db upgrade` on it. If it is newer, install that release."
+            ) from None
+        if found := next((cause for cause in causes(error) if isinstance(cause, sqlite3.Error)), None):
+            raise Unavailable(f"Cannot use MLflow's database {shown_uri()}: {found}. Check the file.") from None
         if isinstance(error, MlflowException) and (status := error.get_http_status_code()) < 500 and status != 429:
             raise ForecastingError(
                 f"MLflow at {shown_uri()} refused a request ({error.error_code}). Check MLFLOW_TRACKING_URI, its "
@@ -109,55 +115,69 @@ class Registry:
         from mlflow import MlflowClient
 
         self.name = name
+        self.model_name = name
+        """That of the registered model and its experiment. It differs from the pipeline's `name` in a trial store."""
+        self._trial_tag = f"trial-{digest(settings.store_location())[:8]}"
         uri = settings.tracking_uri()
         with _answering():
             if uri.startswith("http"):
                 self.client, self._artifacts = MlflowClient(uri, uri), None
-            else:
-                settings.home().mkdir(parents=True, exist_ok=True)
-                # The first client of a database creates its tables, which two must not do at once.
-                with FileLock(settings.home() / "mlflow.lock"):
-                    self.client = MlflowClient(uri, uri)
-                self._artifacts = (settings.home() / "artifacts" / name).as_uri()
-                if uri == settings.embedded_tracking_uri():
-                    self._follow_home()
+                return
+            settings.home().mkdir(parents=True, exist_ok=True)
+            # The first client of a database creates its tables, which two must not do at once.
+            with FileLock(settings.home() / "mlflow.lock"):
+                embedded.prepare_home()
+                self.client = MlflowClient(uri, uri)
+            self._artifacts = (settings.home() / "artifacts").as_uri()
+            if uri.startswith("sqlite") and (experiment := self.client.get_experiment_by_name(name)):
+                if self._trial_tag in experiment.tags:
+                    self.model_name = f"{name}.{self._trial_tag}"
+                old, new = experiment.artifact_location, f"{self._artifacts}/{name}"
+                if uri == settings.embedded_tracking_uri() and old.endswith(f"/artifacts/{name}") and old != new:
+                    embedded.move_artifacts(old, new)
 
-    def _follow_home(self) -> None:
-        """MLflow stores absolute paths and has no call to change them, so a moved home would lose its models."""
-        experiment = self.client.get_experiment_by_name(self.name)
-        old = experiment.artifact_location if experiment else ""
-        if old.endswith(f"/artifacts/{self.name}") and old != self._artifacts:
-            with closing(sqlite3.connect(settings.home() / "mlflow.db", timeout=30)) as database, database:
-                for table, column in _PATH_COLUMNS:
-                    change = f"UPDATE {table} SET {column} = replace({column}, :old, :new)"
-                    database.execute(change, {"old": old, "new": self._artifacts})
-
-    def _experiment(self) -> Any:
-        if self.client.get_experiment_by_name(self.name) is None:
+    def _experiment(self, name: str) -> Any:
+        if self.client.get_experiment_by_name(name) is None:
             with _tolerating("RESOURCE_ALREADY_EXISTS"):
-                self.client.create_experiment(self.name, self._artifacts)
-        return self.client.get_experiment_by_name(self.name)
+                self.client.create_experiment(name, self._artifacts and f"{self._artifacts}/{name}")
+        return self.client.get_experiment_by_name(name)
 
     @_answering()
     def identity(self) -> str:
         """Tells this registry from any other, under whichever address it is reached."""
-        return digest(self.name, self._experiment().creation_time)
+        return digest(self.name, self._experiment(self.name).creation_time)
 
     @_answering()
-    def bind(self, store: str, force: bool = False) -> bool:
-        """Tie the pipeline to one store; False if it is tied to another. A SQLite file is its user's own affair."""
-        if settings.tracking_uri().startswith("sqlite"):
-            return True
-        experiment = self._experiment()
-        if force or "store" not in experiment.tags:
-            self.client.set_experiment_tag(experiment.experiment_id, "store", store)
-            return True
-        return experiment.tags["store"] == store
+    def served_store(self) -> tuple[str | None, str | None]:
+        """The random name and the location of the store that the pipeline's model serves, as far as they are known."""
+        tags = self._experiment(self.name).tags
+        return tags.get("store"), tags.get("store_location")
+
+    @_answering()
+    def serve_store(self, store: str) -> None:
+        """Tie the pipeline's model to the present store, whose random name is `store`."""
+        experiment = self._experiment(self.name).experiment_id
+        self.client.set_experiment_tag(experiment, "store", store)
+        self.client.set_experiment_tag(experiment, "store_location", settings.store_location())
+        if self.is_trial:
+            self.client.delete_experiment_tag(experiment, self._trial_tag)
+            self.model_name = self.name
+
+    @property
+    def is_trial(self) -> bool:
+        return self.model_name != self.name
+
+    @_answering()
+    def begin_trial(self) -> None:
+        """From now on, runs with the present store use a registered model and an experiment of their own."""
+        experiment = self._experiment(self.name).experiment_id
+        self.client.set_experiment_tag(experiment, self._trial_tag, settings.store_location())
+        self.model_name = f"{self.name}.{self._trial_tag}"
 
     @_answering()
     def page(self, mlflow_run: str) -> str:
         """A run's page, relative to the address of MLflow's UI."""
-        return f"#/experiments/{self._experiment().experiment_id}/runs/{mlflow_run}"
+        return f"#/experiments/{self._experiment(self.model_name).experiment_id}/runs/{mlflow_run}"
 
     @_answering()
     def log_run(
@@ -174,7 +194,7 @@ class Registry:
         """Record the run `title`, or add to it, and return its id. `moment` makes the metrics a series over time."""
         from mlflow.entities import Metric, Param, RunTag
 
-        experiment, key = self._experiment().experiment_id, digest(title, parent)
+        experiment, key = self._experiment(self.model_name).experiment_id, digest(title, parent)
         tags = {"key": key} | ({"mlflow.parentRunId": parent} if parent else {})
         found = self.client.search_runs([experiment], f"tags.key = '{key}'", max_results=1)
         run = found[0] if found else self.client.create_run(experiment, tags=tags, run_name=title)
@@ -189,7 +209,7 @@ class Registry:
             params=[
                 Param(name, str(value)) for name, value in (parameters or {}).items() if name not in run.data.params
             ],
-            tags=[RunTag("mlflow.note.content", note[:4000])] if note else [],
+            tags=[RunTag("mlflow.note.content", note[:_LONGEST_NOTE])] if note else [],
         )
         self.client.set_terminated(run.info.run_id, "FAILED" if failed else "FINISHED")
         return run.info.run_id
@@ -202,40 +222,40 @@ class Registry:
     @_answering()
     def version_of(self, training: str) -> Version | None:
         """The version that `training` registered, if it did."""
-        found = self.client.search_model_versions(f"name = '{self.name}' AND tags.training = '{training}'")
+        found = self.client.search_model_versions(f"name = '{self.model_name}' AND tags.training = '{training}'")
         return _version(found[0]) if found else None
 
     @_answering()
     def register(self, mlflow_run: str, pyfunc: Path, provenance: Provenance) -> Version:
         """Upload a pyfunc folder, and make it a new version."""
         with _tolerating("RESOURCE_ALREADY_EXISTS"):
-            self.client.create_registered_model(self.name)
+            self.client.create_registered_model(self.model_name)
         self.client.log_artifacts(mlflow_run, str(pyfunc), "model")
         source = f"{self.client.get_run(mlflow_run).info.artifact_uri}/model"
         tags = {"training": provenance.training, "provenance": provenance.model_dump_json()}
-        return _version(self.client.create_model_version(self.name, source, mlflow_run, tags))
+        return _version(self.client.create_model_version(self.model_name, source, mlflow_run, tags))
 
     @_answering()
     def version(self, number: int) -> Version | None:
         with _tolerating("RESOURCE_DOES_NOT_EXIST"):
-            return _version(self.client.get_model_version(self.name, str(number)))
+            return _version(self.client.get_model_version(self.model_name, str(number)))
         return None
 
     @_answering()
     def champion(self) -> Version | None:
         with _tolerating("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-            return _version(self.client.get_model_version_by_alias(self.name, ALIAS))
+            return _version(self.client.get_model_version_by_alias(self.model_name, ALIAS))
         return None
 
     @_answering()
     def set_champion(self, number: int, pinned: bool) -> None:
         """Give a version the alias, and show on the model whether it is pinned."""
-        self.client.set_registered_model_alias(self.name, ALIAS, str(number))
-        self.client.set_registered_model_tag(self.name, "pinned", str(pinned).lower())
+        self.client.set_registered_model_alias(self.model_name, ALIAS, str(number))
+        self.client.set_registered_model_tag(self.model_name, "pinned", str(pinned).lower())
 
     @_answering()
     def set_description(self, number: int, text: str) -> None:
-        self.client.update_model_version(self.name, str(number), text[:4000])
+        self.client.update_model_version(self.model_name, str(number), text[:_LONGEST_NOTE])
 
     @_answering()
     def download(self, version: Version, folder: Path) -> Path:
