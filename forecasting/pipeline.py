@@ -241,13 +241,6 @@ class Pipeline(Section):
         return models
 
     @model_validator(mode="after")
-    def _no_clash_with_output(self) -> Self:
-        for column in (*self.id, self.time_column):
-            if column in (*OUTPUT_COLUMNS, *self.quantile_columns):
-                raise ValueError(f"the column '{column}' clashes with an output column. Rename it in the data.")
-        return self
-
-    @model_validator(mode="after")
     def _one_role_each(self) -> Self:
         """An id may be static too, and a part of the time may be a covariate."""
         roles = {
@@ -301,10 +294,19 @@ class Pipeline(Section):
         return self.gap + self.horizon
 
 
+def _refuse_clash_with_output(pipeline: Pipeline, where: str) -> None:
+    """SQL engines take `Model` and `model` for one column. This is no validator, so that stored models still load."""
+    for column in (*pipeline.id, pipeline.time_column):
+        if (name := column.strip().casefold()) in (*OUTPUT_COLUMNS, *pipeline.quantile_columns):
+            raise UsageError(
+                f"{where}: the column '{column}' clashes with an output column, '{name}'. Rename it in the data."
+            )
+
+
 def parse_pipeline(keys: dict[str, Any], where: str) -> Pipeline:
     """Validate `keys`, or refuse them in a message that starts with `where`."""
     try:
-        return Pipeline.model_validate(keys, context=_FROM_USER)
+        pipeline = Pipeline.model_validate(keys, context=_FROM_USER)
     except ValidationError as error:
         faults = []
         for fault in error.errors():
@@ -319,6 +321,8 @@ def parse_pipeline(keys: dict[str, Any], where: str) -> Pipeline:
                 text = _PATTERNS[str(fault["loc"][-1])]
             faults.append(f"add the key '{key}'" if fault["type"] == "missing" else f"{key}: {text}".lstrip(": "))
         raise UsageError(f"{where}: {'; '.join(faults)}") from None
+    _refuse_clash_with_output(pipeline, where)
+    return pipeline
 
 
 def load_pipeline(path: Path) -> Pipeline:

@@ -149,6 +149,14 @@ def test_other_keys_are_secrets_beside_it(load, name):
         load(source=f"https://api.test/rows?sort_key=date&{name}=abc")
 
 
+@pytest.mark.parametrize(
+    "keys", [{"id": "Model"}, {"id": "[shop, P50]"}, {"time": "ORIGIN"}, {"id": "Day", "time": "day"}]
+)
+def test_names_that_differ_only_in_letter_case_clash(load, keys):
+    with pytest.raises(UsageError, match=r"clashes with an output column|again under 'time'"):
+        load(**keys)
+
+
 def test_the_published_schema_is_current():
     assert (ROOT / "docs/pipeline.schema.json").read_text() == file_schema()
 

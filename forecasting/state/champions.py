@@ -114,9 +114,10 @@ def commit(store: Store, registry: "Registry", decide: Callable[[Champions], Eve
 
 
 def acknowledge_champion(store: Store, registry: "Registry") -> None:
-    """A store that is new to a pipeline takes over the champion that the registry has."""
+    """A store that is new to a pipeline takes over the champion that the registry has, with its pin."""
     if not read_champions(store, registry.name).lineage and (champion := registry.champion()):
-        event = new_event(registry, champion, "promoted", "It was the champion when this store was first used.")
+        outcome: Outcome = "rolled_back" if registry.is_pinned() else "promoted"
+        event = new_event(registry, champion, outcome, "It was the champion when this store was first used.")
         commit(store, registry, lambda champions: champions.appointment or event)
 
 

@@ -287,7 +287,7 @@ class Keys(NamedTuple):
     @property
     def probe(self) -> str:
         """Where a run that only looks tries the store's conditional writes."""
-        return f"{self.folder('work')}/probe"
+        return f"{self.private}/probe"
 
     def last_answer(self, feed: str) -> str:
         return f"{self.private}/state/answer-{feed}.json"

@@ -69,6 +69,7 @@ def test_later_pages_get_the_credentials(fetch, monkeypatch):
         ([page(1, next_cursor="ignored")], "loop"),
         ([page(1, next="/two"), (404, {}, b"")], "page 2 of .* answers 404"),
         ([page(1, next="/two"), b'{"error": "quota"}'], "no list of rows in page 2"),
+        ([(206, {"Content-Range": "0-0/9"}, page(1))], "only a part"),
         ([page(1, has_more=True)], "no link to the next"),
         ([page(1, next="opaque")], "no link to the next"),
         ([page(n, next=f"/{n}") for n in range(9)], "more than 5 pages"),
@@ -78,6 +79,17 @@ def test_a_part_of_the_pages_is_never_taken_for_all(fetch, monkeypatch, answers,
     monkeypatch.setattr(http, "MAX_PAGES", 5)
     with serving(*answers) as server, pytest.raises(DataRefused, match=words):
         fetch(f"{server.url}/")
+
+
+def test_one_empty_page_is_not_the_end_but_many_are(fetch):
+    def answer(number, rows):
+        result = {"fields": [{"id": "n"}], "records": rows, "_links": {"next": f"/?offset={number}"}}
+        return json.dumps({"result": result}).encode()
+
+    with serving(*(answer(n, [{"n": n}] if n in (0, 2) else []) for n in range(40))) as server:
+        pages = fetch(server.url, records="result.records").splitlines()
+    assert [json.loads(text)["result"]["records"] for text in pages] == [[{"n": 0}], [{"n": 2}]]
+    assert len(server.requests) == 3 + http.EMPTY_PAGES
 
 
 def test_a_next_page_on_another_server_is_refused_and_not_asked_for(fetch):

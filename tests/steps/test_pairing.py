@@ -43,3 +43,12 @@ def test_airflow_moves_a_pipeline_from_the_homes_folder_to_s3_and_no_further(sho
     monkeypatch.delenv("FORECASTING_STORE")
     assert "serves another store" in shop.attempt("retrain", at=152).err
     assert shop.versions == [1, 2]
+
+
+def test_a_pin_moves_to_a_new_store(shop, monkeypatch):
+    for at in (150, 151):
+        shop.do("run", at=at)
+    shop.do("rollback")
+    monkeypatch.setenv("FORECASTING_STORE", str(shop.folder / "new"))
+    assert shop.attempt("adopt").status == 0
+    assert (shop.do("retrain", at=152)["event"]["outcome"], shop.champion) == ("kept", 1)

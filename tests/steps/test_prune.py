@@ -7,6 +7,7 @@ from tests.shop import sales
 def test_pruning_shows_first_and_keeps_what_is_needed(shop, home):
     manifests = [shop.deliver(sales(days)).do("run", at=days)["manifest"] for days in (150, 151, 152)]
     newest = shop.deliver(sales(153)).do("forecast", at=153)["manifest"]
+    shop.do("check", at=153)
     assert shop.do("prune", "--yes")["keys"] == []
     assert not [*home.glob("store/pipelines/sales/work/*/trials"), *home.glob("store/pipelines/sales/work/*/rows")]
 

@@ -248,6 +248,10 @@ class Registry:
         return None
 
     @_answering()
+    def is_pinned(self) -> bool:
+        return self.client.get_registered_model(self.model_name).tags.get("pinned") == "true"
+
+    @_answering()
     def set_champion(self, number: int, pinned: bool) -> None:
         """Give a version the alias, and show on the model whether it is pinned."""
         self.client.set_registered_model_alias(self.model_name, ALIAS, str(number))

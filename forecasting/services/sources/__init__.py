@@ -4,7 +4,7 @@ from pathlib import Path
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, UsageError
-from forecasting.services.credentials import expand, find_connection, public_address, variables_in
+from forecasting.services.credentials import expand, find_connection, public_address
 from forecasting.services.sources.item import Item
 
 
@@ -27,9 +27,7 @@ def list_items(source: Source, folder: Path) -> list[Item]:
     if scheme in ("http", "https") or (connection and not scheme):
         from forecasting.services.sources.http import web_item
 
-        headers = {name: expand(value) for name, value in source.headers.items()}
-        variables = variables_in(source.uri or "", *source.headers.values())
-        return [web_item(uri, connection, headers, variables, shown)]
+        return [web_item(source, connection, shown)]
     if scheme == "s3":
         from forecasting.services.sources.s3 import s3_items
 

@@ -12,8 +12,9 @@ import tenacity
 
 from forecasting.checksums import checksum
 from forecasting.config.secret_names import names_a_secret
+from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, ForecastingError, Unavailable, UsageError
-from forecasting.services.credentials import Connection
+from forecasting.services.credentials import Connection, expand, variables_in
 from forecasting.services.sources import paging
 from forecasting.services.sources.echoes import SentSecrets
 from forecasting.services.sources.item import Item
@@ -31,6 +32,8 @@ LONGEST_PAUSE = 30
 MAX_BYTES = 20 << 30
 """Of all pages together."""
 MAX_PAGES = 5_000
+EMPTY_PAGES = 10
+"""This many in a row are the end: some APIs, such as CKAN, link to a next page for ever."""
 
 _NOT_HEADERS = (
     "timeout",
@@ -85,6 +88,8 @@ def _save(answer: requests.Response, shown: str, path: Path, room: int) -> None:
         raise _TransientFault(f"it answers {status}", answer.headers.get("Retry-After", ""))
     if status in (401, 403, 407):
         raise ForecastingError(f"{shown} answers {status}. Check the credentials in 'headers' or the connection.")
+    if status == 206:
+        raise DataRefused(f"{shown} answers 206: it sends only a part of its rows. Ask for all, or export them.")
     if status >= 300:
         raise DataRefused(f"{shown} answers {status}. Check the address.")
     with path.open("wb") as file:
@@ -152,11 +157,11 @@ def _next_url(session: _Session, feed: _Feed, answer: requests.Response, page: P
     return paging.with_parameters(url, keys)
 
 
-def _download(feed: _Feed, path: Path) -> None:
+def _download(feed: _Feed, records: str | None, path: Path) -> None:
     """Write all pages to `path`, as one file."""
     pages: list[Path] = []
     visited, contents, room = set(), set(), MAX_BYTES
-    url = feed.url
+    url, last_with_rows = feed.url, 0
     with _Session(feed.headers) as session, TemporaryDirectory(dir=path.parent) as scratch:
         for number in range(1, MAX_PAGES + 1):
             page, shown = Path(scratch, str(number)), feed.shown if number == 1 else f"page {number} of {feed.shown}"
@@ -169,12 +174,14 @@ def _download(feed: _Feed, path: Path) -> None:
                 page.replace(path)
                 return
             room -= page.stat().st_size
-            if paging.is_empty(page, shown):
-                if following == url:  # A feed that goes on growing ends in an empty page that links to itself.
+            if paging.is_empty(page, records, shown):
+                # A feed that goes on growing ends in an empty page that links to itself.
+                if following == url or number - last_with_rows == EMPTY_PAGES:
                     following = None
             else:
                 contents.add(checksum(page))
                 pages.append(page)
+                last_with_rows = number
             if following in visited or len(contents) < len(pages):
                 raise DataRefused(f"The pages of {feed.shown} go round in a loop at page {number}. Check the address.")
             if following is None:
@@ -184,10 +191,9 @@ def _download(feed: _Feed, path: Path) -> None:
     raise DataRefused(f"{feed.shown} has more than {MAX_PAGES:,} pages. Ask for larger pages, or for fewer rows.")
 
 
-def web_item(
-    uri: str, connection: Connection | None, headers: dict[str, str], variables: dict[str, str], shown: str
-) -> Item:
-    """The answer at `uri`, which may be relative to the connection's address. `variables` went into the request."""
+def web_item(source: Source, connection: Connection | None, shown: str) -> Item:
+    """The answer at the source's `uri`, which may be relative to the connection's address."""
+    uri, headers = expand(source.uri or ""), {name: expand(value) for name, value in source.headers.items()}
     url, login = uri, None
     if connection:
         if "://" not in uri:
@@ -207,5 +213,6 @@ def web_item(
         raise UsageError(f"{shown} is not an HTTP connection. Add a 'query' for a database, or an s3:// 'uri'.")
     if address.username:  # Links to later pages come without it.
         login = login or (unquote(address.username), unquote(address.password or ""))
+    variables = variables_in(source.uri or "", *source.headers.values())
     feed = _Feed(url, headers, login, SentSecrets.of(url, headers, login, variables), shown)
-    return Item(shown, partial(_download, feed))
+    return Item(shown, partial(_download, feed, source.records))

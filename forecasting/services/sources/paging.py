@@ -15,11 +15,11 @@ from forecasting.ingest.formats.opening import MAX_DOCUMENT
 # Keys are compared by their letters alone, so `next_page`, `nextPage` and `next-page` are one.
 _NEXT_LINK = re.compile(r"(odata)?next(page|records)?(url|uri|link|href|path)?")
 _NEXT_PARAMETER = re.compile(r"next(page|offset|cursor|(page|continuation)?token)")
-_SAYS_MORE = re.compile(r"has(more|next)(pages?|results|items)?|next(page)?(key|marker|id|start)")
+_SAYS_MORE = re.compile(r"has(more|next)(pages?|results|items)?|next(page)?(key|marker|id|start)|exceededtransferlimit")
 _LAST_PAGE = ("pages", "totalpages", "pagecount", "lastpage")
 _THIS_PAGE = ("page", "currentpage", "pagenumber")
 _OTHER_PAGING = re.compile(r"(odata)?prev(ious)?(page)?(url|uri|link|cursor)?|links|paging|pagination|offset|cursor")
-_MAY_BE_PAGED = re.compile(rb'next|has[_-]?more|pages"|page_?count|last_?page', re.IGNORECASE)
+_MAY_BE_PAGED = re.compile(rb'next|has[_-]?more|pages"|page_?count|last_?page|exceeded', re.IGNORECASE)
 _LOOKS_LIKE_LINK = re.compile(r"^(https?://|\.{0,2}/)|\?|^[\w-]+(/[\w-]+)*(/|/\d+|\.[a-z]{3,5})$", re.IGNORECASE)
 
 
@@ -52,20 +52,28 @@ def _fields(document: Any) -> Iterator[tuple[str, Any]]:
         yield from _fields(value)
 
 
-def _has_rows(document: Any) -> bool:
+def _lists(document: Any) -> dict[str, list[Any]]:
+    """The lists that may hold rows, by key."""
     if isinstance(document, list):
-        return bool(document)
-    return any(isinstance(value, list) and value and _letters(key) != "links" for key, value in _fields(document))
+        return {"": document}
+    lists = {key: value for key, value in _fields(document) if isinstance(value, list)}
+    return {key: value for key, value in lists.items() if _letters(key) not in ("links", "errors")}
 
 
-def is_empty(page: Path, shown: str) -> bool:
+def _has_rows(document: Any, records: str | None = None) -> bool:
+    """Rows are a list of objects, or a list for each column."""
+    lists = _lists(document)
+    if records and (named := lists.get(records.rpartition(".")[2])) is not None:
+        return bool(named)
+    return any(rows and isinstance(rows[0], dict) for rows in lists.values()) or (bool(lists) and all(lists.values()))
+
+
+def is_empty(page: Path, records: str | None, shown: str) -> bool:
     """Whether a page has no rows. JSON without even an empty list, such as `{"error": "quota"}`, is refused."""
     document = _document(page)
-    if isinstance(document, dict):
-        lists = (key for key, value in _fields(document) if isinstance(value, list))
-        if all(_letters(key) in ("links", "errors") for key in lists):
-            raise DataRefused(f"There is no list of rows in {shown}, so the data is not whole. Try again.")
-    return not page.stat().st_size or (document is not None and not _has_rows(document))
+    if document is not None and not _lists(document):
+        raise DataRefused(f"There is no list of rows in {shown}, so the data is not whole. Try again.")
+    return not page.stat().st_size or (document is not None and not _has_rows(document, records))
 
 
 def with_parameters(url: str, parameters: dict[str, str]) -> str:
