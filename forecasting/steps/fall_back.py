@@ -18,7 +18,8 @@ from forecasting.state.verdict import Validation
 from forecasting.steps.ingest import ingest
 from forecasting.steps.publish import Request
 from forecasting.steps.train import Training
-from forecasting.validation.data_rules import freshness_suite
+from forecasting.steps.validate import _cleaning_of_all
+from forecasting.validation.freshness_rules import freshness_suite
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,11 @@ def _accepted_pulls(run: Run) -> list[_AcceptedPull]:
     return sorted(pulls, key=lambda pull: pull.as_of, reverse=True)
 
 
+def _is_stale(run: Run, dataset: Dataset) -> bool:
+    suite = freshness_suite(run.pipeline, dataset.grid, _cleaning_of_all(run, dataset).summary, run.as_of)
+    return not all(outcome.passed for outcome in check_suites([suite]))
+
+
 def accepted_data(run: Run, cause: ForecastingError) -> Iterator[tuple[Dataset, Validation]]:
     """The last accepted data, then that before it. Each is read as of its own time, by the present pipeline file."""
     log.warning("The rollback cannot use the present data. %s", cause)
@@ -55,6 +61,4 @@ def accepted_data(run: Run, cause: ForecastingError) -> Iterator[tuple[Dataset, 
         news = f"The rollback forecasts from the last accepted data, that of {pull.as_of:%Y-%m-%d %H:%M} UTC."
         log.warning("%s", news)
         announce_failure(run.pipeline, type(cause)(f"{cause}\n{news}"))
-        freshness = check_suites([freshness_suite(run.pipeline, dataset.grid, run.as_of)])
-        stale = not all(result.passed for result in freshness)
-        yield dataset, Validation(dataset=dataset.key, as_of=pull.as_of, passed=True, stale=stale)
+        yield dataset, Validation(dataset=dataset.key, as_of=pull.as_of, passed=True, stale=_is_stale(run, dataset))
