@@ -19,6 +19,8 @@ class ColumnType(Record):
     decimal: Literal[".", ","] | None = None
     blank_is_label: bool | None = None
     """In text, an empty cell is a category of its own, as in a column that names rare events."""
+    is_measure: bool = False
+    """It has held other numbers than 0 and 1, so no word in it stands for true or false."""
 
     def __str__(self) -> str:
         if self.kind == "text":
@@ -33,6 +35,7 @@ class SourceFormat(Record):
     """How the files of one source are written."""
 
     encoding: str | None = None
+    """If it is not Unicode, it holds for each later file that is not Unicode either."""
     separator: str | None = None
     date_orders: dict[str, str] = {}
     """By column of times, the pattern of dates such as 03/04/2026, which do not show their order themselves."""

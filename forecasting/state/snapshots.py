@@ -14,12 +14,14 @@ from forecasting.checksums import checksum
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.ingest.formats.archives import unpacked
-from forecasting.ingest.formats.opening import open_table
+from forecasting.ingest.formats.opening import open_table, shared_format
+from forecasting.ingest.formats.partitions import partition_of
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.records import Record, Stored, digest
 from forecasting.services.sources import list_items, source_label
 from forecasting.services.sources.item import Item
 from forecasting.services.store import Store, read_if_valid, read_record, to_json
+from forecasting.state.accepted_schema import read_schema
 from forecasting.state.keys import Keys, Poll, id_in, stamp
 from forecasting.state.run import Run
 
@@ -117,7 +119,8 @@ def _has_rows(run: Run, source: Source, file: PulledFile, folder: Path) -> bool:
     """Refuses an answer that is unreadable or lacks a column that the last one had: kept, it would stop every run."""
     key, wanted = run.keys.last_answer(_feed(source)), run.pipeline.columns
     raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
-    tables = [table for member in raw if (table := open_table(member, source, wanted)).columns]
+    shared = shared_format(raw, source, read_schema(run).source(_sources(run).index(source)))
+    tables = [table for member in raw if (table := open_table(member, source, wanted, shared)).columns]
     last = read_if_valid(run.store, key, Answer)
     for table in tables:
         for column in set(last.columns if last else ()) & set(wanted):
@@ -168,10 +171,10 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
     sizes = {id_in(entry.key): entry.size for entry in run.store.entries(run.keys.folder("objects"))}
     sources = []
     for source in _sources(run):
-        distinct: dict[str, PulledFile] = {}
+        distinct: dict[object, PulledFile] = {}
         files = _accumulated(run, source, folder) if _accumulates(source) else _pull_source(run, source, sizes, folder)
         for file in files:
-            distinct.setdefault(file.sha256, file)
+            distinct.setdefault((file.sha256, partition_of(file.name)), file)
         sources.append(tuple(distinct.values()))
         log.info("Pulled %s%s", source_label(source), f": {len(distinct):,} files" if len(distinct) > 1 else "")
     snapshot = Snapshot(sources=tuple(sources))

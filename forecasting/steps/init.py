@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from forecasting.services.sources import list_items
 
 _FILES = 300
 """Of many files, the last by name are looked at."""
+_LINE = 110
 
 
 def _default_path(data: str) -> Path:
@@ -23,6 +25,10 @@ def _default_path(data: str) -> Path:
     parts = [part for part in PurePosixPath(data.partition("?")[0]).parts if not re.search(r"[*\[]", part)]
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", parts[-1].partition(".")[0] if parts else "").strip("_")
     return Path(f"{stem or 'pipeline'}.yaml")
+
+
+def _comment(remark: str) -> str:
+    return textwrap.fill(remark, _LINE, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
 
 
 def write_pipeline_file(data: str, path: Path | None = None) -> Path:
@@ -35,14 +41,15 @@ def write_pipeline_file(data: str, path: Path | None = None) -> Path:
         files = [RawFile(Path(scratch, str(number)), item.name) for number, item in enumerate(items)]
         for item, file in zip(items, files, strict=True):
             item.fetch(file.path)
-        keys = propose(*files)
+        proposal = propose(*files)
 
     # Relative paths in a pipeline file start at its folder.
     uri = data if "://" in data or data.startswith(("/", "~", "$")) else os.path.relpath(data, path.parent)
-    options = keys.pop("source", None)
-    keys = {"source": options | {"uri": uri} if isinstance(options, dict) else uri} | keys
+    options = proposal.keys.get("source")
+    keys = {"source": uri} | proposal.keys | ({"source": {"uri": uri} | options} if options else {})
     parse_pipeline(keys | {"name": path.stem}, str(path))
     text = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=False, width=1000)
+    text += "".join(f"\n{_comment(remark)}" for remark in proposal.remarks) + "\n" * bool(proposal.remarks)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

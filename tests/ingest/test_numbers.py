@@ -1,3 +1,4 @@
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -72,3 +73,43 @@ def test_amounts_survive_any_way_of_grouping_them(cents, marks):
     values = reader.read(pa.array([f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]))[0]
     assert reader.settle()
     same(values, [n / 100 for n in cents])
+
+
+@pytest.mark.parametrize("word", ["T", "N", "yes"])
+@pytest.mark.parametrize("files", [1, 4])
+def test_a_truth_value_among_measurements_is_unreadable(word, files):
+    rows = series(days(4), [word, "0", "2.5", "3"])
+    found = read([rows] if files == 1 else [rows[n : n + 1] for n in range(4)])
+    same(found.values, [NAN, 0, 2.5, 3][-found.panel.length :])
+    assert found.repairs == {"unreadable_value": 1}
+
+
+def test_letters_are_truth_values_only_where_there_are_no_numbers():
+    same(numbers("T", "F", "Y", "N").values, [1, 0, 1, 0])
+    same(numbers("0", "T", "0", "1").values, [0, NAN, 0, 1])
+    same(numbers("0", "TRUE", "false", "1").values, [0, 1, 0, 1])
+
+
+def test_a_value_keeps_its_number_under_a_flag():
+    found = numbers("1950 e", "1.5 bp", ": c", "7*", "8 (p)", "9E", "3 k", "2 B", "4")
+    same(found.values, [1950, 1.5, NAN, 7, 8, 9, NAN, NAN, 4])
+    assert found.repairs == {"unreadable_value": 2}
+
+
+@pytest.mark.parametrize("labels", ["0000a0", "0000n0", ["1 b", "2 b"] * 3])
+def test_one_label_beside_one_number_is_not_lost(labels):
+    panel = read(series(days(6), event=list(labels)), past="event").panel
+    same(panel.past["event"][0], [code_of(text) for text in labels])
+
+
+@pytest.mark.parametrize(
+    ("areas", "expected"),
+    [
+        (["100", "tbd"], [100, NAN]),
+        (["100", "250", "not open yet"], [100, 250, NAN]),
+        (["10", "11", "12A"], ["10", "11", "12A"]),
+    ],
+)
+def test_a_word_among_static_numbers_is_missing_unless_they_are_codes(areas, expected):
+    rows = pd.concat([series(days(3), shop=n, area=area) for n, area in enumerate(areas)])
+    assert read(rows, id="shop", static="area").panel.static["area"].tolist() == pytest.approx(expected, nan_ok=True)

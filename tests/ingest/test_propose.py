@@ -12,7 +12,7 @@ def proposed(path, rows=None):
     """The proposal, once it has proved to read the file."""
     if rows is not None:
         path.write_text(rows if isinstance(rows, str) else rows.to_csv(index=False))
-    keys = propose(RawFile(path, path.name))
+    keys = propose(RawFile(path, path.name)).keys
     assert np.isfinite(read(path, **{"target": "count"} | keys).panel.target).any()
     return keys
 
@@ -77,7 +77,7 @@ def test_a_history_in_daily_files_is_seen_whole(tmp_path):
     files = [RawFile(tmp_path / str(n), str(n)) for n in range(20)]
     for file, day in zip(files, days(20), strict=True):
         shops("ab", [day]).to_csv(file.path, index=False)
-    assert propose(*files) == {"id": "shop", "time": "date", "target": "y", "horizon": 4, "frequency": "D"}
+    assert propose(*files).keys == {"id": "shop", "time": "date", "target": "y", "horizon": 4, "frequency": "D"}
 
 
 def test_customers_who_come_once_or_twice_are_not_series(tmp_path):

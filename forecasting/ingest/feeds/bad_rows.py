@@ -7,11 +7,13 @@ import pyarrow.compute as pc
 from forecasting.config.sections import Mask
 from forecasting.ingest.feeds.layout import Batch
 from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.values.dates import months_named
 from forecasting.ingest.values.numbers import Numbers
 from forecasting.ingest.values.text import as_text, to_codes
 from forecasting.pipeline import Pipeline
 
-_TOTALS = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\b"
+_TOTALS = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean|annual|m13|q05)\b"
+"""M13 and Q05 are how some statistical offices name the whole year."""
 _LIKE_A_DATE = r"^\d+\W?\d*(\W\d+.*)?$"
 _FOOTNOTES = 10
 
@@ -39,6 +41,14 @@ def set_aside(repairs: RepairLog, reason: str, rows: np.ndarray, file: str, batc
         repairs.set_aside(reason, np.count_nonzero(rows), map(described, np.flatnonzero(rows)))
 
 
+def _names_long_period(time: pa.Array, rejected: np.ndarray) -> np.ndarray:
+    """A sound year, quarter or month is rejected only where it sums up shorter periods in the same column."""
+    codes, values = to_codes(time.filter(rejected))
+    found = np.zeros(len(time), bool)
+    found[rejected] = np.array([months_named(text) > 0 for text in as_text(values).to_pylist()], bool)[codes]
+    return found
+
+
 def notes_among(rejected: np.ndarray, valued: np.ndarray | None, batch: Batch, pipeline: Pipeline) -> np.ndarray:
     """The `rejected` rows that never were data: blank lines, footnotes, units, totals and repeated headers.
 
@@ -48,6 +58,9 @@ def notes_among(rejected: np.ndarray, valued: np.ndarray | None, batch: Batch, p
     labels = [batch[name] for name in (*pipeline.id, *pipeline.time) if name in batch]
     certain = among(time, pipeline.time[:1]) | np.logical_or.reduce([matching(column, _TOTALS) for column in labels])
     certain |= np.logical_and.reduce([among(column) for column in batch.values()])
+    if len(pipeline.time) == 1 and not pipeline.source.date_format:
+        has_id = np.logical_or.reduce([~among(batch[name]) for name in pipeline.id if name in batch] or [rejected])
+        certain |= _names_long_period(time, rejected & has_id)
     wordy = rejected & ~certain & ~matching(time, _LIKE_A_DATE)
     return (rejected & certain) | (wordy & (wordy.sum() <= _FOOTNOTES if valued is None else ~valued))
 

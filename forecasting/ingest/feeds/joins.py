@@ -15,7 +15,7 @@ from forecasting.ingest.formats.raw_file import refusing_damage
 from forecasting.ingest.formats.table import Table, folded
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.values.text import Vocabulary, as_text
-from forecasting.ingest.values.times import part_named
+from forecasting.ingest.values.time_parts import part_named
 from forecasting.pipeline import Pipeline
 
 Tables = Callable[[], Iterator[Table]]

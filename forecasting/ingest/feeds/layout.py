@@ -1,5 +1,6 @@
 """Long and wide tables as batches of long rows, under the pipeline's column names."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
@@ -8,13 +9,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecasting.errors import DataRefused
+from forecasting.ingest.formats.header import unnamed
 from forecasting.ingest.formats.table import Table, folded
 from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.values.dates import read_date
+from forecasting.ingest.values.number_spellings import EMPTY
 from forecasting.ingest.values.text import as_text, is_text, to_codes
+from forecasting.ingest.values.time_parts import part_named
 from forecasting.ingest.values.times import are_times
 from forecasting.pipeline import Pipeline
 
 Batch = dict[str, pa.Array]
+
+PARTS_IN_COLUMNS = "parts_in_columns"
+"""The layout with a row for each year and a column for each month, or the like for quarters, days and hours."""
+_PART_HEADINGS = {
+    "month": (r"(?:m|month ?)?(0?[1-9]|1[0-2])", 12),
+    "quarter": (r"(?:q|qtr ?|quarter ?)([1-4])", 4),
+    "day": (r"(?:d|day ?)?(0?[1-9]|[12]\d|3[01])", 31),
+    "hour": (r"(?:h|he|hr|hour)? ?((?:[01]?\d|2[0-4])(?::[0-5]\d)?)h?", 24),
+}
+"""For each part of a time, a heading that holds its value, and how many such columns there are at least."""
+
+
+def part_columns(table: Table, part: str | None) -> dict[int, str]:
+    """The value of the `part` for which each column stands, if all of its values have a column."""
+    if part not in _PART_HEADINGS:
+        return {}
+    pattern, count = _PART_HEADINGS[part]
+    values = {}
+    for position, name in enumerate(map(folded, table.columns)):
+        if match := re.fullmatch(pattern, name):
+            values[position] = match[1]
+        elif part == "month" and name.rstrip(".").isalpha() and (day := read_date(f"1 {name} 2000")[0]):
+            values[position] = str(day.month)
+    return values if len(set(values.values())) == len(values) >= count else {}
 
 
 def date_columns(table: Table, date_format: str | None = None) -> list[int]:
@@ -28,11 +57,14 @@ def layout_of(table: Table, pipeline: Pipeline) -> str:
     if pipeline.layout or table.has(pipeline.target):
         return pipeline.layout or "long"
     if not table.has(*pipeline.time):
+        *whole, last = pipeline.time
+        if whole and table.has(*whole) and part_columns(table, part_named(last)):
+            return PARTS_IN_COLUMNS
         return "dates_in_columns" if len(date_columns(table, pipeline.source.date_format)) > 1 else "long"
     # A misspelt name must not turn a long table on its side, nor summing hide that it did.
     names = [folded(name) for name in table.columns]
     absent = not any(get_close_matches(folded(name), names) for name in (*pipeline.id[-1:], pipeline.target))
-    several = len(names) > len(pipeline.time) + len(pipeline.id)
+    several = len(names) - len(table.from_path) > len(pipeline.time) + len(pipeline.id)
     return "series_in_columns" if pipeline.id and absent and several and not pipeline.aggregate else "long"
 
 
@@ -40,7 +72,7 @@ def made_columns(layout: str, pipeline: Pipeline) -> tuple[str, ...]:
     """The names that a wide table's headings and cells get."""
     if layout == "long":
         return ()
-    return (pipeline.time[0] if layout == "dates_in_columns" else pipeline.id[-1], pipeline.target)
+    return (pipeline.id[-1] if layout == "series_in_columns" else pipeline.time[-1], pipeline.target)
 
 
 def plain_batches(table: Table, names: Sequence[str], repairs: RepairLog) -> Iterator[Batch]:
@@ -59,11 +91,7 @@ def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], repairs
         return
     heading, target = made_columns(layout, pipeline)
     kept = {name: table.position(name) for name in names if name not in (heading, target)}
-    if layout == "dates_in_columns":
-        spread = date_columns(table, pipeline.source.date_format)
-    else:
-        spread = [n for n, name in enumerate(table.columns) if name != f"column{n + 1}"]
-    spread = [position for position in spread if position not in kept.values()]
+    spread = {n: text for n, text in _headings(table, layout, pipeline).items() if n not in kept.values()}
     if not spread:
         raise DataRefused(f"{table.name} has no columns for the layout {layout}. Check 'layout' and the header.")
     for columns in table.read([*kept.values(), *spread], repairs):
@@ -77,7 +105,7 @@ def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], repairs
         if not cells:
             continue
         values, rows = pa.concat_arrays(list(cells.values())), len(columns[0])
-        headings = pa.array([table.columns[position] for position in cells])
+        headings = pa.array([spread[position] for position in cells])
         places = np.arange(len(cells), dtype=np.int32).repeat(rows)
         batch = {heading: pa.DictionaryArray.from_arrays(places, headings), target: values}
         for name, column in zip(kept, labels, strict=True):
@@ -89,8 +117,20 @@ def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], repairs
             repairs.count("notes", rows - valued.sum())
             if not valued.all():
                 batch = {name: column.filter(np.tile(valued, len(cells))) for name, column in batch.items()}
+        if layout == PARTS_IN_COLUMNS:  # Every row has a column for the 31st, and this year's for December.
+            filled = pc.invert(pc.is_in(as_text(values), pa.array(EMPTY)))
+            batch = {name: column.filter(filled) for name, column in batch.items()}
         if len(batch[target]):
             yield batch
+
+
+def _headings(table: Table, layout: str, pipeline: Pipeline) -> dict[int, str]:
+    """The columns of a wide table that hold values, each with the time or the series for which it stands."""
+    if layout == PARTS_IN_COLUMNS:
+        return part_columns(table, part_named(pipeline.time[-1]))
+    if layout == "dates_in_columns":
+        return {n: table.columns[n] for n in date_columns(table, pipeline.source.date_format)}
+    return {n: name for n, name in enumerate(table.columns) if name != unnamed(n) and name not in table.from_path}
 
 
 def _as_cells(column: pa.Array) -> pa.Array:

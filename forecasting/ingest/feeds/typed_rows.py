@@ -39,7 +39,7 @@ class TypedRows:
 
         def clock(*names: str) -> Times:
             order = known.source(feed.position).date_orders.get(", ".join(names))
-            return Times(names, pipeline.timezone, feed.source_of(names[0]).date_format, order)
+            return Times(names, pipeline.timezone, feed.source_of(names[0]).date_format, order, known.calendar)
 
         self._times = clock(*pipeline.time)
         self._available = clock(feed.available_at) if feed.available_at else None
@@ -107,14 +107,14 @@ class TypedRows:
 
     def _typed(self, table: Table, batch: Batch) -> pa.RecordBatch:
         pipeline, feed = self._pipeline, self.feed
-        codes, times, later = self._times.read([batch[name] for name in pipeline.time])
+        codes, times, later = self._times.read([batch[name] for name in pipeline.time], table.name)
         series = self.vocabulary.number([batch[name] for name in feed.keys], len(codes))
         if (times != later).any():
             codes, times = self._in_order_of_arrival(series, codes, times, later), np.concatenate([times, later])
         columns, faults = self._values(table, batch, len(codes))
         timeless = (times == NEVER)[codes]
         if self._available:
-            stamps, moments, _ = self._available.read([batch[self._available.name]])
+            stamps, moments, _ = self._available.read([batch[self._available.name]], table.name)
             columns["available"] = moments[stamps]
             timeless |= (columns["available"] == NEVER) & ~among(batch[self._available.name])
         nameless = np.full(len(codes), feed.main and bool(pipeline.id))

@@ -1,15 +1,16 @@
-"""Files out of their gzip and zip archives, within limits. Files with the same bytes count once."""
+"""Files out of their gzip and zip archives, within limits. A file delivered twice counts once."""
 
 import gzip
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from forecasting.checksums import checksum
 from forecasting.errors import DataRefused
+from forecasting.ingest.formats.partitions import partition_of
 from forecasting.ingest.formats.raw_file import RawFile, first_bytes, refusing_damage
 
 MAX_UNPACKED, MAX_RATIO = 256 << 20, 200
@@ -18,17 +19,18 @@ MAX_UNPACKED, MAX_RATIO = 256 << 20, 200
 _DOCUMENTATION = (".md", ".pdf", ".html", ".xml")
 
 
-def unpacked(files: Sequence[RawFile], folder: Path) -> list[RawFile]:
-    """The files with distinct contents, out of their archives. What is unpacked goes into `folder`."""
+def unpacked(files: Sequence[RawFile], folder: Path, wanted: Collection[str] | None = None) -> list[RawFile]:
+    """The files that differ in their bytes or partition, out of their archives. What is unpacked goes into `folder`."""
     plain = []
     for file in files:
         with refusing_damage(file.name):
             plain += _members(file, folder)
     sizes = Counter(file.path.stat().st_size for file in plain)
-    distinct: dict[int | str, RawFile] = {}
+    distinct: dict[object, RawFile] = {}
     for file in reversed(plain):  # Of equal polls, the latest keeps its place.
         size = file.path.stat().st_size
-        distinct.setdefault(size if sizes[size] == 1 else checksum(file.path), file)
+        content = size if sizes[size] == 1 else checksum(file.path)
+        distinct.setdefault((content, partition_of(file.name, wanted)), file)
     # A day without rows may be exported as no bytes.
     return [file for file in reversed(distinct.values()) if file.path.stat().st_size or len(distinct) == 1]
 

@@ -1,17 +1,20 @@
 """Spreadsheets, which are read whole."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, suggest
-from forecasting.ingest.formats.table import HEAD_ROWS, Table, column_names, count_matches, find_header, in_memory
+from forecasting.ingest.formats.header import HEAD_ROWS, column_names, dated_rows, find_header
+from forecasting.ingest.formats.table import Table, count_matches, in_memory
 from forecasting.ingest.values.text import cell_text, from_cells
+from forecasting.ingest.values.times import are_times
 
 
 def open_workbook(path: Path, name: str, source: Source, wanted: Collection[str]) -> Table:
-    """The declared sheet, else the one that names the most of the `wanted` columns, else the longest."""
+    """The declared sheet, else the one that names the most of the `wanted` columns, else the longest with dates."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -26,15 +29,17 @@ def open_workbook(path: Path, name: str, source: Source, wanted: Collection[str]
     heads = {title: [list(map(cell_text, row)) for row in rows[:HEAD_ROWS]] for title, rows in sheets.items() if rows}
     if not heads:
         raise DataRefused(f"{name} is empty. Check the source.")
-    found = {title: max(count_matches(row, wanted) for row in head) for title, head in heads.items()}
-    title = max(heads, key=lambda title: (found[title], len(sheets[title])))
+    headers = {title: find_header(head, wanted) for title, head in heads.items()}
+    found = {title: count_matches(header.names, wanted) for title, header in headers.items()}
+    dated = [title for title in heads if dated_rows(heads[title]).any() or are_times(headers[title].names).sum() > 2]
+    title = max(heads, key=lambda title: (found[title], title in dated, len(sheets[title])))
     rivals = [other for other in heads if found[other] == found[title] >= 2]
     if len(rivals) > 1:
         raise DataRefused(f"Several sheets of {name} hold the columns. Set 'sheet' to one of: {', '.join(rivals)}.")
-    at = find_header(heads[title], wanted)
-    rows = sheets[title][at + 1 :]
-    names = column_names(heads[title][at])
-    return in_memory(name, names, lambda position: from_cells([_value(row[position]) for row in rows]))
+    rows = sheets[title][headers[title].end :]
+    names = column_names(headers[title].names)
+    table = in_memory(name, names, lambda position: from_cells([_value(row[position]) for row in rows]))
+    return replace(table, sheets=tuple(dict.fromkeys((title, *dated))))
 
 
 def _value(cell: object) -> object:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, suggest
-from forecasting.ingest.formats.csv import find_encoding
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.values.text import from_cells
@@ -18,9 +17,9 @@ from forecasting.ingest.values.text import from_cells
 _BATCH_ROWS = 100_000
 
 
-def open_json(path: Path, name: str, source: Source) -> Table:
+def open_json(path: Path, name: str, source: Source, encoding: str) -> Table:
     """One document or several in a row. Nested keys are joined by dots; values beside the rows join each row."""
-    text = path.read_text(find_encoding(path, name, source)).removeprefix("\ufeff")
+    text = path.read_text(encoding).removeprefix("\ufeff")
 
     def rows() -> Iterator[dict[str, Any]]:
         return (row for document in _documents(text) for row in _rows(document, name, source.records))

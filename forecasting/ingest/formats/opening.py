@@ -1,7 +1,8 @@
 """The format of a file, told from its first bytes, and the reader for it."""
 
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused
@@ -9,37 +10,71 @@ from forecasting.ingest.formats.csv import open_delimited
 from forecasting.ingest.formats.excel import open_workbook
 from forecasting.ingest.formats.json import open_json
 from forecasting.ingest.formats.parquet import open_parquet
+from forecasting.ingest.formats.partitions import with_path_columns
 from forecasting.ingest.formats.raw_file import RawFile, first_bytes, refusing_damage
 from forecasting.ingest.formats.table import Table
+from forecasting.ingest.formats.text_encoding import is_wide, legacy_encoding, legacy_words, wide_encoding
+from forecasting.panel.schema import SourceFormat
 
 MAX_DOCUMENT = 512 << 20
 """The most bytes of a JSON file or an unpacked workbook, which are read whole."""
 _SIGNS = {"parquet": (b"PAR1",), "excel": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "json": (b"{", b"[{", b"[]", b"[[")}
 
 
-def _format_of(name: str, start: bytes) -> str:
-    letters = start.translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
+def _format_of(file: RawFile, source: Source) -> str:
+    if source.format:
+        return source.format
+    letters = first_bytes(file.path).translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
     if letters.lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-        raise DataRefused(f"{name} is a web page or XML, not a table. Check the address.")
-    named = "json" if name.lower().endswith((".json", ".jsonl", ".ndjson")) and letters else "csv"
+        raise DataRefused(f"{file.name} is a web page or XML, not a table. Check the address.")
+    named = "json" if file.name.lower().endswith((".json", ".jsonl", ".ndjson")) and letters else "csv"
     return next((kind for kind, signs in _SIGNS.items() if letters.startswith(signs)), named)
 
 
-def open_table(file: RawFile, source: Source, wanted: Collection[str]) -> Table:
-    """The table in an unpacked file. The `wanted` column names help to find its header."""
-    start = first_bytes(file.path)
-    kind = source.format or _format_of(file.name, start)
+def shared_format(files: Sequence[RawFile], source: Source, known: SourceFormat) -> SourceFormat:
+    """The `known` format, with the one encoding of all the files that are not Unicode. A short file is no guide."""
+    legacy = None if known.encoding is None or known.encoding.startswith("utf") else known.encoding
+    words: set[bytes] = set()
+    for file in () if source.encoding else files:
+        is_text = _format_of(file, source) not in ("parquet", "excel") and not is_wide(first_bytes(file.path))
+        if is_text and (found := legacy_words(file.path)):
+            words, name = words | found, file.name
+    return known.model_copy(update={"encoding": legacy_encoding(words, name, legacy) if words else legacy})
+
+
+def open_table(file: RawFile, source: Source, wanted: Collection[str], shared: SourceFormat | None = None) -> Table:
+    """The table in an unpacked file. The `wanted` column names help to find its header.
+
+    `shared` is the `shared_format` of its source's files.
+    """
     with refusing_damage(file.name):
-        if kind == "csv":
-            return open_delimited(file.path, file.name, source, wanted)
-        if kind == "parquet":
-            return open_parquet(file)
-        size = file.path.stat().st_size
-        if start.startswith(b"PK"):
-            with zipfile.ZipFile(file.path) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_DOCUMENT:
-            raise DataRefused(f"{file.name} holds over {MAX_DOCUMENT >> 20} MiB. Split it, or use CSV or Parquet.")
-        if kind == "excel":
-            return open_workbook(file.path, file.name, source, wanted)
-        return open_json(file.path, file.name, source)
+        return with_path_columns(_open(file, source, wanted, shared or shared_format([file], source, SourceFormat())))
+
+
+def _open(file: RawFile, source: Source, wanted: Collection[str], shared: SourceFormat) -> Table:
+    kind = _format_of(file, source)
+    if kind == "parquet":
+        return open_parquet(file)
+    if kind != "csv" and _unpacked_size(file) > MAX_DOCUMENT:
+        raise DataRefused(f"{file.name} holds over {MAX_DOCUMENT >> 20} MiB. Split it, or use CSV or Parquet.")
+    if kind == "excel":
+        return open_workbook(file.path, file.name, source, wanted)
+    encoding = source.encoding or _encoding_of(file, shared.encoding)
+    if kind == "csv":
+        table = open_delimited(file.path, file.name, source, wanted, encoding, shared.separator)
+    else:
+        table = open_json(file.path, file.name, source, encoding)
+    return replace(table, encoding=source.encoding or shared.encoding or encoding)
+
+
+def _encoding_of(file: RawFile, legacy: str | None) -> str:
+    if is_wide(start := first_bytes(file.path)):
+        return wide_encoding(start, file.name)
+    return legacy if legacy and legacy_words(file.path) else "utf-8"
+
+
+def _unpacked_size(file: RawFile) -> int:
+    if not first_bytes(file.path).startswith(b"PK"):
+        return file.path.stat().st_size
+    with zipfile.ZipFile(file.path) as archive:
+        return sum(member.file_size for member in archive.infolist())

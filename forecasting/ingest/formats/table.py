@@ -1,7 +1,6 @@
-"""A table of any format, and how its header and columns are found."""
+"""A table of any format, and how its columns are found."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,9 +11,6 @@ from forecasting.errors import DataRefused, suggest
 from forecasting.ingest.repairs import RepairLog
 
 BATCH_CELLS = 2_000_000
-HEAD_ROWS = 100
-"""How far down a header is looked for."""
-TIME_WORDS = r"date|time|ds|day|week|month|year|period|quarter|moment|datum|zeit|fecha|jour|semaine|mois"
 
 
 @dataclass(frozen=True)
@@ -24,8 +20,12 @@ class Table:
     read: Callable[[Sequence[int], RepairLog], Iterator[list[pa.Array]]]
     """Batches of the columns at the given positions. Rows that have no place in the table go to the repair log."""
     encoding: str | None = None
+    """That of its source's text. Any one file may be Unicode instead."""
     separator: str | None = None
-    """Of delimited text, as is `encoding`."""
+    sheets: tuple[str, ...] = ()
+    """Of a workbook, the sheet that was read, and then the others that hold dates."""
+    from_path: tuple[str, ...] = ()
+    """The last of the columns, which are written in the file's path."""
 
     @property
     def semicolons(self) -> bool:
@@ -61,30 +61,10 @@ def in_memory(name: str, columns: Sequence[str], column_at: Callable[[int], pa.A
 
 @lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).strip("\ufeff").casefold().replace("_", " ").split())
+    """A name without what may differ between two spellings of it, such as the `#` before a header."""
+    plain = unicodedata.normalize("NFKC", name).strip("\ufeff").removeprefix("# ")
+    return " ".join(plain.casefold().replace("_", " ").split())
 
 
 def count_matches(row: Sequence[str], wanted: Collection[str]) -> int:
     return len(set(map(folded, row)).intersection(map(folded, wanted)))
-
-
-def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """The first row that holds the most `wanted` names and is about as wide as the table.
-
-    Without a match, the first such row that names a time, else the first of them.
-    """
-    widths = [max((n + 1 for n, cell in enumerate(row) if cell.strip()), default=0) for row in rows]
-    usual = Counter(width for width in widths[len(rows) // 2 :] if width).most_common(1)
-    width = usual[0][0] if usual else 1
-
-    def merit(n: int) -> tuple[int, bool, bool, int]:
-        wide = widths[n] > 0.5 * width and sum(bool(cell.strip()) for cell in rows[n]) >= 0.5 * width
-        names_time = wide and count_matches(rows[n], TIME_WORDS.split("|")) > 0
-        return count_matches(rows[n], wanted), wide, names_time, -n
-
-    return max(range(len(rows)), key=merit)
-
-
-def column_names(header: Sequence[str]) -> list[str]:
-    """A column without a name is called by its place: `column1` is the first."""
-    return [cell.strip() or f"column{n}" for n, cell in enumerate(header, 1)]

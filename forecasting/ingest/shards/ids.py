@@ -9,7 +9,7 @@ import pyarrow as pa
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.repairs import RepairLog
-from forecasting.ingest.values.numbers import Numbers, numbers_or_text, read_whole_column
+from forecasting.ingest.values.numbers import Numbers, read_whole_column
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
@@ -34,17 +34,21 @@ def series_label(ids: pd.DataFrame, position: int) -> str:
 def _static_numbers(
     name: str, text: pd.Series, pipeline: Pipeline, known: ColumnType | None, repairs: RepairLog
 ) -> tuple[np.ndarray | None, ColumnType | None]:
-    """A static column's values, or None if it holds text; and its type. Among known numbers, a word is missing."""
-    column = from_cells(text).cast(pa.string())
-    numbers = Numbers(name, pipeline.source.decimal, pipeline.missing_values, may_be_text=True, known=known)
-    if known is None and numbers_or_text(name, column, pipeline.source.decimal, pipeline.missing_values) is None:
-        return None, ColumnType(kind="text") if text.notna().any() else None
+    """A static column's values, or None if it holds text; and its type. A word among numbers is a missing value."""
     if known and known.kind == "text":
         return None, known
-    values, unreadable = read_whole_column(numbers, column)
-    if numbers.holds_text:
-        return None, ColumnType(kind="text")
-    repairs.set_aside("unreadable_value", unreadable.sum(), ({"row": f"{name}={word}"} for word in text[unreadable]))
+    as_labels = None, ColumnType(kind="text") if text.notna().any() else None
+    if known is None and not text.str.contains(r"(?i)\d|^(?:true|false)$").any():
+        return as_labels
+    numbers = Numbers(name, pipeline.source.decimal, pipeline.missing_values, may_be_text=True, known=known)
+    values, unreadable = read_whole_column(numbers, from_cells(text).cast(pa.string()))
+    words = text[unreadable]
+    # `12A` beside 10 and 11 shows that all are codes. So does any word in a key of a join.
+    is_key = name not in pipeline.static
+    are_codes = len(words) and (is_key or words.str.contains(r"^\w*\d\w*$").any())
+    if numbers.holds_text or (known is None and are_codes):
+        return as_labels
+    repairs.set_aside("unreadable_value", len(words), ({"row": f"{name}={word}"} for word in words))
     return values, numbers.column_type
 
 

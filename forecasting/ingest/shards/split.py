@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.joins import Tables, plan_feeds
 from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.formats.archives import unpacked
-from forecasting.ingest.formats.opening import open_table
+from forecasting.ingest.formats.opening import open_table, shared_format
 from forecasting.ingest.formats.raw_file import RawFile as RawFile
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.grid.frequency import (
@@ -77,27 +78,27 @@ def split(
 ) -> Split:
     """Read the files of `source`, then those of each `join`, as they were known at `as_of`. Shards go into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
+    known = known or Schema()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         sources = [
-            _tables(pipeline, source, unpacked(delivered, Path(scratch)))
-            for source, delivered in zip((pipeline.source, *pipeline.join), files, strict=True)
+            _tables(pipeline, source, unpacked(delivered, Path(scratch), pipeline.columns), known.source(position))
+            for position, (source, delivered) in enumerate(zip((pipeline.source, *pipeline.join), files, strict=True))
         ]
         return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future, known)
 
 
-def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile]) -> Tables:
+def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile], known: SourceFormat) -> Tables:
     """A file without any column, such as an empty JSON list, has nothing to add."""
+    opened = partial(open_table, source=source, wanted=pipeline.columns, shared=shared_format(files, source, known))
     for position in range(len(files)):
-        if (first := open_table(files[position], source, pipeline.columns)).columns:
+        if (first := opened(files[position])).columns:
             break
     else:
         raise DataRefused("The source is empty: it holds no data file with rows. Check it.")
 
     def tables() -> Iterator[Table]:
         yield first
-        yield from (
-            table for file in files[position + 1 :] if (table := open_table(file, source, pipeline.columns)).columns
-        )
+        yield from (table for file in files[position + 1 :] if (table := opened(file)).columns)
 
     return tables
 

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from datetime import date
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from datetime import date, timedelta
 from functools import lru_cache
 
 ORDERS = {"%d/%m/%Y": (2, 1, 0), "%m/%d/%Y": (2, 0, 1), "%y/%m/%d": (0, 1, 2)}
@@ -37,9 +39,8 @@ _SPANS = {"q": 3, "t": 3, "quarter": 3, "h": 6, "s": 6, "m": 1}
 _WEEKS = ("w", "wk", "kw", "week")
 
 
-@lru_cache(maxsize=2**17)
-def read_date(text: str) -> tuple[date | None, ...]:
-    """The day on which `text` starts, under each of ORDERS; None where it names no possible day."""
+def _tokens(text: str) -> tuple[list[str], list[str], list[str]]:
+    """The numbers in a date, its words, and both in their order."""
     plain = re.sub(r"[^\x00-\x7f]", " ", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)))
     tokens = re.findall(r"\d+|[a-z]+", _FILLERS.sub(" ", plain.lower()))
     numbers = [token for token in tokens if token.isdigit()]
@@ -47,6 +48,39 @@ def read_date(text: str) -> tuple[date | None, ...]:
     if len(tokens) == 1 and numbers and len(numbers[0]) in (6, 8):
         digits = numbers[0]
         numbers = [part for part in (digits[:4], digits[4:6], digits[6:]) if part]
+    return numbers, words, tokens
+
+
+@lru_cache(maxsize=2**17)
+def months_named(text: str) -> int:
+    """The length of the period that a date names: 12 for `2026`, 3 for `2026 Q1`, and 0 for a day, a week or none."""
+    numbers, words, _ = _tokens(text)
+    if not any(read_date(text)) or set(words) & set(_WEEKS) or any(len(number) == 3 for number in numbers):
+        return 0
+    if words and words[0] in _SPANS:
+        return _SPANS[words[0]]
+    return {1: 12, 2: 1}.get(len(numbers) + sum(word in _MONTHS for word in words), 0)
+
+
+def summary_lengths(spellings: Collection[str], order: int) -> set[int]:
+    """The lengths, in months, of the periods that only sum up others: one of them holds several shorter ones."""
+    starts: dict[int, set[date]] = defaultdict(set)
+    for text in spellings:
+        if day := read_date(text)[order]:
+            starts[months_named(text)].add(day)
+
+    def sums_up(length: int) -> bool:
+        shorter = {day for other, days in starts.items() if other < length for day in days}
+        held = Counter(date(day.year, (day.month - 1) // length * length + 1, 1) for day in shorter)
+        return any(held[start] > 1 for start in starts[length])
+
+    return {length for length in starts if length and sums_up(length)}
+
+
+@lru_cache(maxsize=2**17)
+def read_date(text: str) -> tuple[date | None, ...]:
+    """The day on which `text` starts, under each of ORDERS; None where it names no possible day."""
+    numbers, words, tokens = _tokens(text)
     if len(numbers) == 3 and not words and len(numbers[0]) <= 2:
         days = [_day(*(numbers[position] for position in order)) for order in ORDERS.values()]
         # Nobody writes the month first with dots.
@@ -67,6 +101,8 @@ def _named(numbers: list[str], words: list[str], tokens: list[str]) -> date | No
     year, rest = years[0], [number for number in numbers if len(number) != 4]
     if month:
         return _day(year, month, *rest) if len(rest) <= 1 else None
+    if not words and len(rest) == 1 and len(rest[0]) == 3:
+        return _day_of_year(year, int(rest[0]))
     if not words:
         return _day(year, *rest) if len(rest) <= 1 or (len(rest) == 2 and numbers[0] == year) else None
     if words[0] in _SPANS and len(rest) == 1:
@@ -77,6 +113,12 @@ def _named(numbers: list[str], words: list[str], tokens: list[str]) -> date | No
         except (ValueError, OverflowError):
             return None
     return _day(year) if words[0] in ("yr", "x", "y", "fy") and not rest else None
+
+
+def _day_of_year(year: str, number: int) -> date | None:
+    first = _day(year)
+    day = first + timedelta(number - 1) if first else None
+    return day if day and day.year == int(year) else None
 
 
 def _day(year: str, month: str | int = 1, day: str | int = 1) -> date | None:

@@ -10,47 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.values.text import as_text, cast_or_none, is_text, rewritten, to_codes
+from forecasting.ingest.values.number_spellings import (
+    EMPTY,
+    FALSE_LETTERS,
+    FALSE_WORDS,
+    PLACEHOLDERS,
+    TRUE_LETTERS,
+    TRUE_WORDS,
+    among,
+    numbers_under,
+    tidied,
+    without_flags,
+)
+from forecasting.ingest.values.text import as_text, cast_or_none, is_text, to_codes
 from forecasting.panel.schema import ColumnType
 
-_EMPTY = pa.array([
-    "", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>", "\\n", "missing", "#n/a", "#na", "#nv",
-    "-", "--", "\u2013", "\u2014", ".", "..", "...", "\u2026", ":", "?",
-])  # fmt: skip
-_TRUE = pa.array(["true", "yes", "t", "y", "wahr", "ja", "vrai", "oui"])
-_FALSE = pa.array(["false", "no", "f", "n", "falsch", "nein", "faux", "non"])
-_TIDYING = (
-    (r"^=?[\"']|[\"']$", ""),
-    (r"\pZ*(?:(?:us|r)?\p{Sc}|%|usd|eur|gbp|chf)\pZ*", ""),
-    ("[\u2212\u2013]", "-"),
-    (r"^\((.+)\)$", r"-\1"),
-    (r"^([\d.,]+)-$", r"-\1"),
-    (r"^\+", ""),
-)
 _MOST_NUMERIC_LABELS = 12
 """A column of text whose words are gone may go on with this many numbers as its labels. With more, it is a measure."""
 _ENOUGH = 1000
 """Distinct values past which counting more of them tells nothing new."""
-
-
-def _among(text: pa.Array, words: pa.Array) -> np.ndarray:
-    return pc.is_in(text, words).to_numpy(zero_copy_only=False)
-
-
-def _tidied(text: pa.Array) -> pa.Array:
-    """In lower case, without currency signs and their like, and with a plain minus sign in front."""
-    return rewritten(text, r"[^\d.,]", _TIDYING)
-
-
-def _under(text: pa.Array, decimal: str) -> np.ndarray:
-    """The numbers in tidy text, if `decimal` is its decimal mark; NaN where it then holds none."""
-    groups = ("," if decimal == "." else ".") + " '\u2019"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}[{groups}](?:\d{{2,3}}[{groups}])*\d{{3}})"
-    number = rf"^-?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf|infinity)$"
-    plain = pc.if_else(pc.match_substring_regex(text, number), text, None)
-    for group in groups:
-        plain = pc.replace_substring(plain, group, "")
-    return pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def code_of(text: str) -> float:
@@ -61,7 +39,7 @@ def code_of(text: str) -> float:
 class Numbers:
     """Reads a column batch by batch on a working assumption, and gathers the evidence that settles it.
 
-    The reading is the decimal mark. A covariate with more words than numbers is read as `text`, or as
+    The reading is the decimal mark. A covariate with as many distinct words as numbers is read as `text`, or as
     `sparse text` if it is so often empty that an empty cell is a category of its own. A type that is
     `known` from earlier data holds unless the column plainly contradicts it.
     """
@@ -77,8 +55,8 @@ class Numbers:
         self.name = name
         self._declared, self._may_be_text = decimal, may_be_text
         self._known = known if known and (may_be_text or known.kind == "number") else None
-        self._sentinels = pa.array([text.strip().lower() for text in sentinels], pa.string())
-        self._sentinel_numbers = _under(_tidied(self._sentinels), ".") if sentinels else np.empty(0)
+        self._sentinels = tuple(text.strip().lower() for text in sentinels)
+        self._sentinel_numbers = numbers_under(tidied(pa.array(self._sentinels)), ".") if sentinels else np.empty(0)
         self._reading: str | None = None
         if self._known and self._known.kind == "text":
             self._reading = "sparse text" if self._known.blank_is_label else "text"
@@ -86,6 +64,8 @@ class Numbers:
         self._rows: Counter[str] = Counter()
         self._distinct: dict[str, set[object]] = {kind: set() for kind in ("words", "numbers", "marked", "unmarked")}
         self._ambiguous = ""
+        self._is_measure = bool(self._known and self._known.is_measure)
+        self._read_as_truth: set[str] = set()
 
     @property
     def holds_text(self) -> bool:
@@ -96,11 +76,13 @@ class Numbers:
         """What the column is known to hold, once it is settled. None while it has been empty."""
         if self.holds_text:
             return ColumnType(kind="text", blank_is_label=self._reading == "sparse text")
+        known = self._known if self._known and self._known.kind == "number" else None
+        decimal = known.decimal if known else None
         if self._rows["."] or self._rows[","] or self._ambiguous:
-            return ColumnType(kind="number", decimal="," if self._reading == "," else ".")
-        if self._known and self._known.kind == "number":
-            return self._known
-        return ColumnType(kind="number") if self._rows["numbers"] or not self._may_be_text else None
+            decimal = "," if self._reading == "," else "."
+        elif self._may_be_text and not (known or self._rows["numbers"] or self._rows["truths"]):
+            return None
+        return ColumnType(kind="number", decimal=decimal, is_measure=self._is_measure)
 
     def read(self, column: pa.Array, semicolons: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values, which of them were unreadable, and which were declared missing. Both kinds are NaN."""
@@ -117,13 +99,15 @@ class Numbers:
 
     def settle(self) -> bool:
         """Fix the reading from all that was seen, and say whether it is the one that was assumed."""
+        misread = self._read_as_truth - self._truth_spellings().keys()
+        self._distinct["words"].update(misread)
         assumed, self._reading = self._reading, self._best()
         if self._reading is None:
             raise DataRefused(
                 f"In the column '{self.name}', '{self._ambiguous}' may hold a decimal mark or a thousands separator, "
                 """and no other value settles it. Under 'source', set decimal: "." or decimal: ","."""
             )
-        return assumed == self._reading or (assumed is None and not self.holds_text)
+        return not misread and (assumed == self._reading or (assumed is None and not self.holds_text))
 
     def _plain(self, column: pa.Array) -> np.ndarray | None:
         """The fast way, for typed columns and for text that can mean one thing only."""
@@ -142,25 +126,29 @@ class Numbers:
             self._rows["."] += len(column) - column.null_count
         if self._may_be_text:
             self._rows.update(numbers=len(column) - column.null_count, empty=column.null_count)
-            if len(self._distinct["numbers"]) < _ENOUGH:
-                self._note("numbers", pd.unique(values[~np.isnan(values)]))
+        self._note_numbers(values)
         return values
 
     def _spelt(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         codes, distinct = to_codes(column)
         given, rows = as_text(distinct), np.bincount(codes, minlength=len(distinct))
-        text, blank = _tidied(given), _among(given, _EMPTY[:1])
-        declared = _among(pc.utf8_lower(given), self._sentinels)
-        empty = _among(text, _EMPTY) | declared
-        truth = np.select([_among(text, _TRUE), _among(text, _FALSE)], [1.0, 0.0], np.nan)
-        dot, comma = (np.where(empty | (rows == 0), np.nan, _under(text, mark)) for mark in ".,")
+        unflagged, flagged = without_flags(given)
+        text, blank = tidied(unflagged), among(given, ("",))
+        declared = among(pc.utf8_lower(given), self._sentinels)
+        empty = among(text, EMPTY) | declared
+        dot, comma = (np.where(empty | (rows == 0), np.nan, numbers_under(text, mark)) for mark in ".,")
         by_dot, by_comma = ~np.isnan(dot), ~np.isnan(comma)
         ambiguous = by_dot & by_comma & (dot != comma)
-        words = ~(by_dot | by_comma | empty) & np.isnan(truth) & (rows > 0)
-        kinds = {".": by_dot & ~by_comma, ",": by_comma & ~by_dot, "numbers": by_dot | by_comma, "words": words}
-        self._rows.update({kind: rows[chosen].sum() for kind, chosen in (kinds | {"empty": blank}).items()})
+        # In a covariate, `1 b` may as well be a label.
+        numbers = (by_dot | by_comma) & ~(flagged & self._may_be_text)
+        self._note_numbers(np.fmin(dot, comma)[numbers])
+        truth = self._truth(text, rows > 0)
+        placeholders = among(text, PLACEHOLDERS) & ~empty
+        words = ~(numbers | empty | placeholders) & np.isnan(truth) & (rows > 0)
+        kinds = {".": by_dot & ~by_comma, ",": by_comma & ~by_dot, "numbers": numbers, "words": words, "empty": blank}
+        kinds |= {"placeholders": placeholders, "truths": ~np.isnan(truth)}
+        self._rows.update({kind: rows[chosen].sum() for kind, chosen in kinds.items()})
         self._note("words", np.array(given.filter(words)[:_ENOUGH]))
-        self._note("numbers", np.fmin(dot, comma)[by_dot | by_comma])
         self._note("marked", np.fmin(np.abs(dot), np.abs(comma))[ambiguous])
         self._note("unmarked", np.abs(dot[dot == comma]))
         if ambiguous.any():
@@ -176,16 +164,45 @@ class Numbers:
             unreadable = np.isnan(values) & ~empty
         return values[codes], unreadable[codes], declared[codes]
 
+    def _truth_spellings(self) -> dict[str, float]:
+        """The texts that stand for 1 and 0. Among measurements none does: there, `T` is a trace of rain."""
+        if self._is_measure:
+            return {}
+        words = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
+        letters = dict.fromkeys(TRUE_LETTERS, 1.0) | dict.fromkeys(FALSE_LETTERS, 0.0)
+        return words if self._distinct["numbers"] else words | letters
+
+    def _truth(self, text: pa.Array, present: np.ndarray) -> np.ndarray:
+        spellings, truth = self._truth_spellings(), np.full(len(text), np.nan)
+        for row in np.flatnonzero(among(text, tuple(spellings)) & present):
+            truth[row] = spellings[word := text[row].as_py()]
+            self._read_as_truth.add(word)
+        return truth
+
+    def _note_numbers(self, values: np.ndarray) -> None:
+        if len(self._distinct["numbers"]) < _ENOUGH and (self._may_be_text or not self._is_measure):
+            distinct = pd.unique(values[~np.isnan(values)])
+            distinct = distinct[~np.isin(distinct, self._sentinel_numbers)]
+            self._note("numbers", distinct)
+            self._is_measure |= not self._distinct["numbers"] <= {0, 1}
+
     def _note(self, kind: str, distinct: np.ndarray) -> None:
         if len(self._distinct[kind]) < _ENOUGH:
             self._distinct[kind].update(distinct[:_ENOUGH].tolist())
 
+    def _has_labels(self) -> bool:
+        words, numbers = (min(len(self._distinct[kind]), _ENOUGH) for kind in ("words", "numbers"))
+        if self._known and self._known.kind == "text":
+            return words > 0 or numbers <= _MOST_NUMERIC_LABELS
+        if self._known:
+            return words >= numbers and self._rows["words"] > self._rows["numbers"]
+        return words >= numbers and words > 0
+
     def _best(self) -> str | None:
-        words, numbers = ((min(len(self._distinct[kind]), _ENOUGH), self._rows[kind]) for kind in ("words", "numbers"))
         known = self._known or ColumnType(kind="number")
-        still_text = known.kind == "text" and (words[0] > 0 or numbers[0] <= _MOST_NUMERIC_LABELS)
-        if self._may_be_text and (words > numbers or still_text):
-            mostly_blank = self._rows["empty"] > words[1] + numbers[1]
+        if self._may_be_text and self._has_labels():
+            filled = sum(self._rows[kind] for kind in ("words", "numbers", "placeholders", "truths"))
+            mostly_blank = self._rows["empty"] > filled
             return "sparse text" if (mostly_blank if known.blank_is_label is None else known.blank_is_label) else "text"
         if self._declared:
             return self._declared

@@ -9,20 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecasting.errors import DataRefused
-from forecasting.ingest.values.dates import FIRST_YEAR, LAST_YEAR, ORDERS, read_date
-from forecasting.ingest.values.text import as_text, cast_or_none, rewritten, to_codes, to_joint_codes
-from forecasting.panel.calendar import DAY, HOUR, MINUTE, NEVER, SECOND, to_utc
+from forecasting.ingest.values.date_order import DateOrder
+from forecasting.ingest.values.dates import FIRST_YEAR, LAST_YEAR, months_named, read_date, summary_lengths
+from forecasting.ingest.values.text import as_text, cast_or_none, rewritten, to_codes
+from forecasting.ingest.values.time_parts import assembled
+from forecasting.panel.calendar import DAY, HOUR, MINUTE, NEVER, SECOND, Calendar, to_utc
 
-PARTS = {
-    "year": r"year|yr|jahr|ann[eé]e|a[nñ]n?o",
-    "quarter": r"quarter|qtr|quartal|trimestre",
-    "month": r"month|monat|mois|mes",
-    "week": r"week(?:.?of.?year)?|wk|kw|woche|semaine|semana|epiweek",
-    "day": r"day(?:.?of.?month)?|tag|jour|d[ií]a",
-    "hour": r"hour|hr|stunde|heure|hora",
-    "minute": r"minute|min",
-}
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
 _CLOCK = (
     r"^(?P<date>.*?)(?:(?:[\s,_]+|t|,? at )(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
@@ -35,24 +27,25 @@ _SHAPES = (
     (r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)([0-5]\d)(z?)$", r"\1 \2:\3:\4\5"),
     (r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)$", r"\1 \2:\3"),
 )
+_DATE = r"\d{1,4}[./-]\d\d?[./-]\d{1,4}"
+_INTERVALS = (
+    r"(?i)^(.*?\d:\d\d.*?)(?: - | ?\x{2013} ?| to | bis |/).*\d:\d\d.*$",
+    rf"(?i)^({_DATE}) ?(?:--?|\x{{2013}}|/|to|bis) ?{_DATE}$",
+    r"(?i)^(.*\d) \((?:[a-z]{3,4}/?)+\)$",
+)
+"""Two times, two dates, and a time with the name of its local clock, as in `(CET/CEST)`. The group is what is kept."""
 _DATE_AND_HOUR = (r"^((?:19|20)\d\d-?[01]\d-?[0-3]\d)[t ]?([0-2]\d)$", r"\1 \2:00")
 _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
 _POSSIBLE = ((date(FIRST_YEAR, 1, 1) - _EPOCH).days * DAY, (date(LAST_YEAR, 12, 31) - _EPOCH).days * DAY)
 
 
-def part_named(column: str) -> str | None:
-    """Which of PARTS a column's name says that it holds."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.strip()).lower()
-    pattern = r"(?:[a-z]+[\W_])?(?:{})(?:[\W_]?(?:no|num|number|name))?"
-    return next((part for part, words in PARTS.items() if re.fullmatch(pattern.format(words), name)), None)
-
-
 class Times:
     """Reads times batch by batch on a working assumption, and gathers the evidence that settles it.
 
     Times come out as microseconds since 1970 in UTC. Those without an offset are in `zone`, else in UTC.
-    The `known_order` of earlier data, one of ORDERS, holds wherever the dates fit it.
+    The `known_order` of earlier data, one of ORDERS, holds wherever the dates fit it. Where years or quarters
+    stand among the months that they sum up, only the shortest periods are times.
     """
 
     def __init__(
@@ -61,24 +54,25 @@ class Times:
         zone: str | None = None,
         date_format: str | None = None,
         known_order: str | None = None,
+        known_calendar: Calendar | None = None,
     ) -> None:
         self.name = ", ".join(names)
         self._names, self._zone, self._format = names, zone, date_format
-        self._known_order = known_order
-        self._order: int | None = None
-        self._ambiguous: set[str] = set()
+        self._dates = DateOrder(self.name, known_order, known_calendar.span / DAY if known_calendar else None)
+        self._spellings: set[str] = set()
+        self._summaries: set[int] = set()
         self._only_dates: bool | None = None
         self._has_clock = self._has_offsets = False
 
     @property
     def order(self) -> str | None:
         """Which of ORDERS the dates are known to have; None while all have shown their order themselves."""
-        return self._known_order if self._order is None else list(ORDERS)[self._order]
+        return self._dates.pattern
 
-    def read(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def read(self, columns: Sequence[pa.Array], file: str = "the data") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's code; for each code the time, or NEVER, and the later time if the clocks show it twice."""
-        codes, values = to_codes(columns[0]) if len(columns) == 1 else self._assembled(columns)
-        wall, offset = self._wall_and_offset(values)
+        codes, values = to_codes(columns[0]) if len(columns) == 1 else assembled(self._names, columns)
+        wall, offset = self._wall_and_offset(values, codes, file)
         known = (_POSSIBLE[0] <= wall) & (wall <= _POSSIBLE[1])
         wall, aware = np.where(known, wall, 0), known & (offset != NEVER)
         self._has_clock |= bool((wall % DAY).any())
@@ -98,68 +92,14 @@ class Times:
 
     def settle(self) -> bool:
         """Fix the reading from all that was seen, and say whether it is the one that was assumed."""
-        assumed = (self._order, self._only_dates)
-        if self._ambiguous:
-            orders = self._fitting_orders()
-            if len(orders) > 1:
-                example = min(t for t in self._ambiguous if len({read_date(t)[order] for order in orders}) > 1)
-                mark = re.findall(r"\D", example)[0]
-                formats = [list(ORDERS)[order].replace("/", mark) for order in orders]
-                if not re.search(r"\d{4}", example):
-                    formats = [pattern.replace("%Y", "%y") for pattern in formats]
-                raise DataRefused(
-                    f"In the column '{self.name}', '{example}' may have its day or its month first, and no other "
-                    f"date settles it. Under 'source', set date_format to {' or '.join(map(repr, formats))}."
-                )
-            self._order = orders[0]
+        assumed = (self._dates.order, self._only_dates, self._summaries)
+        self._dates.settle()
+        self._summaries = summary_lengths(self._spellings, self._dates.order or 0)
         if self._has_offsets:
             self._only_dates = not self._has_clock
-        return assumed == (self._order, self._only_dates)
+        return assumed == (self._dates.order, self._only_dates, self._summaries)
 
-    def _fitting_orders(self) -> list[int]:
-        """The orders under which the dates exist; of several, the one that gives a regular calendar."""
-        readings = list(zip(*map(read_date, sorted(self._ambiguous)), strict=True))
-        failures = [days.count(None) for days in readings]
-        gaps = [np.diff(sorted({day.toordinal() for day in days if day})) for days in readings]
-        # Almost any date exists with its year first, so there a typing error must not decide.
-        allowed = min(*failures[:2], failures[2] + max(0.1 * len(self._ambiguous), 1)) + 0.02 * len(self._ambiguous)
-        orders = [
-            order
-            for order, days in enumerate(readings)
-            if failures[order] <= allowed and any(days) and days not in readings[:order]
-        ]
-        regular = [
-            order for order in orders if len(gaps[order]) and gaps[order].max() <= 5 * np.quantile(gaps[order], 0.25)
-        ]
-        if 2 in orders and gaps[2].sum() > (10 if 2 in regular else 1) * gaps[orders[0]].sum():
-            orders.remove(2)  # Days taken for years stretch over decades.
-        orders = [order for order in orders if order in regular] or orders
-        orders = [order for order in orders if 2 in orders or failures[order] == min(failures[n] for n in orders)]
-        known = self._known_order and list(ORDERS).index(self._known_order)
-        return [known] if isinstance(known, int) and any(readings[known] == readings[n] for n in orders) else orders
-
-    def _assembled(self, columns: Sequence[pa.Array]) -> tuple[np.ndarray, pa.Array]:
-        codes, texts = to_joint_codes(columns)
-        parts = [part_named(name) for name in self._names]
-        if None in parts or len(set(parts)) < len(parts):
-            if pc.any(pc.match_substring_regex(texts[0], r"\d\D+\d|^\d{8}$")).as_py():
-                parts = ["year", "hour", "minute"]  # A whole date takes the year's place.
-            else:
-                second = parts[1] if parts[1] in ("quarter", "week") else "month"
-                parts = ["year", second, "day", "hour", "minute"]
-        given = dict(zip(parts, texts, strict=False))
-        text = pc.replace_substring_regex(given.get("year", texts[0]), r" 00:00:00[.0]*$|\.0$", "")
-        for pattern, century in ((r"^([0-4]\d)$", "20"), (r"^([5-9]\d)$", "19")):
-            text = pc.replace_substring_regex(text, pattern, century + r"\1")
-        for part, mark in {"quarter": "-q", "month": "-", "week": "-w", "day": "-", "hour": " ", "minute": ":"}.items():
-            if part in given:
-                value = pc.replace_substring_regex(given[part], r"^[QqWw]|\.0$", "")
-                if part == "hour" and "minute" not in given:
-                    value = pc.replace_substring_regex(value, r"^(\d\d?)$", r"\1:00")
-                text = pc.binary_join_element_wise(text, pc.utf8_lpad(value, 2, "0"), mark)
-        return codes, text
-
-    def _wall_and_offset(self, values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    def _wall_and_offset(self, values: pa.Array, rows: np.ndarray, file: str) -> tuple[np.ndarray, np.ndarray]:
         if pa.types.is_timestamp(values.type) and values.type.tz:
             wall = _micros(pc.local_timestamp(values))
             return wall, wall - _micros(values.cast(pa.timestamp(values.type.unit)))
@@ -169,12 +109,13 @@ class Times:
         iso = None if self._format and self._format.startswith("%Y-%d") else _iso(text)
         if iso:
             return iso
+        text = _starts_of_intervals(text)
         if self._format:
             return self._by_format(text, self._format)
         # Ten digits are seconds since 1970, unless all of them can be a date and an hour.
         hours = pc.all(pc.match_substring_regex(text.filter(pc.utf8_is_digit(text)), _DATE_AND_HOUR[0])).as_py()
         shapes = _SHAPES if hours is False else (*_SHAPES, _DATE_AND_HOUR)
-        return self._spelt(rewritten(pc.utf8_lower(text), "^[^:]*$|[\"']", shapes))
+        return self._spelt(rewritten(pc.utf8_lower(text), "^[^:]*$|[\"']", shapes), rows, file)
 
     def _by_format(self, text: pa.Array, pattern: str) -> tuple[np.ndarray, np.ndarray]:
         """A pattern without a time of day governs the date alone."""
@@ -183,19 +124,27 @@ class Times:
         parts = pc.extract_regex(pc.utf8_lower(text), "(?s)" + _CLOCK)
         return _with_clock(_parsed(parts.field("date"), pattern), parts)
 
-    def _spelt(self, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    def _spelt(self, text: pa.Array, rows: np.ndarray, file: str) -> tuple[np.ndarray, np.ndarray]:
         counted = pc.match_substring_regex(text, r"^(?:\d{5}|\d{9,19})(?:[.,]\d+)?$")
         parts = pc.extract_regex(pc.if_else(counted, "", text), "(?s)" + _CLOCK)
-        codes, spellings = to_codes(parts.field("date"))
-        readings = {spelling: read_date(spelling) for spelling in spellings.to_pylist()}
-        self._ambiguous |= {spelling for spelling, days in readings.items() if len(set(days)) > 1}
-        if self._order is None and self._ambiguous:
-            self._order = self._fitting_orders()[0]
-        days = np.array([days[self._order or 0] for days in readings.values()], "M8[D]")
+        codes, distinct = to_codes(parts.field("date"))
+        spellings = distinct.to_pylist()
+        self._spellings.update(spellings)
+        self._dates.see(spellings, codes[rows], file)
+        days = np.array([read_date(spelling)[self._dates.order or 0] for spelling in spellings], "M8[D]")
+        if self._summaries:
+            days[[months_named(spelling) in self._summaries for spelling in spellings]] = "NaT"
         wall, offset = _with_clock(days.astype("M8[us]").view(np.int64)[codes], parts)
         where = counted.to_numpy(zero_copy_only=False)
         wall[where], offset[where] = _counted(_number(text.filter(counted)))
         return wall, offset
+
+
+def _starts_of_intervals(text: pa.Array) -> pa.Array:
+    for pattern in _INTERVALS:
+        if pc.any(pc.match_substring_regex(text, pattern)).as_py():
+            text = pc.replace_substring_regex(text, pattern, r"\1")
+    return text
 
 
 def _micros(values: pa.Array) -> np.ndarray:
