@@ -25,7 +25,7 @@ class Card(Record):
     pipeline: Pipeline
     """With the frequency that the model was fitted on."""
     data_schema: Schema | None = Field(None, alias="schema")
-    """How the model's data was read. None in format 1, whose history is read as it comes."""
+    """How the model's data was read. None in format 1."""
     season: int
     backtest: dict[str, dict[str, float | None]]
     """Each candidate's scores, best first."""

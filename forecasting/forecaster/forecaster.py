@@ -14,6 +14,7 @@ from forecasting.errors import ForecastingError
 from forecasting.forecaster.calibration import Calibration
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.ensemble import blend
+from forecasting.forecaster.format_1_schema import format_1_schema
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.reference import Results, check_reference, save_reference
@@ -56,7 +57,8 @@ class Forecaster:
 
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
-        screened = forecast_input(read_frame(history, self.card.pipeline, self.card.data_schema)[0])
+        schema = self.card.data_schema or format_1_schema(self.members)
+        screened = forecast_input(read_frame(history, self.card.pipeline, schema)[0])
         forecast = self.forecast(screened.panel)
         return forecast_rows(screened, forecast, self.card.pipeline, self.card.name).to_pandas()
 

@@ -1,5 +1,7 @@
 """A feed is read as it was the first time, in runs and by its models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,3 +120,12 @@ def test_a_model_reads_a_history_as_it_read_its_training_data(tmp_path):
 
     with pytest.raises(DataRefused, match="'event' holds numbers, and held text"):
         model.predict(rows.assign(event=rows.index))
+
+
+def test_a_model_without_a_schema_reads_columns_as_its_members_did(tmp_path):
+    rows = shops.sales(stores="ab")
+    rows["area"] = rows["store"].map({"a": "100", "b": "250"})
+    model = forecasting.fit(rows, **ROLES, static=["area"], models=["linear"]).forecaster
+    as_released = replace(model, card=model.card.model_copy(update={"data_schema": None}))
+    later = shops.sales(stores="abc").assign(area=lambda rows: rows["store"].map({"a": "100", "b": "250", "c": "12x9"}))
+    pd.testing.assert_frame_equal(as_released.predict(later), model.predict(later))

@@ -100,7 +100,11 @@ class Encoding(Record):
         """(series, categorical columns), from 1; 0 is the bucket for unknown labels."""
         codes = np.zeros((panel.series, len(self.categories)), np.int64)
         for position, (name, labels) in enumerate(self.categories.items()):
-            codes[:, position] = pd.Index(labels, dtype=str).get_indexer(_labels(panel.static[name])) + 1
+            column = panel.static[name]
+            # Format 1 took a column for text if one word stood among its numbers, so `100` may now be 100.0.
+            keys = pd.to_numeric(list(labels), errors="coerce") if pd.api.types.is_numeric_dtype(column) else labels
+            known = {key: code for code, key in enumerate(keys, 1) if not pd.isna(key)}
+            codes[:, position] = column.map(known).fillna(0)
         return codes
 
     def numbers(self, panel: Panel) -> np.ndarray:
