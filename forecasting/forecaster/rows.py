@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from forecasting.forecaster.suspects import Screened, screen
 from forecasting.models.contract import Forecast
+from forecasting.panel.closed_times import closed_ahead
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
@@ -29,10 +30,17 @@ def statuses(screened: Screened, forecast: Forecast) -> np.ndarray:
 
 
 def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, model: str) -> pa.Table:
-    """One row per series and step, with every published column but `revision`."""
+    """One row per series and step, with every published column but `revision`.
+
+    A step at a time of the week at which the series never has a row gets no row either, or zeros where no rows mean
+    zero. Models know nothing of such times, and would invent a level.
+    """
     panel = screened.panel
-    series = np.repeat(np.arange(panel.series), pipeline.horizon)
-    steps = np.tile(np.arange(pipeline.horizon), panel.series)
+    closed = closed_ahead(panel)[:, pipeline.gap :]
+    published = ~closed | (panel.presence is not None)
+    series, steps = np.nonzero(published)
+    mean = np.where(closed, 0, forecast.mean)[published]
+    quantiles = np.where(closed[..., None], 0, forecast.quantiles)[published]
     times = pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
     status = statuses(screened, forecast)
     return pa.table(
@@ -40,8 +48,8 @@ def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, mo
             **{name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id},
             pipeline.time_column: times.take(panel.length + pipeline.gap + steps),
             "step": steps + 1,
-            "mean": forecast.mean.ravel(),
-            **{name: forecast.quantiles[..., n].ravel() for n, name in enumerate(pipeline.quantile_columns)},
+            "mean": mean,
+            **{name: quantiles[:, n] for n, name in enumerate(pipeline.quantile_columns)},
             "model": pa.repeat(model, len(series)),
             "status": pa.array(status.tolist(), pa.string()).take(series),
             "origin": pa.repeat(times[panel.length - 1], len(series)),

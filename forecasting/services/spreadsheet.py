@@ -28,7 +28,8 @@ def csv_chunks(parquet: pa.NativeFile | str) -> Iterator[bytes]:
     """Convert a published Parquet file, a batch at a time."""
     file = pq.ParquetFile(parquet, pre_buffer=False)
     names = _as_text(pa.array(file.schema_arrow.names)).to_pylist()
-    for number, batch in enumerate(file.iter_batches()):
+    header_alone = [pa.RecordBatch.from_pylist([], file.schema_arrow)]
+    for number, batch in enumerate(file.iter_batches() if file.metadata.num_rows else header_alone):
         cells = pa.record_batch([_cell(column) for column in batch.columns], names)
         pyarrow.csv.write_csv(cells, chunk := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=number == 0))
         yield chunk.getvalue()

@@ -158,7 +158,7 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         frequency=serving.dataset.grid.frequency,
         horizon=run.pipeline.horizon,
         stale=stale,
-        rows=len(summary) * run.pipeline.horizon,
+        rows=pq.read_metadata(path).num_rows,
         files=(PublishedFile(key=key, sha256=sha256),),
         model=ModelName(name=card.name, version=serving.version.number if serving.version else None),
         backtest=card.backtest,

@@ -80,6 +80,15 @@ def test_a_near_copy_is_refused_until_a_key_settles_it(kind, place):
     assert_read_as([rows, corrected], pd.concat([rows, corrected]), source={"uri": "x", "overlap": "add"})
 
 
+@pytest.mark.parametrize("how", ["mean", "last", "max", "min"])
+def test_a_correction_is_neither_averaged_nor_outvoted(how):
+    rows = sales("totals")
+    corrected = rows.assign(y=rows.y.mask(rows.index == 100, 7))
+    with pytest.raises(DataRefused, match="near copies"):
+        read([rows, corrected], **KEYS | {"aggregate": how})
+    assert_read_as([rows, corrected], corrected, aggregate=how, source=REPLACE)
+
+
 def test_a_later_file_can_replace_values_that_are_not_aggregated():
     same(read([series(days(3)), series(days(3, "2024-01-03"), 9)], source=REPLACE).values, [1, 2, 9, 9, 9])
 

@@ -41,9 +41,9 @@ def find_copies(
 ) -> np.ndarray:
     """For each file, a number that it shares with the files that it repeats, or NO_COPIES. Refuses a near copy."""
     groups = np.full(len(typed_rows.files), NO_COPIES, np.int32)
-    # In a mean, a later poll or revision replaces a row anyway. The other aggregates do not mind a repeated row.
-    averages = pipeline.aggregate == "mean" and not (pipeline.source.accumulates or typed_rows.feed.available_at)
-    if pipeline.source.overlap or len(groups) < 2 or not (pipeline.aggregate in ADDITIVE or averages):
+    # Where rows do not add up, a later poll or revision replaces a row anyway.
+    revised = pipeline.aggregate not in ADDITIVE and (pipeline.source.accumulates or typed_rows.feed.available_at)
+    if pipeline.source.overlap or len(groups) < 2 or not pipeline.aggregate or revised:
         return groups
     files = _contested_rows(typed_rows, series, window, scratch / "contested")
     repeats = {pair: repeat for pair in _likely_pairs(files) if (repeat := find_repeat(*map(files.__getitem__, pair)))}
