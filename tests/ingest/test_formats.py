@@ -192,3 +192,8 @@ def test_a_row_that_shifted_is_set_aside_rather_than_misread(end):
 def test_what_cannot_be_read_is_refused_by_its_cause(data, message):
     with pytest.raises(DataRefused, match=message):
         read(data, id="shop")
+
+
+def test_spaces_in_the_only_column_do_not_divide_it():
+    text = "ordered at\n" + "".join(f"March {day} 2024 10:00\n" for day in (1, 2, 2, 3))
+    same(read(text, time="ordered at", aggregate="count", frequency="D").values, [1, 2, 1])

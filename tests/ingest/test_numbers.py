@@ -113,3 +113,15 @@ def test_one_label_beside_one_number_is_not_lost(labels):
 def test_a_word_among_static_numbers_is_missing_unless_they_are_codes(areas, expected):
     rows = pd.concat([series(days(3), shop=n, area=area) for n, area in enumerate(areas)])
     assert read(rows, id="shop", static="area").panel.static["area"].tolist() == pytest.approx(expected, nan_ok=True)
+
+
+def test_decimal_commas_in_one_column_cast_doubt_on_the_points_of_another():
+    with pytest.raises(DataRefused, match="set decimal"):
+        read("date\ty\tprice\n2024-01-01\t1.234\t2,5\n2024-01-02\t2.500\t3\n")
+
+
+def test_a_file_with_the_other_decimal_mark_is_refused_but_not_one_such_value():
+    history = series(days(30), 1.5)
+    with pytest.raises(DataRefused, match="but part of the data has ',', as in '2,5'"):
+        read([history, "date;y\n2024-01-31;2,5\n2024-02-01;1,125\n2024-02-02;3,5\n"])
+    assert read(pd.concat([history, series(["2024-01-31"], ["2,5"])])).repairs["unreadable_value"] == 1

@@ -3,6 +3,7 @@
 import pytest
 
 from forecasting.ingest.formats.partitions import path_columns
+from forecasting.services.store.bucket import s3_client
 from forecasting.steps.ingest import ingest
 from forecasting.steps.validate import load_shard
 from tests.feeds import make_run, sales
@@ -23,6 +24,13 @@ def test_equal_files_in_different_folders_are_different_series(tmp_path, file):
     panel = panel_of(tmp_path, {f"shop={shop}/year=2026/{file}": ROWS for shop in ("007", "New%20York")})
     assert panel.ids["shop"].tolist() == ["007", "New York"]
     assert panel.target.tolist() == [ROWS["units"].tolist()] * 2
+
+
+def test_prefixes_on_s3_are_columns_too(tmp_path, s3):
+    for shop in "ab":
+        s3_client().put_object(Bucket=s3, Key=f"raw/shop={shop}/part.parquet", Body=ROWS.to_parquet())
+    run = make_run(tmp_path, 30, {"source": f"s3://{s3}/raw/"})
+    assert load_shard(run, ingest(run), 0).ids["shop"].tolist() == ["a", "b"]
 
 
 def test_the_time_may_be_in_the_path_alone(tmp_path):

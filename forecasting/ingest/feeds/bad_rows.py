@@ -65,13 +65,13 @@ def notes_among(rejected: np.ndarray, valued: np.ndarray | None, batch: Batch, p
     return (rejected & certain) | (wordy & (wordy.sum() <= _FOOTNOTES if valued is None else ~valued))
 
 
-def masked_rows(mask: Mask, numbers: Numbers, column: pa.Array, semicolons: bool) -> tuple[np.ndarray, np.ndarray]:
+def masked_rows(mask: Mask, numbers: Numbers, column: pa.Array, decimal_commas: bool) -> tuple[np.ndarray, np.ndarray]:
     """The rows that meet the mask's condition, and those whose cell cannot be judged."""
     if mask.equals is not None:
         wanted = Numbers(mask.column).read(pa.array([mask.equals]))[0][0]
-        equal = among(column, (mask.equals,)) if np.isnan(wanted) else numbers.read(column, semicolons)[0] == wanted
+        equal = among(column, (mask.equals,)) if np.isnan(wanted) else numbers.read(column, decimal_commas)[0] == wanted
         return equal, np.zeros(len(column), bool)
-    values, unreadable, _ = numbers.read(column, semicolons)
+    values, unreadable, _ = numbers.read(column, decimal_commas)
     if mask.above is not None:
         return values > mask.above, unreadable
     return np.abs(values) > 0 if mask.below is None else values < mask.below, unreadable

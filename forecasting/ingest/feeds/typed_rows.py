@@ -144,7 +144,7 @@ class TypedRows:
         pipeline, feed = self._pipeline, self.feed
         columns, faults = {}, {reason: np.zeros(rows, bool) for reason in ("unreadable_value", "not_finite")}
         for key, numbers in self._numbers.items():
-            values, unreadable, declared = numbers.read(batch[numbers.name], table.semicolons)
+            values, unreadable, declared = numbers.read(batch[numbers.name], table.decimal_commas)
             infinite = np.isinf(values)
             columns[key] = np.where(infinite, np.nan, values) if infinite.any() else values
             faults["unreadable_value"] |= unreadable
@@ -155,7 +155,7 @@ class TypedRows:
             columns["target"] = np.where(empty, np.nan, 1.0)
         if self._mask and pipeline.mask:
             columns["masked"], unreadable = masked_rows(
-                pipeline.mask, self._mask, batch[self._mask.name], table.semicolons
+                pipeline.mask, self._mask, batch[self._mask.name], table.decimal_commas
             )
             faults["unreadable_value"] |= unreadable
         for name in feed.others:

@@ -23,6 +23,9 @@ from forecasting.ingest.values.time_parts import part_named
 
 _BLOCK = 8 << 20
 _NO_SEPARATOR = "\x1f"
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d\d?")
+_SOME = 50
+"""The columns that are searched for one."""
 
 
 def open_delimited(
@@ -45,10 +48,9 @@ def open_delimited(
     header += [""] * _unnamed_columns(header, body, dialect)
     width = max(len(header), statistics.mode(map(len, body or [header])))
     text = _Body(path, name, encoding, dialect, aligned, line_numbers[end - 1] if end else 0, len(header), width)
-    has_rows = bool(body) or len(lines) == HEAD_ROWS
-    return Table(
-        name, column_names(header), text.read if has_rows else lambda *_: iter(()), separator=dialect.separator
-    )
+    read = text.read if body or len(lines) == HEAD_ROWS else lambda *_: iter(())
+    commas = dialect.separator == ";" or any(_DECIMAL_COMMA.fullmatch(cell) for row in body for cell in row[:_SOME])
+    return Table(name, column_names(header), read, separator=dialect.separator, decimal_commas=commas)
 
 
 def _first_lines(path: Path, name: str, encoding: str) -> list[str]:

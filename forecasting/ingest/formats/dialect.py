@@ -49,7 +49,8 @@ def find_dialect(lines: Sequence[str], wanted: Collection[str], declared: str | 
 
     separators = declared or "".join(mark for mark in dict.fromkeys((known or "") + _SEPARATORS) if mark in text)
     if not declared:
-        separators = separators.replace(" ", "") + " " * _is_aligned(lines)
+        one_column = count_matches(lines[:1], wanted) > 0
+        separators = separators.replace(" ", "") + (" " if _is_aligned(lines) and not one_column else "")
     quotes = "\"'" if "'" in text else '"'
     return max((Dialect(mark, quote) for quote in quotes for mark in separators or ","), key=merit)
 
@@ -58,4 +59,4 @@ def _is_aligned(lines: Sequence[str]) -> bool:
     """Whether spaces alone divide the data. One space may be that between a date and its time of day."""
     data = lines[len(lines) // 2 :]
     spaced = sum(("  " in line or len(line.split()) > 2) and not set(line) & set(_SEPARATORS) for line in data)
-    return spaced > len(data) / 2 and len(lines[0].split()) > 1
+    return spaced > len(data) / 2 and all(len(line.split()) > 1 for line in (lines[0], data[0]))

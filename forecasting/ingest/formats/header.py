@@ -105,7 +105,7 @@ def _named_by_two_rows(rows: Rows, at: int, wanted: Collection[str]) -> Header:
     if any(repeated) and (both := joined(cells(at - 1), names, repeated)):
         return Header(both, at + 1)
     below = cells(at + 1)
-    if not any(re.match(r"[-+]?\d", cell) for cell in below):
+    if not any(re.match(r"[-+]?\d", cell) for cell in below) and not are_times(below).any():
         merged = [n > 0 and not name and bool(below[n]) for n, name in enumerate(names)]
         unclear = list(map(any, zip(repeated, merged, [*merged[1:], False], strict=True)))
         if both := joined(names, below, unclear):

@@ -22,15 +22,12 @@ class Table:
     encoding: str | None = None
     """That of its source's text. Any one file may be Unicode instead."""
     separator: str | None = None
+    decimal_commas: bool = False
+    """The file looks as if the comma were its decimal mark, so `1.234` alone may be a thousand and more."""
     sheets: tuple[str, ...] = ()
     """Of a workbook, the sheet that was read, and then the others that hold dates."""
     from_path: tuple[str, ...] = ()
     """The last of the columns, which are written in the file's path."""
-
-    @property
-    def semicolons(self) -> bool:
-        """Separated by semicolons, as where the comma is the decimal mark."""
-        return self.separator == ";"
 
     def find(self, column: str) -> int | None:
         """The position of a column, whatever its letter case and surrounding space."""

@@ -84,9 +84,9 @@ def _measures_and_labels(
     measures, labels, empty, dated = {}, [], [], []
     for name in text:
         reader = Numbers(name, may_be_text=True)
-        values = reader.read(from_cells(text[name]), table.semicolons)[0]
+        values = reader.read(from_cells(text[name]), table.decimal_commas)[0]
         if reader.holds_text:  # In a target, a number with a flag is a number all the same.
-            as_target = Numbers(name, decimal="," if table.semicolons else ".")
+            as_target = Numbers(name, decimal="," if table.decimal_commas else ".")
             numbers, unreadable = read_whole_column(as_target, from_cells(text[name]))
             if unreadable.mean() < 0.05 and np.isfinite(numbers).any() and named_target([name]):
                 reader, values = as_target, numbers

@@ -60,12 +60,14 @@ class Numbers:
         self._reading: str | None = None
         if self._known and self._known.kind == "text":
             self._reading = "sparse text" if self._known.blank_is_label else "text"
-        self._semicolons = False
+        self._decimal_commas = False
         self._rows: Counter[str] = Counter()
         self._distinct: dict[str, set[object]] = {kind: set() for kind in ("words", "numbers", "marked", "unmarked")}
         self._ambiguous = ""
         self._is_measure = bool(self._known and self._known.is_measure)
         self._read_as_truth: set[str] = set()
+        self._prevailing: dict[str, str] = {}
+        """An example for each decimal mark that most numbers of some batch can only have."""
 
     @property
     def holds_text(self) -> bool:
@@ -84,9 +86,9 @@ class Numbers:
             return None
         return ColumnType(kind="number", decimal=decimal, is_measure=self._is_measure)
 
-    def read(self, column: pa.Array, semicolons: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def read(self, column: pa.Array, decimal_commas: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values, which of them were unreadable, and which were declared missing. Both kinds are NaN."""
-        self._semicolons |= semicolons
+        self._decimal_commas |= decimal_commas
         values = self._plain(column)
         if values is None:
             values, unreadable, declared = self._spelt(column)
@@ -106,6 +108,13 @@ class Numbers:
             raise DataRefused(
                 f"In the column '{self.name}', '{self._ambiguous}' may hold a decimal mark or a thousands separator, "
                 """and no other value settles it. Under 'source', set decimal: "." or decimal: ","."""
+            )
+        other = "." if self._reading == "," else ","
+        if other in self._prevailing and not (self.holds_text or self._declared):
+            raise DataRefused(
+                f"The column '{self.name}' has '{self._reading}' as its decimal mark, but part of the data has "
+                f"'{other}', as in '{self._prevailing[other]}'. Deliver all files with one mark, or set 'decimal' "
+                "under 'source' to have such values set aside."
             )
         return not misread and (assumed == self._reading or (assumed is None and not self.holds_text))
 
@@ -151,6 +160,9 @@ class Numbers:
         self._note("words", np.array(given.filter(words)[:_ENOUGH]))
         self._note("marked", np.fmin(np.abs(dot), np.abs(comma))[ambiguous])
         self._note("unmarked", np.abs(dot[dot == comma]))
+        for mark in ".,":
+            if rows[kinds[mark]].sum() > rows[numbers].sum() / 2:
+                self._prevailing[mark] = given[int(kinds[mark].argmax())].as_py()
         if ambiguous.any():
             self._ambiguous = given[int(ambiguous.argmax())].as_py()
         if self._reading is None and (ambiguous.any() or any(self._rows[kind] for kind in (".", ",", "words"))):
@@ -215,7 +227,7 @@ class Numbers:
         thousands = len(unmarked) and 100 <= unmarked.max() < 1000 and np.median(unmarked) > np.median(marked)
         if "," in self._ambiguous:
             return "." if thousands else None
-        if self._semicolons:
+        if self._decimal_commas:
             return "," if thousands else None
         return None if thousands else "."
 
