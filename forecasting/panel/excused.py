@@ -45,5 +45,7 @@ def excused_periods(panel: Panel, start: int, stop: int) -> np.ndarray:
             excused |= (np.abs(values - usual) > 0) & (deviation == 0)
         else:
             tolerance = np.maximum(_UNUSUAL_DEVIATIONS * deviation, _UNUSUAL_SHARE * np.abs(usual))
-            excused |= np.abs(values - usual) > tolerance
+            low, high = (extreme.reduce(history, axis=1)[:, None] for extreme in (np.fmin, np.fmax))
+            # What varies all the time, as the weather does, must also set a record.
+            excused |= (np.abs(values - usual) > tolerance) & ((deviation == 0) | (values < low) | (values > high))
     return excused

@@ -10,6 +10,7 @@ from forecasting.panel.panel import Panel
 ONE_DAY, ONE_WEEK = timedelta(days=1), timedelta(days=7)
 PROBATION, PROBATION_PERIODS = timedelta(days=14), 6
 """A value is news for this long, and for this many periods at least. A change that outlasts it is taken as real."""
+_STEPS_MEASURED = 20
 _EASTER_SEASON = (-48, 60)
 """The days that move with Easter, from carnival to Corpus Christi."""
 
@@ -18,7 +19,8 @@ def period_length(panel: Panel) -> timedelta:
     """The typical one. Five business days make a week."""
     if panel.frequency == "B":
         return ONE_WEEK / 5
-    return panel.times[:50].diff().median().to_pytimedelta()
+    steps = np.diff(panel.times[:_STEPS_MEASURED].as_unit("us").asi8)
+    return timedelta(microseconds=int(np.sort(steps)[len(steps) // 2]))
 
 
 def periods_in(span: timedelta, panel: Panel) -> int:

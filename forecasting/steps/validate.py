@@ -56,7 +56,7 @@ def _clean(run: Run, dataset: Dataset, shard: int) -> dict[str, bytes]:
     with scratch() as folder, refusal_recorded(run):
         (folder / "rows").write_bytes(read_part(run, dataset, keys.rows(shard)))
         cleaned = clean(run.pipeline, dataset.grid, folder / "rows")
-    summary = summarise_panel(cleaned.panel)
+    summary = summarise_panel(cleaned.panel, cleaned.twins)
     tables = {name: getattr(summary, name) for name in SUMMARY_TABLES} | {"set_aside": cleaned.set_aside}
     with ZipFile(cleaning := io.BytesIO(), "w") as archive:
         for name, table in tables.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import timedelta
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from forecasting.panel.missing import mean_of, median_of
 from forecasting.panel.panel import Panel
 from forecasting.panel.timing import ONE_DAY, a_year_before, period_length, periods_in, probation, usual_cycle
 
-FALL, RISE = 1.8, 1.7
-"""The smallest factors that count."""
+SMALLEST_MOVE = 1.7
+"""The smallest factor that counts, up or down."""
 PROMOTION, PROMOTION_RISE = timedelta(days=3), 4
 """A rise that has lasted no longer than this may be a promotion, up to this factor."""
 PRECEDENT_LEVEL, PRECEDENT_MARGIN = 0.98, 1.5
@@ -44,10 +45,7 @@ def find_common_move(sample: Panel, trusted: Collection[str] = ()) -> Move:
     The usual day of the week, the same date last year, a holiday or an event explain a move, and so does a like
     move in a `trusted` period. Periods in which all series are zero are left to the rules on zeros.
     """
-    relative = _relative_sizes(sample.target)
-    index, cycle, window = _index(relative), usual_cycle(sample), probation(sample)
-    if np.isnan(index[-1]):
-        return NO_MOVE
+    relative, cycle, window = _relative_sizes(sample.target), usual_cycle(sample), probation(sample)
     excused = excused_periods(sample, 0, sample.length).mean(axis=0) >= 1 / 2
     if excused[-1]:
         return NO_MOVE
@@ -57,7 +55,8 @@ def find_common_move(sample: Panel, trusted: Collection[str] = ()) -> Move:
     accepted[: -2 * window] = False
 
     moves = [NO_MOVE]
-    for periods in _lengths(window, periods_in(ONE_DAY, sample), periods_in(PROMOTION, sample)):
+    lengths = _lengths(window, periods_in(ONE_DAY, sample), periods_in(PROMOTION, sample))
+    for index, periods in product(_indices(relative), lengths):
         lag = -(-periods // cycle) * cycle
         deviations = np.where(excused, np.nan, _unexplained(_deviations(index, lag, cycle), last_year))
         held = pd.Series(deviations).rolling(periods, min_periods=-(-periods * 3 // 4))
@@ -66,9 +65,9 @@ def find_common_move(sample: Panel, trusted: Collection[str] = ()) -> Move:
         size, precedents = sizes.iloc[-1], sizes.iloc[:-periods].dropna().abs()
         if len(precedents) < _ENOUGH_PRECEDENTS or not size or not deviations[-1] / size > 1 / 2:
             continue
-        brief = periods * period_length(sample) <= PROMOTION or periods == 1
+        brief = periods * period_length(sample) <= PROMOTION
         limit = max(
-            np.log(FALL if size < 0 else PROMOTION_RISE if brief else RISE),
+            np.log(PROMOTION_RISE if size > 0 and brief else SMALLEST_MOVE),
             PRECEDENT_MARGIN * precedents.quantile(PRECEDENT_LEVEL),
             PRECEDENT_MARGIN * np.fmax.reduce(np.sign(size) * deviations[accepted], initial=0),
         )
@@ -90,12 +89,16 @@ def _relative_sizes(target: np.ndarray) -> np.ndarray:
     return sizes / np.where(crosses, np.nan, median_of(np.where(sizes > 0, sizes, np.nan)))[:, None]
 
 
-def _index(relative: np.ndarray) -> np.ndarray:
-    """(periods,): the logarithm of the series' trimmed mean; NaN where that is zero."""
+def _indices(relative: np.ndarray) -> list[np.ndarray]:
+    """Each (periods,): the logarithm of the series' common level; NaN where that is zero.
+
+    The trimmed mean serves where many values are zero. The median is steadier where single series are promoted.
+    """
     ordered, count = np.sort(relative, axis=0), (~np.isnan(relative)).sum(axis=0)
+    levels = [median_of(ordered, axis=0)] if len(relative) > 2 else []
     ordered[np.arange(len(ordered))[:, None] >= np.ceil(count * (1 - _TRIMMED))] = np.nan
-    mean = mean_of(ordered, 0)
-    return np.log(np.where(mean > 0, mean, np.nan))
+    levels.append(mean_of(ordered, 0))
+    return [np.log(np.where(level > 0, level, np.nan)) for level in levels if level[-1] > 0]
 
 
 def _shifted(values: np.ndarray, lag: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from forecasting.panel.panel import TARGET
 from forecasting.validation.common_move import find_common_move
-from forecasting.validation.repeats import find_repeat
+from forecasting.validation.repeats import find_double_load, find_repeat
 from forecasting.validation.rule import ACCEPT, Figure, Suite, few, figures_suite
 from forecasting.validation.summary import Summary, named
 
@@ -28,6 +28,7 @@ def newest_suite(summary: Summary, trusted: Collection[str]) -> Suite:
     sample = summary.sample
     move, repeat = find_common_move(sample, trusted), find_repeat(sample)
     copies = sample.times[sample.length - repeat.periods : sample.length]
+    doubled, doubled_excess = find_double_load(summary.periods, trusted)
     stretches = untrusted(summary, trusted)
     covariates = stretches[stretches["column"] != TARGET]
     names = ", ".join(f"'{name}'" for name in sorted(set(covariates["column"])))
@@ -45,6 +46,14 @@ def newest_suite(summary: Summary, trusted: Collection[str]) -> Suite:
             0 if any(str(time) in trusted for time in copies) else repeat.excess,
             1,
             f"the values of {_last(repeat.periods)} are exact copies of those {repeat.lag:,} before",
+        ),
+        Figure(
+            "loaded twice",
+            doubled_excess,
+            1,
+            "in some periods every row comes twice, so that their totals double",
+            samples=pd.DataFrame({"period": doubled}),
+            cure=f"Remove the second copy. {ACCEPT}",
         ),
         Figure(
             "covariate scale",

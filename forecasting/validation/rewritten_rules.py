@@ -1,5 +1,7 @@
 """The gate's rules about history that has changed since the baseline: rescaled, moved in time, or in another column."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,9 @@ from forecasting.validation.summary import named
 RESTATED, RESTATED_COVARIATE = 1.15, 1.5
 """The factor by which most of a series' recent values may be revised. Covariates are often estimates at first."""
 RESTATED_SHARE = 0.1
+REPLANNED = 2.1
+"""The factor by which all future values of a covariate may change alike. A sale at half price is within it."""
+_ROUNDING = 0.02
 KEPT, MOVED = 0.5, 0.9
 """Values have moved if under KEPT of them are where they were, and over MOVED are found in one other place."""
 _LONGEST_SHIFT = 31
@@ -24,18 +29,26 @@ def rewritten_suite(sample: Panel, then: RecentValues, target: str) -> Suite:
     _, rows_now, rows_then = np.intersect1d(now.series, then.series, return_indices=True)
     _, periods_now, periods_then = np.intersect1d(now.times, then.times, return_indices=True)
     current = dict(zip(now.columns.tolist(), now.values[:, rows_now], strict=True))
+    earlier = dict(zip(then.columns.tolist(), then.values[:, rows_then][..., periods_then], strict=True))
+    earlier = {column: values for column, values in earlier.items() if column in current and values.size}
 
     def label(column: str) -> str:
         return target if column == TARGET else column
 
-    restated, shifted, swapped = [], [], []
-    for column, values in zip(then.columns.tolist(), then.values[:, rows_then][..., periods_then], strict=True):
-        if column not in current or not values.size:
-            continue
-        factors, limit = (
-            _factors(current[column][:, periods_now], values),
-            RESTATED if column == TARGET else RESTATED_COVARIATE,
+    planned = then.times[periods_then] > then.origin
+    restated, replanned, shifted, swapped = [], [], [], []
+    for column, values in earlier.items():
+        same_cells = current[column][:, periods_now]
+        if factor := _common_factor(same_cells[:, planned], values[:, planned]):
+            replanned.append(f"the future values of '{label(column)}' are all {factor} times what they were")
+        # A swap in the new rows alone shows in the values that were announced for them.
+        moved, kept = (
+            _share_found(values[:, planned], current[name], periods_now[planned]) for name in (TARGET, column)
         )
+        if moved > MOVED and kept < KEPT:
+            swapped.append(f"'{target}' holds the values that were announced for '{column}'")
+        factors = _factors(same_cells[:, ~planned], values[:, ~planned])
+        limit = RESTATED if column == TARGET else RESTATED_COVARIATE
         off = np.flatnonzero((factors > limit) | (factors < 1 / limit))
         if len(off) > few(int((~np.isnan(factors)).sum()), RESTATED_SHARE):
             restated += [(now.series[rows_now[row]], label(column), factors[row]) for row in off]
@@ -45,11 +58,10 @@ def rewritten_suite(sample: Panel, then: RecentValues, target: str) -> Suite:
         if shift := next((n for n in shifts if _share_found(values, current[column], periods_now + n) > MOVED), 0):
             way = "later" if shift > 0 else "earlier"
             shifted.append(f"the values of '{label(column)}' are dated {abs(shift)} periods {way} than they were")
-        swapped += [
-            f"'{label(other)}' holds the values that '{label(column)}' had"
-            for other in current
-            if _share_found(values, current[other], periods_now) > MOVED
-        ]
+    for one, other in combinations(earlier, 2):
+        cells = earlier[one], earlier[other], current[one][:, periods_now], current[other][:, periods_now]
+        if any(_are_swapped(*(values[:, part] for values in cells)) for part in (planned, ~planned)):
+            swapped.append(f"'{label(other)}' holds the values that '{label(one)}' had, and the other way round")
     figures = [
         Figure(
             "restated history",
@@ -58,6 +70,7 @@ def rewritten_suite(sample: Panel, then: RecentValues, target: str) -> Suite:
             "values that were accepted before have been multiplied, in a good share of the series",
             samples=named(pd.DataFrame(restated, columns=["series", "column", "factor"]).astype({"series": "str"})),
         ),
+        Figure("restated future", len(replanned), 0, "; ".join(replanned)),
         Figure("shifted dates", len(shifted), 0, "; ".join(shifted)),
         Figure("swapped columns", len(swapped), 0, "; ".join(swapped)),
     ]
@@ -68,6 +81,27 @@ def _factors(now: np.ndarray, then: np.ndarray) -> np.ndarray:
     """(series,): the median of now over then, which late revisions of the last few periods do not move."""
     ratios = now / np.where(then == 0, np.nan, then)
     return np.where((~np.isnan(ratios)).sum(axis=1) >= _ENOUGH_VALUES, median_of(ratios), np.nan)
+
+
+def _common_factor(now: np.ndarray, then: np.ndarray) -> str | None:
+    """In words, the one factor beyond REPLANNED by which nearly all values have changed, as with a new unit."""
+    known = ~np.isnan(now + then)
+    now, then = now[known], then[known]
+    ratios = now[then != 0] / then[then != 0]
+    # One value that gives way to another, as when a flag is cleared, is a change of plan.
+    if len(ratios) < _ENOUGH_VALUES or len(np.unique(then[then != 0])) < 2:
+        return None
+    factor = np.median(ratios)
+    if 1 / REPLANNED <= factor <= REPLANNED or np.isclose(ratios, factor, _ROUNDING, 0).mean() <= MOVED:
+        return None
+    # So is a campaign that is called off.
+    return f"{factor:.3g}" if factor or len(ratios) > MOVED * len(then) else None
+
+
+def _are_swapped(one: np.ndarray, other: np.ndarray, one_now: np.ndarray, other_now: np.ndarray) -> bool:
+    """Whether two columns have changed places in nearly all the cells in which they differed."""
+    differed = ~np.isnan(one + other + one_now + other_now) & (one != other)
+    return differed.sum() >= _ENOUGH_VALUES and ((one_now == other) & (other_now == one))[differed].mean() > MOVED
 
 
 def _share_found(then: np.ndarray, now: np.ndarray, periods: np.ndarray) -> float:

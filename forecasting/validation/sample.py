@@ -42,12 +42,13 @@ def sample_of(panels: Sequence[Panel]) -> Panel:
         future={name: values[:, first:] for name, values in chosen.future.items()},
         past={name: values[:, first:] for name, values in chosen.past.items()},
         masked=None,
+        presence=None,
         earlier={},
     )
 
 
 class RecentValues(NamedTuple):
-    """The end of the sample's history, which the next delivery should repeat."""
+    """The end of the sample's history and its future covariates, which the next delivery should repeat."""
 
     series: np.ndarray
     times: np.ndarray
@@ -56,18 +57,21 @@ class RecentValues(NamedTuple):
     """TARGET, and the covariates that hold numbers."""
     values: np.ndarray
     """(columns, series, times)."""
+    origin: np.ndarray
+    """The last of the times that is history."""
 
     @classmethod
     def of(cls, sample: Panel, periods: int | None = None) -> Self:
         """The last `periods`; by default, as many as the baseline keeps."""
-        kept = slice(max(sample.length - (periods or _KEPT_PROBATIONS * probation(sample)), 0), sample.length)
+        first = max(sample.length - (periods or _KEPT_PROBATIONS * probation(sample)), 0)
         columns = {TARGET: sample.target, **sample.future, **sample.past}
         names = [name for name in columns if name not in {HOLIDAYS, *sample.categorical}]
+        values = np.full((len(names), sample.series, len(sample.times) - first), np.nan)
+        for kept, name in zip(values, names, strict=True):
+            kept[:, : columns[name].shape[1] - first] = columns[name][:, first:]
+        times = sample.times.as_unit("us").asi8
         return cls(
-            series_keys(sample).astype(str),
-            sample.times[kept].as_unit("us").asi8,
-            np.array(names, str),
-            np.stack([columns[name][:, kept] for name in names]),
+            series_keys(sample).astype(str), times[first:], np.array(names, str), values, times[sample.length - 1]
         )
 
     def to_bytes(self) -> bytes:

@@ -46,6 +46,7 @@ class Summary(NamedTuple):
     - `jumped`: with a jump that has neither passed nor an excuse, or that is beyond doubt.
     - `lasting`: with a jump that stays beyond doubt up to the end.
     - `deviation` is no count: it sums the logarithm of each reporting series' size over its level.
+    - `distinct_rows` and `twinned_rows` count raw rows, as `count_twins` does.
     """
     stretches: pd.DataFrame
     """One row for each suspect stretch: its `series`, `column`, `start` and `factor`."""
@@ -96,7 +97,7 @@ def _after_enough(present: np.ndarray) -> np.ndarray:
     return present & (np.cumsum(present, axis=1, dtype=np.int32) > ENOUGH)
 
 
-def quiet_runs(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quiet_runs(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By series, the periods since the last one present, and the longest stretch between two that are."""
     position = np.arange(1, present.shape[1] + 1, dtype=np.int32)
     last = np.maximum.accumulate(present * position, axis=1)
@@ -125,8 +126,8 @@ def _jump_figures(panel: Panel, sizes: np.ndarray) -> tuple[dict[str, np.ndarray
     return {"jump": factor, "jumped_at": position}, {"jumped": jumped.sum(axis=0), "lasting": lasting.sum(axis=0)}
 
 
-def summarise_panel(panel: Panel) -> Summary:
-    """The summary of one shard."""
+def summarise_panel(panel: Panel, twins: pd.DataFrame) -> Summary:
+    """The summary of one shard, with the `twins` that cleaning counted."""
     target, keys, status = panel.target, series_keys(panel), panel.status()
     observed = ~np.isnan(target)
     reporting = observed & (target != 0)
@@ -137,8 +138,8 @@ def summarise_panel(panel: Panel) -> Summary:
     jumps_by_series, jumps_by_period = _jump_figures(panel, sizes)
 
     masked = False if panel.masked is None else ~np.isnan(panel.masked)
-    absent, longest_gap = quiet_runs(observed | masked)
-    quiet, longest_lull = quiet_runs(reporting | masked)
+    absent, longest_gap = _quiet_runs(observed | masked)
+    quiet, longest_lull = _quiet_runs(reporting | masked)
     span = (panel.length - observed[:, ::-1].argmax(axis=1) - observed.argmax(axis=1)) * (observations > 0)
     series = {
         "series": keys,
@@ -166,7 +167,10 @@ def summarise_panel(panel: Panel) -> Summary:
     kinds = {"series": "str", "column": "str", "start": "str", "factor": "float64"}
     return Summary(
         pd.DataFrame(series | jumps_by_series),
-        pd.DataFrame(periods | jumps_by_period, index=panel.times[: panel.length]),
+        pd.DataFrame(
+            periods | jumps_by_period | {name: twins[name].to_numpy() for name in twins},
+            index=panel.times[: panel.length],
+        ),
         pd.DataFrame(stretches, columns=list(kinds)).astype(kinds).sort_values(["series", "column"]),
         sample_of([panel]),
     )

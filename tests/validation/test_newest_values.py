@@ -26,7 +26,7 @@ def test_a_last_period_that_is_a_third_loaded_is_a_fault_until_a_normal_one_foll
         target[:, position] *= factor
         return find_common_move(panel_of(target, frequency=frequency)).excess
 
-    assert excess(-1, 0.3) > 1 > max(excess(-1, 1), excess(-2, 0.3), excess(-1, 2))
+    assert excess(-1, 0.3) > 1 > max(excess(-1, 1), excess(-2, 0.3), excess(-1, 1.4))
 
 
 @pytest.mark.parametrize(("frequency", "length", "season", "series"), SHAPES)
@@ -108,3 +108,13 @@ def test_series_that_leave_are_counted_and_named(tmp_path, caplog):
     left = deliver(tmp_path, rows, 124, {"retire_after": 3}).left
     assert (left.gone.names, left.retired.names) == (("shop0",), ("shop1",))
     assert "1 series gone from the feed, and left out of the forecast: shop0" in caplog.text
+
+
+def test_summed_rows_that_are_loaded_twice_are_refused_and_rows_that_look_alike_are_not(tmp_path):
+    rows, keys = sales(), {"aggregate": "sum"}
+    assert deliver(tmp_path, pd.concat([rows, rows[::3]]), keys=keys, dry=True).passed
+    twice = pd.concat([rows, rows.tail(10)])
+    with pytest.raises(DataRefused, match=r"loaded twice.*period=2026-04-30"):
+        deliver(tmp_path, twice, keys=keys)
+    deliver(tmp_path, twice, keys=keys, accept=True)
+    assert deliver(tmp_path, pd.concat([twice, sales(121).tail(10)]), 121, keys).passed

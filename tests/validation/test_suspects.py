@@ -112,10 +112,10 @@ def test_a_suspect_series_is_named_and_forecast_from_before_in_runs_and_in_pytho
     rows = sales(stores=list("abcdefghijkl"))
     wrong = (rows["store"] == "c") & (rows["date"] > rows["date"].max() - pd.Timedelta(days=4))
     bad = rows.assign(units=rows["units"] * np.where(wrong, 10, 1))
-    shop.deliver(bad).do("run", at=200)
+    shop.configure(aggregate="sum").deliver(bad).do("run", at=200)
     assert shop.manifest["suspect"] == {"count": 1, "names": ["c"]}
     assert (shop.manifest["status"]["suspect"], shop.manifest["status"]["ok"]) == (1, 11)
-    model = forecasting.fit(rows, id="store", time="date", target="units", horizon=7, models=["theta"])
+    model = forecasting.fit(rows, id="store", time="date", target="units", horizon=7, models=["theta"], ensemble=False)
     for forecast in (shop.forecast, model.predict(bad)):
         assert set(forecast.loc[forecast["status"] == "suspect", "store"]) == {"c"}
         assert forecast.loc[forecast["store"] == "c", "mean"].mean() == pytest.approx(120, rel=0.05)

@@ -12,6 +12,7 @@ import numpy as np
 from forecasting.forecaster.suspects.in_covariates import covariate_stretches
 from forecasting.forecaster.suspects.in_target import target_stretches
 from forecasting.forecaster.suspects.stretch import Stretch
+from forecasting.panel.fills import REPORTED
 from forecasting.panel.panel import TARGET, Panel
 
 
@@ -37,10 +38,14 @@ def screen(panel: Panel, trusted: Collection[str] = ()) -> Screened:
     columns = {TARGET: panel.target, **panel.future, **panel.past}
     columns |= {name: columns[name].copy() for name in {stretch.column for stretch in stretches}}
     masked = np.full(panel.target.shape, np.nan) if panel.masked is None else panel.masked.copy()
+    presence = None if panel.presence is None else panel.presence.copy()
     for row, column, periods, _ in stretches:
         suspect[row] = True
         columns[column][row, periods] = np.nan
         if column == TARGET:
             masked[row, periods] = panel.target[row, periods]
+            if presence is not None:
+                presence[row, periods] = REPORTED  # As a masked value is, so that it does not turn into zero.
     future, past = ({name: columns[name] for name in role} for role in (panel.future, panel.past))
-    return Screened(replace(panel, target=columns[TARGET], future=future, past=past, masked=masked), suspect, panel)
+    sound = replace(panel, target=columns[TARGET], future=future, past=past, masked=masked, presence=presence)
+    return Screened(sound, suspect, panel)

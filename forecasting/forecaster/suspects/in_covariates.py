@@ -60,7 +60,8 @@ def _rise(values: np.ndarray, start: int, lasting: int) -> tuple[np.ndarray, flo
     steady = np.count_nonzero(sizes[:start]) > start / 2
     if steady and factor >= FACTOR and len(sizes) - first >= lasting and min(level / BEYOND_RANGE, sizes[-1]) > highest:
         return np.arange(first, len(sizes)), factor
-    absurd = np.flatnonzero(sizes > BEYOND_EXCUSE * sizes[:first].max())
+    is_flag = np.isin(values[:start], (0, 1)).all()
+    absurd = np.flatnonzero(sizes > (FACTOR if is_flag else BEYOND_EXCUSE) * sizes[:first].max())
     if len(absurd) and sizes[first] > FACTOR * sizes[:first].max():
         return absurd, float(np.median(sizes[absurd])) / _level_before(values, first)
     return None

@@ -12,6 +12,7 @@ from forecasting.ingest.shards.feed_cells import FeedCells
 from forecasting.ingest.shards.overlap import without_overlap
 from forecasting.ingest.shards.shard_file import ID, KEY, STATIC, columns_of, read_shard
 from forecasting.ingest.shards.target import clean_target
+from forecasting.ingest.shards.twins import count_twins
 from forecasting.panel.grid import Grid
 from forecasting.panel.panel import Panel
 from forecasting.panel.public_holidays import holidays_in
@@ -23,6 +24,7 @@ class Cleaned:
     panel: Panel
     repairs: dict[str, int]
     set_aside: pd.DataFrame
+    twins: pd.DataFrame
 
 
 def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
@@ -64,4 +66,5 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     )
     # A series whose rows all lie beyond the last step does not exist yet.
     exists = has_row[:, :width].any(axis=1)
-    return Cleaned(panel if exists.all() else panel.select(np.flatnonzero(exists)), repairs.counts, repairs.examples)
+    panel = panel if exists.all() else panel.select(np.flatnonzero(exists))
+    return Cleaned(panel, repairs.counts, repairs.examples, count_twins(pipeline, grid, rows[0]))
