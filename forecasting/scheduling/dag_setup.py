@@ -109,5 +109,5 @@ def pipeline_dag(
         on_failure_callback=announce_failed_run,
     ) as dag:
         yield
-    # Given earlier, they are copied into every task, which makes parsing and serialising several times slower.
+    # Parameters that are set before the tasks are copied into each, which makes parsing several times slower.
     dag.params.update({name: _parameter(pipeline, name) for name in parameters})

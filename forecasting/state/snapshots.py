@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 U = TypeVar("U")
 
+_PARALLEL_TRANSFERS = 8
+
 
 class PulledFile(Record):
     name: str
@@ -60,14 +62,14 @@ class Answer(Stored):
     """The last answer of a polled source."""
 
     columns: tuple[str, ...]
-    """Those of the pipeline's that it held."""
+    """The pipeline's columns that it held."""
 
 
 def _each(function: Callable[[T], U], values: Sequence[T]) -> list[U]:
     """Transfers wait on the network, so several run at once."""
     if len(values) == 1:  # Ctrl-C cannot stop a thread.
         return [function(values[0])]
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(_PARALLEL_TRANSFERS) as pool:
         return list(pool.map(function, values))
 
 
@@ -151,7 +153,7 @@ def _accumulated(run: Run, source: Source, folder: Path) -> list[PulledFile]:
         raise DataRefused(
             f"{source_label(source)} had not been polled by {stamp(run.as_of)}. Choose a later as-of time."
         )
-    # Later answers overrule earlier ones, so one that comes back after another takes the later place.
+    # Later answers overrule earlier ones. So if the feed answers A, B and then A again, the order is B, A.
     moments: dict[str, datetime] = {}
     for sha256, (first, *_) in groupby(seen, key=lambda poll: poll.sha256):
         moments.pop(sha256, None)

@@ -34,7 +34,8 @@ def _schema_revision(path: Path) -> str | None:
             return database.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
     except sqlite3.DatabaseError as error:
         raise ForecastingError(
-            f"Cannot open MLflow's database {path}: {error}. Check the file's permissions, or restore it from a backup."
+            f"Cannot open MLflow's database {path}: {error}. "
+            "Check the free space and the file's permissions, or restore it from a backup."
         ) from None
 
 

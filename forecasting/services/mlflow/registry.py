@@ -1,5 +1,6 @@
 """MLflow: one experiment and one registered model per pipeline."""
 
+import logging
 import math
 import os
 import sqlite3
@@ -21,6 +22,9 @@ from forecasting.records import Record, Stored, digest
 from forecasting.services.disk import causes
 from forecasting.services.mlflow import embedded
 from forecasting.services.pyfunc import MODEL_FOLDER
+
+# It logs each database error with a traceback before raising it, and we report that error in one sentence.
+logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: record.levelno < logging.ERROR)
 
 ALIAS = "champion"
 _LONGEST_NOTE = 4000
@@ -74,7 +78,7 @@ def _answering() -> Iterator[None]:
                 "up and run `mlflow db upgrade` on it. If it is newer, install that release."
             ) from None
         if found := next((cause for cause in causes(error) if isinstance(cause, sqlite3.Error)), None):
-            raise Unavailable(f"Cannot use MLflow's database {shown_uri()}: {found}. Check the file.") from None
+            raise Unavailable(f"Cannot use MLflow's database {shown_uri()}: {found}. Check the disk.") from None
         if isinstance(error, MlflowException) and (status := error.get_http_status_code()) < 500 and status != 429:
             raise ForecastingError(
                 f"MLflow at {shown_uri()} refused a request ({error.error_code}). Check MLFLOW_TRACKING_URI, its "

@@ -101,7 +101,7 @@ def next_in_json(page: Path, url: str, shown: str) -> str | None:
     fields = [(key, _letters(key), value) for key, value in _fields(document) if not isinstance(value, list)]
     if any(name.startswith("has") and _SAYS_MORE.fullmatch(name) and value is False for _, name, value in fields):
         return None
-    fields = [field for field in fields if field[2]]
+    fields = [(key, name, value) for key, name, value in fields if value and value != -1]  # Either means no page.
     for _, name, value in fields:
         if _NEXT_LINK.fullmatch(name) and (link := _as_link(value)):
             return urljoin(url, link)

@@ -16,8 +16,8 @@ from forecasting.errors import DataRefused, ForecastingError, Unavailable, Usage
 from forecasting.services.sources.item import Item
 
 CHUNK_ROWS = 50_000
-# SQLSTATE classes: connection, rollback, resources, locks, operator intervention.
-_PASSING = ("08", "40", "53", "55", "57")
+_TRANSIENT_STATES = ("08", "40", "53", "55", "57")
+"""The SQLSTATE classes worth a retry: connection, rollback, resources, locks and operator intervention."""
 _REJECTED = re.compile(r"authentication|password|access denied|login failed|does not exist|unknown database", re.I)
 
 
@@ -60,7 +60,7 @@ def _connect(engine: sa.Engine, shown: str) -> Iterator[sa.Connection]:
         if engine.url.password:
             cause = cause.replace(engine.url.password, "***")
         state = getattr(error.orig, "pgcode", None) or getattr(error.orig, "sqlstate", None) or ""
-        if error.connection_invalidated or state.startswith(_PASSING) or "database is locked" in cause:
+        if error.connection_invalidated or state.startswith(_TRANSIENT_STATES) or "database is locked" in cause:
             raise Unavailable(f"The query at {shown} was cut short: {cause}. Try again.") from None
         raise UsageError(f"The query at {shown} fails: {cause}. Correct 'query'.") from None
 
