@@ -126,3 +126,11 @@ def test_check_refuses_what_run_refuses(shop, monkeypatch, keys, words):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     checked, run = shop.configure(**keys).attempt("check"), shop.attempt("run")
     assert checked.status == run.status != 0 and words in checked.err and words in run.err
+
+
+def test_a_database_error_comes_without_mlflows_traceback(shop, home):
+    assert shop.versions == []
+    with closing(sqlite3.connect(home / "mlflow.db")) as database:
+        database.execute("drop table experiment_tags")
+    result = shop.attempt("run")
+    assert result.status == 1 and "no such table" in result.err and "Traceback" not in result.err

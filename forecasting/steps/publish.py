@@ -11,18 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forecasting.checksums import checksum
-from forecasting.errors import DataRefused, ForecastingError, Unavailable
+from forecasting.errors import DataRefused, Unavailable
 from forecasting.forecaster.card import Card, without_addresses
 from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.forecaster.rows import STATUSES
 from forecasting.records import Record, Stored
 from forecasting.services.expectations.suites import check_suites
-from forecasting.services.spreadsheet import csv_chunks
-from forecasting.services.store import Store, clear, create_record, read_if_valid, read_record, to_json
+from forecasting.services.store import clear, create_record, read_if_valid, read_record, to_json
 from forecasting.services.store.working_files import read_table
 from forecasting.state.baseline import meaning
-from forecasting.state.keys import Keys, ShardTable
-from forecasting.state.published import Manifest, ModelName, PublishedFile, is_latest, read_latest, require_latest
+from forecasting.state.keys import ShardTable
+from forecasting.state.latest import checksum_mismatch, commit_latest, stored_checksum
+from forecasting.state.published import Manifest, ModelName, PublishedFile, is_latest, read_latest
 from forecasting.state.run import Run
 from forecasting.state.verdict import read_verdict
 from forecasting.steps.predict import Serving
@@ -116,17 +116,6 @@ def _comparable_since(run: Run, serving: Serving) -> datetime | None:
     return run.as_of if redefined or latest.frequency != serving.dataset.grid.frequency else latest.comparable_since
 
 
-def _stored_checksum(store: Store, key: str, copy: Path) -> str | None:
-    """Download `key` to `copy`, and return its checksum; None if it is absent."""
-    return checksum(copy) if store.download(key, copy) else None
-
-
-def _damaged(store: Store, key: str) -> ForecastingError:
-    return ForecastingError(
-        f"{store.address(key)} does not match its checksum. Restore it, or publish a newer forecast."
-    )
-
-
 def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> Manifest:
     store, published = run.store, run.keys.published
     summary = _gate(run, serving)
@@ -134,9 +123,9 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
     run_id = f"{serving.id}-{revision}"
     key, path = published.history_path(run.as_of, revision), scratch / "forecast.parquet"
     manifest = read_record(store, published.manifest(run_id), Manifest)
-    if manifest and (stored := _stored_checksum(store, published.file(key), path)):
+    if manifest and (stored := stored_checksum(store, published.file(key), path)):
         if stored != manifest.files[0].sha256:
-            raise _damaged(store, published.file(key))
+            raise checksum_mismatch(store, published.file(key))
         return manifest
 
     card = read_record(store, run.keys.work(serving.id).card, Card)
@@ -146,7 +135,7 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
     store.write(run.keys.request(run_id), to_json(request))
     sha256: str | None = assemble(run, serving, revision, path)
     if not store.swap(published.file(key), path, None):
-        sha256 = _stored_checksum(store, published.file(key), path)  # An interrupted attempt's file stays as it is.
+        sha256 = stored_checksum(store, published.file(key), path)  # An interrupted attempt's file stays as it is.
     if sha256 is None:
         raise Unavailable(f"{store.address(published.file(key))} was not written, though it is absent. Run again.")
     manifest = Manifest(
@@ -173,44 +162,6 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
     )
     store.write(published.manifest(run_id), to_json(manifest))
     return manifest
-
-
-def _advance_latest(store: Store, manifest: Manifest) -> None:
-    key = Keys(manifest.pipeline).published.latest
-    while True:
-        tag, latest = store.tag(key), read_latest(store, manifest.pipeline)
-        if latest and (latest == manifest or (latest.as_of, latest.revision) > (manifest.as_of, manifest.revision)):
-            return
-        if store.swap(key, to_json(manifest), tag):
-            return
-
-
-def _refresh_copy(store: Store, name: str, copy: str, scratch: Path) -> None:
-    """Make `copy` follow `latest.json`. Its tag is read first, so an older forecast cannot replace a newer one."""
-    published = Keys(name).published
-    while True:
-        tag, file = store.tag(copy), require_latest(store, name).files[0]
-        path = scratch / "latest.parquet"
-        if _stored_checksum(store, published.file(file.key), path) != file.sha256:
-            raise _damaged(store, published.file(file.key))
-        if copy == published.latest_csv:
-            with (scratch / "latest.csv").open("wb") as destination:
-                destination.writelines(csv_chunks(str(path)))
-            path = scratch / "latest.csv"
-        if store.swap(copy, path, tag):
-            return
-
-
-def commit_latest(store: Store, manifest: Manifest, csv: bool) -> None:
-    """Make `manifest` the newest forecast unless a newer one is, and bring the copies up to date."""
-    _advance_latest(store, manifest)
-    published = Keys(manifest.pipeline).published
-    with TemporaryDirectory() as scratch:
-        _refresh_copy(store, manifest.pipeline, published.latest_parquet, Path(scratch))
-        if csv:
-            _refresh_copy(store, manifest.pipeline, published.latest_csv, Path(scratch))
-        else:
-            store.delete(published.latest_csv)
 
 
 def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
