@@ -7,12 +7,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.calendar import Calendar
 from forecasting.panel.fills import completed, forward, interpolated, with_zeros
+from forecasting.panel.spans import Bounds, covered, period_bounds
 
 EARLIER = np.dtype([("series", "i4"), ("period", "i4"), ("since", "i4"), ("until", "i4"), ("value", "f8")])
 """What a cell held at the cutoffs from `since` up to, but without, `until`. NaN before its first release."""
 TARGET, PRESENCE = "", "\x1fpresence"
 """The keys of `target` and `presence` in `Panel.earlier`: names that no covariate can have."""
+CLOSED, EXCLUDED = "\x1fclosed", "\x1fexcluded"
+"""The keys of closures and exclusions in `Panel.spans`: names that no event can have."""
 _FILLS = {"forward": forward, "interpolate": interpolated}
 _FEWEST_VALUES = 3
 """A series with fewer is short, whatever the horizon."""
@@ -53,6 +57,11 @@ class Panel:
 
     Whether such a period is zero depends on whether its series has retired, so each cutoff decides that anew.
     """
+    calendar: Calendar | None = None
+    places: np.ndarray | None = None
+    """(series,), text: the countries whose holidays each series keeps, joined by commas."""
+    spans: dict[str, np.ndarray] = field(default_factory=dict)
+    """SPAN records by the name of an event, CLOSED or EXCLUDED. All are known ahead."""
 
     @property
     def series(self) -> int:
@@ -65,6 +74,20 @@ class Panel:
     @property
     def origin(self) -> pd.Timestamp:
         return self.times[self.length - 1]
+
+    @property
+    def bounds(self) -> Bounds:
+        return period_bounds(self.times, self.frequency, self.calendar)
+
+    @property
+    def events(self) -> list[str]:
+        return sorted(self.spans.keys() - {CLOSED, EXCLUDED})
+
+    def during(self, *names: str) -> np.ndarray:
+        """(series, length + reach): whether a period is touched by one of the `spans` of these names."""
+        if spans := [self.spans[name] for name in names if name in self.spans]:
+            return covered(np.concatenate(spans), self.series, self.bounds)
+        return np.zeros((self.series, len(self.times)), bool)
 
     def known_at(self, cutoff: int) -> Self:
         """What a model may see after `cutoff` periods: the values known then, with gaps filled as declared.
@@ -93,9 +116,11 @@ class Panel:
 
     def _target_at(self, cutoff: int, retire_after: int | None) -> np.ndarray:
         target = self._at(cutoff, TARGET, self.target[:, :cutoff])
-        if self.presence is None or not cutoff:
-            return target
-        return with_zeros(target, self._at(cutoff, PRESENCE, self.presence[:, :cutoff]), retire_after)
+        if self.presence is not None and cutoff:
+            target = with_zeros(target, self._at(cutoff, PRESENCE, self.presence[:, :cutoff]), retire_after)
+        if self.spans.keys() & {CLOSED, EXCLUDED}:
+            target = np.where(self.during(CLOSED, EXCLUDED)[:, :cutoff], np.nan, target)
+        return target
 
     def _at(self, cutoff: int, name: str, values: np.ndarray) -> np.ndarray:
         """The first periods of the column `name`, without the revisions that came after `cutoff`."""
@@ -141,6 +166,8 @@ class Panel:
             masked=None if self.masked is None else self.masked[rows],
             presence=None if self.presence is None else self.presence[rows],
             earlier={name: earlier_of(cells, np.arange(self.series)[rows]) for name, cells in self.earlier.items()},
+            places=None if self.places is None else self.places[rows],
+            spans={name: earlier_of(spans, np.arange(self.series)[rows]) for name, spans in self.spans.items()},
         )
 
     @staticmethod
@@ -149,10 +176,8 @@ class Panel:
         first = panels[0]
         if len(panels) == 1:
             return first
-        earlier = {name: np.concatenate([panel.earlier[name] for panel in panels]) for name in first.earlier}
         starts = np.cumsum([0, *(panel.series for panel in panels[:-1])], dtype=np.int32)
-        for name, cells in earlier.items():
-            cells["series"] += np.repeat(starts, [len(panel.earlier[name]) for panel in panels])
+        places = [panel.places for panel in panels if panel.places is not None]
         masked = [panel.masked for panel in panels if panel.masked is not None]
         presence = [panel.presence for panel in panels if panel.presence is not None]
         return replace(
@@ -163,13 +188,22 @@ class Panel:
             future={name: np.concatenate([panel.future[name] for panel in panels]) for name in first.future},
             past={name: np.concatenate([panel.past[name] for panel in panels]) for name in first.past},
             masked=np.concatenate(masked) if masked else None,
-            earlier=earlier,
+            earlier={name: _in_turn([panel.earlier[name] for panel in panels], starts) for name in first.earlier},
             presence=np.concatenate(presence) if presence else None,
+            places=np.concatenate(places) if places else None,
+            spans={name: _in_turn([panel.spans[name] for panel in panels], starts) for name in first.spans},
         )
 
 
+def _in_turn(parts: list[np.ndarray], starts: np.ndarray) -> np.ndarray:
+    """The records of several panels as those of one, in which the series of each begin at `starts`."""
+    records = np.concatenate(parts)
+    records["series"] += np.repeat(starts, [len(part) for part in parts])
+    return records
+
+
 def earlier_of(cells: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The EARLIER records, sorted by series, of the series `rows`, which are numbered anew."""
+    """The EARLIER or SPAN records, sorted by series, of the series `rows`, which are numbered anew."""
     starts, stops = (np.searchsorted(cells["series"], rows, side) for side in ("left", "right"))
     owners, positions = expand_ranges(starts, stops)
     chosen = cells[positions]

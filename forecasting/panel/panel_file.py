@@ -7,7 +7,9 @@ import pandas as pd
 import pyarrow as pa
 
 from forecasting.panel.arrow_streams import append, streams
+from forecasting.panel.calendar import Calendar
 from forecasting.panel.panel import EARLIER, Panel
+from forecasting.panel.spans import SPAN
 from forecasting.records import Stored
 
 
@@ -23,6 +25,9 @@ class _Contents(Stored):
     fill: str | None
     retire_after: int | None
     presence: bool = False
+    calendar: Calendar | None = None
+    places: tuple[str, ...] | None = None
+    spans: tuple[str, ...] = ()
 
 
 def save_panel(panel: Panel, path: Path) -> None:
@@ -36,13 +41,16 @@ def save_panel(panel: Panel, path: Path) -> None:
         fill=panel.fill,
         retire_after=panel.retire_after,
         presence=panel.presence is not None,
+        calendar=panel.calendar,
+        places=None if panel.places is None else tuple(panel.places.tolist()),
+        spans=tuple(panel.spans),
     )
     path.unlink(missing_ok=True)
     append(path, pa.table({"times": panel.times}, metadata={"panel": contents.model_dump_json()}))
     for frame in (panel.ids, panel.static):
         # Through lists, so that the bytes hold nothing of the buffers that the columns were cut from.
         append(path, pa.table({name: pa.array(frame[name].tolist(), from_pandas=True) for name in frame}))
-    for cells in panel.earlier.values():
+    for cells in (*panel.earlier.values(), *panel.spans.values()):
         append(path, pa.table({name: cells[name] for name in cells.dtype.names or ()}))
     optional = (values for values in (panel.presence, panel.masked) if values is not None)
     for values in (panel.target, *panel.future.values(), *panel.past.values(), *optional):
@@ -55,7 +63,8 @@ def load_panel(path: Path) -> Panel:
     contents = _Contents.model_validate_json(first.schema.metadata[b"panel"])
     times = pd.DatetimeIndex(first["times"].to_pandas()).rename(None)
     ids, static = (_frame(next(tables), contents.series) for _ in range(2))
-    earlier = {name: _records(next(tables)) for name in contents.earlier}
+    earlier = {name: _records(next(tables), EARLIER) for name in contents.earlier}
+    spans = {name: _records(next(tables), SPAN) for name in contents.spans}
     arrays = (np.array(table["values"].to_numpy()).reshape(contents.series, -1) for table in tables)
     return Panel(
         ids=ids,
@@ -71,6 +80,9 @@ def load_panel(path: Path) -> Panel:
         presence=next(arrays) if contents.presence else None,
         masked=next(arrays, None),
         earlier=earlier,
+        calendar=contents.calendar,
+        places=None if contents.places is None else np.array(contents.places, str),
+        spans=spans,
     )
 
 
@@ -82,8 +94,8 @@ def _frame(table: pa.Table, series: int) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(series))
 
 
-def _records(table: pa.Table) -> np.ndarray:
-    cells = np.empty(len(table), EARLIER)
+def _records(table: pa.Table, dtype: np.dtype) -> np.ndarray:
+    cells = np.empty(len(table), dtype)
     for name in table.column_names:
         cells[name] = table[name].to_numpy()
     return cells
