@@ -18,7 +18,7 @@ from forecasting.state.verdict import Validation
 from forecasting.steps.ingest import ingest
 from forecasting.steps.publish import Request
 from forecasting.steps.train import Training
-from forecasting.steps.validate import _cleaning_of_all
+from forecasting.steps.validate import cleaning_of_all
 from forecasting.validation.freshness_rules import freshness_suite
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def _accepted_pulls(run: Run) -> list[_AcceptedPull]:
 
 
 def _is_stale(run: Run, dataset: Dataset) -> bool:
-    suite = freshness_suite(run.pipeline, dataset.grid, _cleaning_of_all(run, dataset).summary, run.as_of)
+    suite = freshness_suite(run.pipeline, dataset.grid, cleaning_of_all(run, dataset).summary, run.as_of)
     return not all(outcome.passed for outcome in check_suites([suite]))
 
 

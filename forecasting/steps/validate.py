@@ -88,7 +88,7 @@ def _read_rows(run: Run, dataset: Dataset, key: str) -> pd.DataFrame:
     return pd.read_parquet(io.BytesIO(read_part(run, dataset, key)))
 
 
-def _cleaning_of_all(run: Run, dataset: Dataset) -> Cleaning:
+def cleaning_of_all(run: Run, dataset: Dataset) -> Cleaning:
     keys, summaries, repairs = run.keys.dataset(dataset.key), [], Counter(dataset.repairs)
     set_aside = _read_rows(run, dataset, keys.unread_rows)
     for shard in range(dataset.shards):
@@ -148,7 +148,7 @@ def _log_series(validation: Validation) -> None:
 
 
 def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
-    keys, cleaning = run.keys.dataset(dataset.key), _cleaning_of_all(run, dataset)
+    keys, cleaning = run.keys.dataset(dataset.key), cleaning_of_all(run, dataset)
     inspection = Inspection(
         pipeline=run.pipeline,
         as_of=run.as_of,
