@@ -13,6 +13,8 @@ from forecasting.panel.panel import Panel
 from forecasting.panel.timing import probation
 from forecasting.validation.sample import KEY_SEPARATOR, sample_of, series_keys
 
+LATE_PERIODS = 3
+"""A series without a value for up to this many periods is only late, and not silent."""
 ENOUGH = 8
 """Values other than zero that a series needs before its scale means anything."""
 RISE, FALL = 6, 20
@@ -150,7 +152,7 @@ def summarise_panel(panel: Panel, twins: pd.DataFrame) -> Summary:
         "level": np.where(reports >= ENOUGH, np.exp(level), np.nan),
         "volume": np.nan_to_num(mean_of(np.abs(target[:, -2 * probation(panel) :]), 1)),
         "last_report": np.where(quiet < panel.length, panel.times.as_unit("us").asi8[panel.length - 1 - quiet], np.nan),
-        "silent": (absent > 2 * longest_gap) & (observations >= ENOUGH),
+        "silent": (absent > np.maximum(2 * longest_gap, LATE_PERIODS)) & (observations >= ENOUGH),
         # Two periods of zeros may be a holiday.
         "zeroed": (quiet - absent > np.maximum(2 * longest_lull, 2)) & (reports >= ENOUGH),
     }

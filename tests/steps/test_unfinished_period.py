@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.feeds import make_run, pass_gate
+from tests.feeds import deliver, make_run, pass_gate, sales
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,13 @@ def test_rows_of_a_period_that_is_not_over_are_no_fault(tmp_path, rows_every, ke
         validation = pass_gate(make_run(tmp_path, keys=keys, as_of=now.tz_localize("UTC").to_pydatetime()))
         assert validation.passed
         assert "after_origin" not in validation.repairs
+
+
+@pytest.mark.parametrize("blank_days", [1, 3])
+def test_blank_rows_of_most_series_pass_and_the_horizon_counts_from_them(tmp_path, blank_days):
+    deliver(tmp_path, sales(120), 120)
+    rows = sales(120 + blank_days)
+    rows.loc[(rows.index >= len(sales(120))) & (rows.shop > "shop1"), "units"] = np.nan
+    validation = deliver(tmp_path, rows, 120 + blank_days)
+    assert validation.passed
+    assert not validation.stale
