@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import numpy as np
 
+from forecasting.panel.durations import ONE_DAY, ONE_WEEK, period_length, periods_in, probation
 from forecasting.panel.missing import median_of
 from forecasting.panel.panel import Panel
-from forecasting.panel.timing import ONE_DAY, ONE_WEEK, period_length, periods_in, probation
 from forecasting.pipeline import HOLIDAYS
 
 BEYOND_EXCUSE = 50

@@ -14,7 +14,7 @@ from forecasting.records import digest
 from forecasting.services.store import to_json
 from forecasting.state.run import Run
 from forecasting.validation.profile import Baseline, Profile
-from forecasting.validation.sample import RecentValues
+from forecasting.validation.series_sample import RecentValues
 
 _COLUMNS = ["series", "active", "level", "silent", "zeroed", "volume", "last_report"]
 """The first release stored no `volume` and no `last_report`; they are then read as missing."""

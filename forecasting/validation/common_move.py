@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.durations import ONE_DAY, a_year_before, period_length, periods_in, probation, usual_cycle
 from forecasting.panel.excused import excused_periods
 from forecasting.panel.missing import mean_of, median_of
 from forecasting.panel.panel import Panel
-from forecasting.panel.timing import ONE_DAY, a_year_before, period_length, periods_in, probation, usual_cycle
 
 SMALLEST_MOVE = 1.7
 """The smallest factor that counts, up or down."""

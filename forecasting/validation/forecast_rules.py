@@ -8,10 +8,10 @@ import pandas as pd
 from forecasting.forecaster.rows import statuses
 from forecasting.forecaster.suspects import Screened
 from forecasting.models.contract import Forecast
+from forecasting.panel.durations import a_year_before, period_length, periods_in, usual_cycle
 from forecasting.panel.excused import excused_periods
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel, series_names
-from forecasting.panel.timing import a_year_before, period_length, periods_in, usual_cycle
 from forecasting.pipeline import Pipeline
 from forecasting.validation.rule import Rule, Suite, between, few
 

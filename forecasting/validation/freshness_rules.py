@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from forecasting.panel.calendar import to_datetime, to_micros
+from forecasting.panel.durations import ONE_WEEK, a_year_before
 from forecasting.panel.grid import Grid
 from forecasting.panel.public_holidays import holidays_in
-from forecasting.panel.timing import ONE_WEEK, a_year_before
 from forecasting.pipeline import Pipeline
 from forecasting.validation.rule import Rule, Suite, between
 from forecasting.validation.summary import Summary

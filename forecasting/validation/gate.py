@@ -10,8 +10,8 @@ import pandas as pd
 
 from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.ingest.repairs import count_set_aside
+from forecasting.panel.durations import probation
 from forecasting.panel.grid import Grid
-from forecasting.panel.timing import probation
 from forecasting.pipeline import Pipeline
 from forecasting.validation import change_rules, data_rules, jump_rules
 from forecasting.validation.freshness_rules import freshness_suite
@@ -19,7 +19,7 @@ from forecasting.validation.newest_rules import newest_suite, untrusted
 from forecasting.validation.profile import Baseline, Profile
 from forecasting.validation.rewritten_rules import rewritten_suite
 from forecasting.validation.rule import Suite
-from forecasting.validation.sample import RecentValues
+from forecasting.validation.series_sample import RecentValues
 from forecasting.validation.summary import Summary, named
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from forecasting.forecaster.named_series import Departures
 from forecasting.records import Stored
-from forecasting.validation.sample import RecentValues
+from forecasting.validation.series_sample import RecentValues
 
 
 class Profile(Stored):

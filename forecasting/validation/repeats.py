@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.durations import ONE_DAY, periods_in, probation, usual_cycle
 from forecasting.panel.missing import mean_of, median_of
 from forecasting.panel.panel import Panel
-from forecasting.panel.timing import ONE_DAY, periods_in, probation, usual_cycle
 from forecasting.validation.summary import ENOUGH
 
 COPIED_SHARE = 0.9

@@ -8,7 +8,7 @@ import pandas as pd
 from forecasting.panel.missing import median_of
 from forecasting.panel.panel import TARGET, Panel
 from forecasting.validation.rule import Figure, Suite, few, figures_suite
-from forecasting.validation.sample import RecentValues
+from forecasting.validation.series_sample import RecentValues
 from forecasting.validation.summary import named
 
 RESTATED, RESTATED_COVARIATE = 1.15, 1.5

@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from forecasting.forecaster.suspects import find_stretches
+from forecasting.panel.durations import probation
 from forecasting.panel.excused import BEYOND_EXCUSE, excused_periods
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
-from forecasting.panel.timing import probation
-from forecasting.validation.sample import KEY_SEPARATOR, sample_of, series_keys
+from forecasting.validation.series_sample import KEY_SEPARATOR, sample_of, series_keys
 
 LATE_PERIODS = 3
 """A series without a value for up to this many periods is only late, and not silent."""

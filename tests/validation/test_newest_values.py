@@ -5,7 +5,7 @@ import pytest
 from forecasting.errors import DataRefused
 from forecasting.validation.common_move import find_common_move
 from forecasting.validation.repeats import find_repeat
-from forecasting.validation.sample import sample_of
+from forecasting.validation.series_sample import sample_of
 from tests.feeds import deliver, sales
 from tests.panels import panel_of, seasonal
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from forecasting.forecaster.suspects.stretch import ENOUGH_HISTORY, Stretch
+from forecasting.panel.durations import probation
 from forecasting.panel.excused import BEYOND_EXCUSE
 from forecasting.panel.panel import Panel
-from forecasting.panel.timing import probation
 from forecasting.pipeline import HOLIDAYS
 
 FACTOR = 7

@@ -6,10 +6,10 @@ from datetime import timedelta
 import numpy as np
 
 from forecasting.forecaster.suspects.stretch import ENOUGH_HISTORY, Stretch
+from forecasting.panel.durations import a_year_before, period_length, periods_in, probation, usual_cycle
 from forecasting.panel.excused import BEYOND_EXCUSE, excused_periods
 from forecasting.panel.missing import median_of
 from forecasting.panel.panel import TARGET, Panel
-from forecasting.panel.timing import a_year_before, period_length, periods_in, probation, usual_cycle
 
 FACTOR, SPIKE_FACTOR = 5, 8
 """A stretch is at least this many times off its usual values. One value that has passed must be further off."""

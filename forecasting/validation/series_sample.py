@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.durations import periods_in, probation
 from forecasting.panel.panel import TARGET, Panel, series_names
-from forecasting.panel.timing import periods_in, probation
 from forecasting.pipeline import HOLIDAYS
 
 KEY_SEPARATOR = "\x1f"
