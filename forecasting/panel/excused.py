@@ -6,7 +6,7 @@ import numpy as np
 
 from forecasting.panel.durations import ONE_DAY, ONE_WEEK, period_length, periods_in, probation
 from forecasting.panel.missing import median_of
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import CLOSED, Panel
 from forecasting.pipeline import HOLIDAYS
 
 BEYOND_EXCUSE = 50
@@ -17,24 +17,24 @@ _USUAL_SPAN, _USUAL_PERIODS = timedelta(days=56), 52
 """What is usual for a covariate is taken from this much of its history, and from this many periods at least."""
 
 
-def holiday_periods(panel: Panel) -> np.ndarray:
-    """(length + reach,): the declared holidays, with the day before and the day after, as Black Friday is.
+def _holiday_periods(panel: Panel) -> np.ndarray:
+    """(series, length + reach): the declared holidays, with the day before and the day after, as Black Friday is.
 
     A week is one if it holds a holiday. A month is not, since nearly every month holds one.
     """
-    if HOLIDAYS not in panel.future or not panel.series or period_length(panel) > ONE_WEEK:
-        return np.zeros(len(panel.times), bool)
+    if HOLIDAYS not in panel.future or period_length(panel) > ONE_WEEK:
+        return np.zeros((panel.series, len(panel.times)), bool)
     margin = periods_in(ONE_DAY, panel) if period_length(panel) < ONE_WEEK else 0
-    so_far = np.cumsum(np.pad(panel.future[HOLIDAYS][0] > 0, (margin + 1, margin)))
-    return so_far[2 * margin + 1 :] > so_far[: len(panel.times)]
+    so_far = np.pad(panel.future[HOLIDAYS] > 0, ((0, 0), (margin + 1, margin))).cumsum(axis=1, dtype=np.int32)
+    return so_far[:, 2 * margin + 1 :] > so_far[:, : len(panel.times)]
 
 
 def excused_periods(panel: Panel, start: int, stop: int) -> np.ndarray:
-    """(series, stop - start): the holidays, and the events that a future covariate marks.
+    """(series, stop - start): holidays, declared events and closures, and what a future covariate marks.
 
     A covariate marks an event where it leaves its usual values: a flag that is set, a price cut, a heat wave.
     """
-    excused = np.tile(holiday_periods(panel)[start:stop], (panel.series, 1))
+    excused = (_holiday_periods(panel) | panel.during(CLOSED, *panel.events))[:, start:stop]
     end = max(panel.length - probation(panel), 1)
     span = max(periods_in(_USUAL_SPAN, panel), _USUAL_PERIODS)
     for name in panel.future.keys() - {HOLIDAYS}:

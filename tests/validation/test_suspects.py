@@ -4,6 +4,7 @@ import pytest
 
 import forecasting
 from forecasting.forecaster.suspects import screen
+from forecasting.panel.spans import spans_of
 from forecasting.pipeline import HOLIDAYS
 from tests.panels import panel_of, seasonal
 from tests.shop import sales
@@ -71,6 +72,13 @@ def test_a_peak_that_a_covariate_marks_is_not_suspect_unless_it_is_absurd(name, 
     target[:, -3:] *= [[10], [1000]]
     covariate[:, 117:120] = marked
     assert suspects(panel_of(target, future={name: covariate})) == [1]
+
+
+def test_a_declared_event_excuses_its_own_series():
+    target = seasonal(2, 120)
+    target[:, -3:] *= 10
+    times = panel_of(target).times.as_unit("us").asi8
+    assert suspects(panel_of(target, spans={"fair": spans_of(np.array([0]), times[117], times[120])})) == [1]
 
 
 def with_future(history, future):
