@@ -99,7 +99,7 @@ def long_batches(table: Table, pipeline: Pipeline, names: Sequence[str], repairs
             continue
         labels, cells = columns[: len(kept)], dict(zip(spread, columns[len(kept) :], strict=True))
         if layout == "series_in_columns":
-            cells = {position: column for position, column in cells.items() if _holds_numbers(column)}
+            cells = _with_numbers(cells)
         if len({column.type for column in cells.values()}) > 1:
             cells = {position: _as_cells(column) for position, column in cells.items()}
         if not cells:
@@ -137,11 +137,14 @@ def _as_cells(column: pa.Array) -> pa.Array:
     return pc.if_else(column.is_valid(), as_text(column), None)
 
 
-def _holds_numbers(column: pa.Array) -> bool:
-    """False for a column of remarks, weekdays or further dates beside the series."""
-    if not is_text(column) and not pa.types.is_dictionary(column.type):
-        return not pa.types.is_temporal(column.type)
-    text = column.cast(pa.string())
-    numeric = pc.match_substring_regex(text, r"^\PL*\d\PL*$|\d[eE][+-]?\d")
-    dated = pc.match_substring_regex(text, r"\d[./-]\d{1,2}[./-]\d|\d:\d\d")
-    return bool(pc.any(pc.and_not(numeric, dated)).as_py())
+def _with_numbers(columns: dict[int, pa.Array]) -> dict[int, pa.Array]:
+    """Without the columns of remarks, weekdays or further dates beside the series."""
+    texts = {n: c.cast(pa.string()) for n, c in columns.items() if is_text(c) or pa.types.is_dictionary(c.type)}
+    wordy = set()
+    if texts:  # All in one, since a pattern is compiled anew for each call.
+        text = pa.concat_arrays(list(texts.values()))
+        numeric = pc.match_substring_regex(text, r"^\PL*\d\PL*$|\d[eE][+-]?\d")
+        dated = pc.match_substring_regex(text, r"\d[./-]\d{1,2}[./-]\d|\d:\d\d")
+        numbers = pc.and_not(numeric, dated).fill_null(False).to_numpy(zero_copy_only=False).reshape(len(texts), -1)
+        wordy = {position for position, found in zip(texts, numbers.any(axis=1), strict=True) if not found}
+    return {n: column for n, column in columns.items() if n not in wordy and not pa.types.is_temporal(column.type)}

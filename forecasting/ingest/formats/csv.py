@@ -70,8 +70,10 @@ def _first_lines(path: Path, name: str, encoding: str) -> list[str]:
 def _unnamed_columns(header: Sequence[str], body: Rows, dialect: Dialect) -> int:
     """How many columns all rows have beyond the header. None if a comma within a number may have made them."""
     width = statistics.mode(map(filled_width, body or [header]))
+    if width <= len(header):
+        return 0
     wide = [[cell.strip() for cell in row] for row in body if filled_width(row) == width]
-    if width <= len(header) or len(wide) < 0.9 * len(body):
+    if len(wide) < 0.9 * len(body):
         return 0
     has_points = any(re.fullmatch(r"-?\d+\.\d\d?", cell) for row in wide for cell in row)
     split_number = r"\D?\d{1,3},\d{3}(\.\d+)?" if has_points else r"\D?[\d.]+,\d+(\.\d+)?\D{0,2}"

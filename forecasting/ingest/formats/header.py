@@ -62,7 +62,11 @@ def find_header(rows: Rows, wanted: Collection[str]) -> Header:
     widths = list(map(filled_width, rows))
     usual = Counter(width for width in widths[len(rows) // 2 :] if width).most_common(1)
     width = usual[0][0] if usual else 1
-    matches = [count_matches(row, wanted) for row in rows] if wanted else [0] * len(rows)
+    matches = []
+    for row in rows:
+        matches.append(count_matches(row, wanted) if wanted else 0)
+        if matches[-1] == len(wanted) > 1:  # No later row can do better.
+            break
 
     def is_wide(n: int) -> bool:
         return widths[n] > 0.5 * width and sum(bool(cell.strip()) for cell in rows[n]) >= 0.5 * width
