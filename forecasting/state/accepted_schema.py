@@ -21,16 +21,29 @@ class _Format1Serving(Stored):
     dataset: Dataset
 
 
+class _Format1Roles(Stored):
+    future: tuple[str, ...]
+    past: tuple[str, ...]
+
+
+class _Format1Run(Stored):
+    pipeline: _Format1Roles
+
+
 class _Format1Request(Stored):
+    run: _Format1Run
     serving: _Format1Serving
 
 
 def _of_format_1(run: Run) -> Schema:
-    """Format 1 stored no schema, but its newest forecast recorded which covariates were text."""
+    """Format 1 stored no schema, but its newest forecast recorded which covariates were text and which numbers."""
     latest = read_latest(run.store, run.pipeline.name)
     request = latest and read_if_valid(run.store, run.keys.request(latest.run), _Format1Request)
-    text = request.serving.dataset.grid.categorical if request else ()
-    return Schema(columns=dict.fromkeys(text, ColumnType(kind="text")))
+    if not request:
+        return Schema()
+    roles, text = request.run.pipeline, request.serving.dataset.grid.categorical
+    numbers = dict.fromkeys((*roles.future, *roles.past), ColumnType(kind="number"))
+    return Schema(columns=numbers | dict.fromkeys(text, ColumnType(kind="text")))
 
 
 def _read(run: Run) -> _Accepted | None:
