@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as `head`, has enough.
     except (Exception, KeyboardInterrupt) as error:
-        # DuckDB, for one, turns an interruption into an error of its own.
+        # A library may turn an interruption into an error of its own.
         if any(isinstance(cause, KeyboardInterrupt) for cause in causes(error)):
             print("Interrupted. Nothing half-written is visible; run the command again.", file=sys.stderr)
             return 1

@@ -4,6 +4,7 @@ import calendar
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from forecasting.errors import DataRefused
@@ -131,3 +132,8 @@ def test_a_workbook_gives_its_sheet_with_dates_and_names_by_two_rows(tmp_path, h
     found = read(book, source=keys["source"], time="Month", target="Gas Output", past="Oil Rigs")
     same(found.values, [value(n) for n in range(48)])
     same(found.panel.past["Oil Rigs"][0], np.arange(48))
+
+
+def test_a_few_weekend_rows_long_ago_leave_business_days(tmp_path):
+    dates = pd.bdate_range("2015-01-01", "2020-01-01").union(pd.to_datetime(["2015-03-07", "2015-06-06"]))
+    assert drafted(tmp_path / "rows", "date,price\n" + "".join(f"{day:%F},5\n" for day in dates))["frequency"] == "B"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused
-from forecasting.ingest.grid.frequency import find_calendar, plausible_range
+from forecasting.ingest.grid.frequency import find_calendar, plausible_range, without_stray_weekends
 from forecasting.panel.calendar import DAY, HOUR, MINUTE, NEVER, Calendar
 from forecasting.pipeline import Pipeline
 
@@ -40,7 +40,7 @@ def _plausible(times: np.ndarray) -> np.ndarray:
 
 def regular_calendar(times: np.ndarray, several: bool) -> Calendar | None:
     """The calendar that the times follow, if they do. A time may have `several` rows."""
-    times = _plausible(times)
+    times = without_stray_weekends(_BARE, _plausible(times), None)
     try:
         calendar = find_calendar(_BARE.model_copy(update={"aggregate": "sum" if several else None}), times)
     except DataRefused:
