@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.accuracy.suite import Suite
-from benchmarks.accuracy.tables import END, START, collect, render, write_between_markers
+from benchmarks.accuracy.tables import collect, render
+from benchmarks.markdown import markers, write_between_markers
+
+START, END = markers("accuracy")
 
 
 @pytest.fixture
@@ -37,7 +40,7 @@ def test_a_loss_is_reported_between_the_markers(suite, tmp_path):
     (tmp_path / "line.balanced.json").write_text('{"seconds": 4}')
     page = tmp_path / "page.md"
     page.write_text(f"above\n{START}\nstale\n{END}\nbelow\n")
-    write_between_markers(page, render(collect(suite, tmp_path)))
+    write_between_markers(page, "accuracy", render(collect(suite, tmp_path)))
     text = page.read_text()
     assert "| `balanced` against `autogluon` | SQL 1.500 (n=1) | - | - | line 1.500 |" in text
     assert text.startswith("above\n") and text.endswith("\nbelow\n") and "stale" not in text

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks.accuracy.runners import OURS, PEERS, RIVALS, run
 from benchmarks.accuracy.suite import LARGE, Suite
-from benchmarks.accuracy.tables import collect, render, write_between_markers
+from benchmarks.accuracy.tables import collect, render
+from benchmarks.markdown import write_between_markers
 
 
 def main() -> int:
@@ -41,7 +42,7 @@ def main() -> int:
                     print(f"{name} {runner} failed: see {results / f'{name}.{runner}.log'}", file=sys.stderr)
 
     tables = render(collect(suite, results))
-    write_between_markers(options.page, tables)
+    write_between_markers(options.page, "accuracy", tables)
     print(tables)
     return 1 if failures else 0
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from benchmarks.accuracy.runners import OURS, PEERS, PRESETS, RIVALS
 from benchmarks.accuracy.suite import LARGE, Suite
+from benchmarks.markdown import table
 
-START, END = "<!-- accuracy:start -->", "<!-- accuracy:end -->"
 _FIELDS = ["sql", "mase", "coverage", "seconds", "peak_gib", "backtest_bias"]
 
 
@@ -36,15 +36,10 @@ def _cell(value: float, form: str) -> str:
     return "-" if np.isnan(value) else form.format(value)
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def _by_set(columns: dict[str, tuple[pd.Series, str]]) -> str:
     values = pd.DataFrame({title: column for title, (column, _) in columns.items()}).dropna(how="all")
     forms = [form for _, form in columns.values()]
-    return _table(["Set", *columns], [[str(name), *map(_cell, row, forms)] for name, row in values.iterrows()])
+    return table(["Set", *columns], [[str(name), *map(_cell, row, forms)] for name, row in values.iterrows()])
 
 
 def _geometric(ratios: pd.Series, form: str) -> str:
@@ -69,7 +64,7 @@ def _summary(figures: dict[str, pd.DataFrame]) -> str:
                 ", ".join(f"{name} {ratio:.3f}" for name, ratio in lost.items()) or ("none" if len(errors) else "-"),
             ]
         )
-    return _table(["Comparison", "Error ratio", "Speed", "Slowest", "Sets lost"], rows)
+    return table(["Comparison", "Error ratio", "Speed", "Slowest", "Sets lost"], rows)
 
 
 def render(figures: dict[str, pd.DataFrame]) -> str:
@@ -103,10 +98,3 @@ def render(figures: dict[str, pd.DataFrame]) -> str:
             _by_set({f"`{runner}`": (figures[runner]["seconds"], "{:.1f}") for runner in pairs}),
         ]
     )
-
-
-def write_between_markers(page: Path, text: str) -> None:
-    """Replace what stands between the markers, which are added at the end if the page lacks them."""
-    before, _, rest = (page.read_text() if page.exists() else "").partition(START)
-    after = rest.partition(END)[2] or "\n"
-    page.write_text(f"{before}{START}\n{text}\n{END}{after}")
