@@ -10,6 +10,8 @@ from benchmarks.year.feeds import SHAPED_ON, UNSEEN, Feed
 from benchmarks.year.runs import replay, with_great_expectations, with_pandas
 
 DAYS_BETWEEN_ACCIDENTS = 4
+SUB_DAILY_RUNS = 90
+"""Their runs cost the most, so only the last quarter is replayed unless `--runs` says otherwise."""
 
 
 def _counts(outcomes: pd.DataFrame, by: str, verdicts: list[str]) -> pd.DataFrame:
@@ -30,7 +32,9 @@ def main() -> None:
     for name in options.only:
         feed = Feed.read(options.data, (SHAPED_ON | UNSEEN)[name])
         every = DAYS_BETWEEN_ACCIDENTS if feed.period <= pd.Timedelta(days=1) else 1
-        parts.append(pd.DataFrame(replay(feed, judge, every, options.runs, options.seed)).assign(feed=name))
+        runs = options.runs or (SUB_DAILY_RUNS if feed.period < pd.Timedelta(days=1) else None)
+        parts.append(pd.DataFrame(replay(feed, judge, every, runs, options.seed)).assign(feed=name))
+        print(name, parts[-1].fillna("healthy").value_counts(["accident", "verdict"], sort=False).to_dict(), flush=True)
         for run in parts[-1].itertuples():
             if run.verdict == ("refused" if pd.isna(run.accident) else "missed"):
                 print(name, run.moment, run.verdict, ", ".join(run.rules) or run.accident, flush=True)
