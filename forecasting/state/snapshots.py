@@ -14,7 +14,7 @@ from forecasting.checksums import checksum
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.ingest.formats.archives import unpacked
-from forecasting.ingest.formats.opening import open_table, shared_format
+from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.partitions import partition_of
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.records import Record, Stored, digest
@@ -121,8 +121,8 @@ def _has_rows(run: Run, source: Source, file: PulledFile, folder: Path) -> bool:
     """Refuses an answer that is unreadable or lacks a column that the last one had: kept, it would stop every run."""
     key, wanted = run.keys.last_answer(_feed(source)), run.pipeline.columns
     raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
-    shared = shared_format(raw, source, read_schema(run).source(_sources(run).index(source)))
-    tables = [table for member in raw if (table := open_table(member, source, wanted, shared)).columns]
+    known = read_schema(run).source(_sources(run).index(source))
+    tables = [table for member in raw if (table := open_table(member, source, wanted, known)).columns]
     last = read_if_valid(run.store, key, Answer)
     for table in tables:
         for column in set(last.columns if last else ()) & set(wanted):

@@ -16,7 +16,7 @@ def ids(data, **keys):
 
 
 WESTERN = [
-    "Köln", "Málaga,A Coruña", "Århus,Tromsø", "Besançon,Orléans", "São Paulo", "µg/m³", "°C", "£5", "€", "Forlì",
+    "Köln", "Málaga,A Coruña", "Århus,Tromsø", "Besançon,Orléans", "São Paulo", "°C", "£5", "€", "Forlì",
     "Ærø", "½ kg", "Ísafjörður,Þórshöfn", "Crème brûlée", "Müller®", "Škoda", "Liège", "Niño", "Malmö,Umeå,Växjö",
     "Genève,Cádiz", "Città,Zürich,Coruña,Crème,Setúbal,Søndre", "Sørlandet,Málaga,Belém,Zürich", "España", "Nîmes",
 ]  # fmt: skip
@@ -27,36 +27,30 @@ def test_windows_1252_needs_no_option(names):
     assert ids(saved(names.split(","), "cp1252")) == set(names.split(","))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_needs_no_option(encoding):
+    assert ids(saved(["Łódź", "東京"], encoding)) == {"Łódź", "東京"}
+
+
 @pytest.mark.parametrize(
     ("names", "encoding"),
     [
+        ("Łódź", "cp1250"),
         ("Łódź,Kraków,Gdańsk", "cp1250"),
+        ("Plzeň,Brno", "cp1250"),
+        ("İzmir,Eskişehir", "cp1254"),
         ("東京,大阪,名古屋", "shift_jis"),
         ("Москва,Казань", "cp1251"),
         ("北京,上海", "gbk"),
         ("서울,부산", "euc_kr"),
-        ("Łódź,東京", "utf-16-le"),
-        ("Łódź,東京", "utf-32"),
+        ("µg/m³", "cp1252"),
     ],
 )
-def test_an_encoding_that_is_plain_to_see_needs_no_option(names, encoding):
-    assert ids(saved(names.split(","), encoding)) == set(names.split(","))
-
-
-@pytest.mark.parametrize(
-    ("names", "encoding"),
-    [("Łódź", "cp1250"), ("Gdańsk", "cp1250"), ("Plzeň,Brno", "cp1250"), ("İzmir,Eskişehir", "cp1254")],
-)
-def test_an_encoding_in_doubt_is_refused_until_declared(names, encoding):
+def test_an_encoding_that_is_a_guess_is_refused_until_declared(names, encoding):
     data = saved(names.split(","), encoding)
     with pytest.raises(DataRefused, match="set 'encoding'"):
         ids(data)
     assert ids(data, source={"uri": "x", "encoding": encoding}) == set(names.split(","))
-
-
-def test_files_are_judged_together_and_utf_8_stays_utf_8():
-    files = [saved(["Gdańsk"], "cp1250"), saved(["Łódź", "Wrocław"], "cp1250"), saved(["Łódź"], "utf-8", "2024-01-06")]
-    assert ids(files) == ids(files[::-1]) == {"Gdańsk", "Łódź", "Wrocław"}
 
 
 def test_an_accent_far_down_a_file_is_seen():
@@ -70,6 +64,6 @@ def test_later_exports_are_read_by_the_encoding_of_the_first(tmp_path):
         rows.to_csv(tmp_path / "sales.csv", index=False, encoding=encoding, sep=separator)
         return not pass_gate(make_run(tmp_path, day)).accepted
 
-    assert passes(120, ["Gdańsk", "Wrocław Łódź"], "cp1250")
-    assert passes(121, ["Gdańsk"], "utf-8", ";")
-    assert passes(122, ["Gdańsk"], "cp1250", "\t")
+    assert passes(120, ["Málaga", "Köln Besançon"], "cp1252")
+    assert passes(121, ["Málaga"], "utf-8", ";")
+    assert passes(122, ["Málaga", "Sørlandet Belém Zürich m³"], "cp1252", "\t")

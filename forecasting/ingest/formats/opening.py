@@ -1,7 +1,7 @@
 """The format of a file, told from its first bytes, and the reader for it."""
 
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 from forecasting.config.sections import Source
@@ -13,7 +13,7 @@ from forecasting.ingest.formats.parquet import open_parquet
 from forecasting.ingest.formats.partitions import with_path_columns
 from forecasting.ingest.formats.raw_file import RawFile, first_bytes, refusing_damage
 from forecasting.ingest.formats.table import Table
-from forecasting.ingest.formats.text_encoding import is_wide, legacy_encoding, legacy_words, wide_encoding
+from forecasting.ingest.formats.text_encoding import find_encoding
 from forecasting.panel.schema import SourceFormat
 
 MAX_DOCUMENT = 512 << 20
@@ -31,27 +31,16 @@ def _format_of(file: RawFile, source: Source) -> str:
     return next((kind for kind, signs in _SIGNS.items() if letters.startswith(signs)), named)
 
 
-def shared_format(files: Sequence[RawFile], source: Source, known: SourceFormat) -> SourceFormat:
-    """The `known` format, with the one encoding of all the files that are not Unicode. A short file is no guide."""
-    legacy = None if known.encoding is None or known.encoding.startswith("utf") else known.encoding
-    words: set[bytes] = set()
-    for file in () if source.encoding else files:
-        is_text = _format_of(file, source) not in ("parquet", "excel") and not is_wide(first_bytes(file.path))
-        if is_text and (found := legacy_words(file.path)):
-            words, name = words | found, file.name
-    return known.model_copy(update={"encoding": legacy_encoding(words, name, legacy) if words else legacy})
-
-
-def open_table(file: RawFile, source: Source, wanted: Collection[str], shared: SourceFormat | None = None) -> Table:
+def open_table(file: RawFile, source: Source, wanted: Collection[str], known: SourceFormat | None = None) -> Table:
     """The table in an unpacked file. The `wanted` column names help to find its header.
 
-    `shared` is the `shared_format` of its source's files.
+    `known` is how the earlier files of its source were written.
     """
     with refusing_damage(file.name):
-        return with_path_columns(_open(file, source, wanted, shared or shared_format([file], source, SourceFormat())))
+        return with_path_columns(_open(file, source, wanted, known or SourceFormat()))
 
 
-def _open(file: RawFile, source: Source, wanted: Collection[str], shared: SourceFormat) -> Table:
+def _open(file: RawFile, source: Source, wanted: Collection[str], known: SourceFormat) -> Table:
     kind = _format_of(file, source)
     if kind == "parquet":
         return open_parquet(file)
@@ -59,18 +48,13 @@ def _open(file: RawFile, source: Source, wanted: Collection[str], shared: Source
         raise DataRefused(f"{file.name} holds over {MAX_DOCUMENT >> 20} MiB. Split it, or use CSV or Parquet.")
     if kind == "excel":
         return open_workbook(file.path, file.name, source, wanted)
-    encoding = source.encoding or _encoding_of(file, shared.encoding)
+    legacy = None if (known.encoding or "utf").startswith("utf") else known.encoding
+    encoding = source.encoding or find_encoding(file.path, file.name, legacy)
     if kind == "csv":
-        table = open_delimited(file.path, file.name, source, wanted, encoding, shared.separator)
+        table = open_delimited(file.path, file.name, source, wanted, encoding, known.separator)
     else:
         table = open_json(file.path, file.name, source, encoding)
-    return replace(table, encoding=source.encoding or shared.encoding or encoding)
-
-
-def _encoding_of(file: RawFile, legacy: str | None) -> str:
-    if is_wide(start := first_bytes(file.path)):
-        return wide_encoding(start, file.name)
-    return legacy if legacy and legacy_words(file.path) else "utf-8"
+    return replace(table, encoding=source.encoding or legacy or encoding)
 
 
 def _unpacked_size(file: RawFile) -> int:

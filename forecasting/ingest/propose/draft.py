@@ -12,7 +12,7 @@ from forecasting.config.sections import Source
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.layout import date_columns, part_columns
 from forecasting.ingest.formats.archives import unpacked
-from forecasting.ingest.formats.opening import open_table, shared_format
+from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.partitions import partition_of
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.formats.table import Table
@@ -23,7 +23,6 @@ from forecasting.ingest.propose.sample import first_rows, times_of
 from forecasting.ingest.propose.timing import propose_timing
 from forecasting.ingest.values.time_parts import part_named
 from forecasting.panel.calendar import NEVER
-from forecasting.panel.schema import SourceFormat
 
 _PART_NEEDS = {"hour": "day", "day": "month", "month": "year", "quarter": "year"}
 """The part of a time that may be spread over columns, and the part that each row must then give."""
@@ -36,8 +35,7 @@ def propose(*files: RawFile) -> Proposal:
         plain = unpacked(files, Path(scratch))
         if not plain:
             raise DataRefused(f"{files[0].name} holds no data file. Check its address.")
-        shared = shared_format(plain, source, SourceFormat())
-        table = open_table(plain[0], source, (), shared)
+        table = open_table(plain[0], source, ())
         source = source.model_copy(update=_source_options(table, proposal))
         counts = Counter(table.columns)
         proposal.remark([name for name in counts if counts[name] > 1], "Left out, as several columns are named {}.")
@@ -46,7 +44,7 @@ def propose(*files: RawFile) -> Proposal:
         if len(dates) > max(len(table.columns) / 2, 2):
             _dates_in_columns(table, dates, names, proposal)
         else:
-            text = first_rows((open_table(file, source, table.columns, shared) for file in plain), names)
+            text = first_rows((open_table(file, source, table.columns) for file in plain), names)
             if not _parts_in_columns(table, text, proposal):
                 propose_long(text, table, _varying_folders(plain), proposal)
     keys = proposal.keys | {key: proposal.keys[key][0] for key in ("id", "time") if len(proposal.keys[key]) == 1}

@@ -16,7 +16,7 @@ from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.joins import Tables, plan_feeds
 from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.formats.archives import unpacked
-from forecasting.ingest.formats.opening import open_table, shared_format
+from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.raw_file import RawFile as RawFile
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import UNPLACED, RepairLog, count_set_aside
@@ -78,7 +78,7 @@ def split(
 
 def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile], known: SourceFormat) -> Tables:
     """A file without any column, such as an empty JSON list, has nothing to add."""
-    opened = partial(open_table, source=source, wanted=pipeline.columns, shared=shared_format(files, source, known))
+    opened = partial(open_table, source=source, wanted=pipeline.columns, known=known)
     for position in range(len(files)):
         if (first := opened(files[position])).columns:
             break
