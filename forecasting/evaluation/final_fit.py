@@ -6,6 +6,7 @@ from forecasting.forecaster.forecaster import Blend, Forecaster
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.reference_panel import reference_panel
 from forecasting.models.member import Member, visible
+from forecasting.models.problem.choices import final_problem
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
@@ -16,8 +17,9 @@ def fit_winner(
     selection: Selection, panel: Panel, pipeline: Pipeline, schema: Schema | None, device: str
 ) -> Forecaster:
     """Fit the members that have weight on the whole history of the training sample, each going on from its trial."""
-    winner, problem = selection.winner, selection.plan.problem
-    known = visible(panel, panel.length, problem)
+    winner, plan = selection.winner, selection.plan
+    known = visible(panel, panel.length, plan.problem)
+    problem = final_problem(plan.problem, known, pipeline, plan.cutoffs[0])
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
     members = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in winner.weights)
     calendar = {"frequency": panel.frequency}
@@ -27,7 +29,7 @@ def fit_winner(
         name=winner.recipe.name,
         pipeline=without_addresses(pipeline).model_copy(update=calendar),
         data_schema=schema,
-        season=selection.plan.season,
+        season=plan.season,
         backtest=selection.scores,
         backtest_mase=tuple(winner.by_step["mase"]),
         versions=code_versions() | installed_versions(name for member in members for name in member.packages),

@@ -35,12 +35,24 @@ class Problem(Record):
     season: int = 1
     """The short cycle, such as the week in daily data; 1 for none."""
     long_seasons: tuple[int, ...] = ()
+    removed_season: float | None = None
+    """A season that is taken out of every series and hidden from the models, since a backtest cannot teach it."""
+    dominant_season: float | None = None
+    """A long season that is taken out of only those series which consist of little else."""
+    smooth_season: float | None = None
+    """A long season that ETS, Theta and ARIMA take out."""
+    longest_own_season: int = 0
+    """Each series is searched for a season of its own up to this length, which is then taken out."""
+    accident_block: int = 0
+    """Accidents are sought in blocks of this many periods, and hidden from the models. 0 for never."""
     calendar: tuple[str, ...] = ()
     """The cycles of the calendar that models are shown: day, week, month, year."""
     context: int = 16
     """How many periods before the origin a window holds."""
     log_offset: float | None = None
     """If set, window models learn log(1 + target / log_offset)."""
+    keeps_signs: bool = False
+    """Negative series are made positive for that logarithm, where they would else count as zero."""
     nonnegative: bool = False
     whole: bool = False
     """The target is a count."""

@@ -12,7 +12,8 @@ from safetensors.numpy import load_file, save_file
 from forecasting.errors import ForecastingError
 from forecasting.models.candidates import missing_extra, parameters_of
 from forecasting.models.contract import LEVELS, Candidate, Problem, State
-from forecasting.models.families import find_family
+from forecasting.models.families import BASELINE, find_family
+from forecasting.models.preparation.prepared import Prepared, same_windows
 from forecasting.models.statistical import seasonal_naive
 from forecasting.panel.panel import Panel
 from forecasting.records import Record
@@ -42,6 +43,11 @@ def _family(candidate: Candidate) -> ModuleType:
     if advice := missing_extra(candidate.family):
         raise ForecastingError(advice)
     return import_module(find_family(candidate.family).module)
+
+
+def _prepared(candidate: Candidate, panel: Panel, problem: Problem) -> Prepared:
+    """The baseline repeats the history as it is."""
+    return Prepared(panel, problem) if candidate.family == BASELINE else Prepared.of(panel, problem)
 
 
 def _newcomer(panel: Panel, problem: Problem) -> np.ndarray:
@@ -79,8 +85,10 @@ class Member:
         parameters = parameters_of(candidate)
         if fit := getattr(_family(candidate), "fit", None):
             effort = problem.effort * (_CUDA_EFFORT if device == "cuda" else 1)
-            budgeted = problem.model_copy(update={"effort": effort})
-            state = fit(panel, budgeted, parameters, device, start and start.state)
+            prepared = _prepared(candidate, panel, problem)
+            budgeted = prepared.problem.model_copy(update={"effort": effort})
+            earlier = start.state if start and same_windows(start.problem, problem) else None
+            state = fit(prepared.panel, budgeted, parameters, device, earlier)
         defaults = parameters.model_dump(mode="json", exclude=parameters.model_fields_set)
         return cls(candidate, problem, state | {"newcomer": _newcomer(panel, problem)}, defaults)
 
@@ -91,13 +99,16 @@ class Member:
         quantiles[new] = self.state["newcomer"]
         if not new.all():
             seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
-            found = _family(self.candidate).predict(self.state, seen, self.problem, self.parameters, device)
+            prepared = _prepared(self.candidate, seen, self.problem)
+            found = _family(self.candidate).predict(
+                self.state, prepared.panel, prepared.problem, self.parameters, device
+            )
             if np.shape(found) != (shape := (seen.series, *quantiles.shape[1:])):
                 raise ForecastingError(
                     f"{self.candidate.family} gave quantiles of the shape {np.shape(found)}. "
                     f"Its `predict` must give (series, reach, levels), here {shape}."
                 )
-            quantiles[~new] = found
+            quantiles[~new] = prepared.restore(np.asarray(found, float))
         failed = np.asarray(~np.isfinite(quantiles).all(axis=(1, 2)))
         if failed.any():
             fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)

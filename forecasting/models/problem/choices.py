@@ -1,4 +1,4 @@
-"""Choices made from the data. They see only what was known at the first cutoff."""
+"""Choices made from the data. For a backtest, they see only what was known at its first cutoff."""
 
 from math import ceil
 
@@ -7,6 +7,7 @@ import numpy as np
 from forecasting.models.contract import Problem
 from forecasting.models.families import PRESETS
 from forecasting.models.features.encoding import phases
+from forecasting.models.preparation.accidents import BLOCKS
 from forecasting.models.problem.seasons import calendar_periods, find_seasons
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
@@ -119,24 +120,26 @@ def _classical(seen: np.ndarray, length: int, spiky: bool) -> float:
     return (_CLASSICAL_WEIGHT if length <= _SHORT_SERIES else _SLIGHT_WEIGHT) + scarcity
 
 
-def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
-    length = usual_length(history)
-    if pipeline.season:
-        season, long_seasons = min(pipeline.season), tuple(sorted(set(pipeline.season))[1:])
-    else:
-        season, long_seasons = find_seasons(history, length)
+def _context(pipeline: Pipeline, season: int, length: int) -> int:
     for_season = min(_CONTEXT_CYCLES * season, max(_LONG_CONTEXT_CYCLES * season, _LONG_CONTEXT))
     context = max(for_season, min(2 * pipeline.reach, _LONGEST_CONTEXT_FOR_REACH), _SHORTEST_CONTEXT)
+    return max(2, pipeline.context or min(context, max(length, 2 * season)))
+
+
+def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem:
+    length = usual_length(history)
+    seasons = find_seasons(history, pipeline.season or (), length, backtest_length=length)
     seen = history.target[~np.isnan(history.target)]
     nonnegative = bool((seen < 0).sum() <= _STRAY_NEGATIVES * seen.size) and (pipeline.bounds.min or 0) >= 0
-    log_offset = _log_offset(history.target, season) if nonnegative else None
+    log_offset = _log_offset(history.target, seasons.season) if nonnegative else None
     return Problem(
         reach=pipeline.reach,
-        season=season,
-        long_seasons=long_seasons,
+        **seasons._asdict(),
+        accident_block=ceil(length / BLOCKS),
         calendar=_calendar(history, length),
-        context=max(2, pipeline.context or min(context, max(length, 2 * season))),
+        context=_context(pipeline, seasons.season, length),
         log_offset=log_offset,
+        keeps_signs=True,
         nonnegative=nonnegative,
         whole=bool((seen % 1 == 0).all()),
         dormant_scale=_dormant_scale(seen, log_offset),
@@ -145,3 +148,20 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         scaled=pipeline.metric not in ("wql", "mae", "rmse"),
         effort=effort,
     )
+
+
+def final_problem(tested: Problem, history: Panel, pipeline: Pipeline, first_cutoff: int) -> Problem:
+    """The backtest's problem, with its seasons chosen again from all of `history`."""
+    length = usual_length(history)
+    seasons = find_seasons(history, pipeline.season or (), length, usual_length(history.known_at(first_cutoff)))
+    update = seasons._asdict() | {"accident_block": ceil(length / BLOCKS)}
+    # A season that the history has only just come to cover is either taken out, or too doubtful to show the models.
+    if (
+        seasons.season == tested.season
+        or length < _FEWEST_CYCLES * seasons.season
+        or seasons.removed_season == seasons.season
+    ):
+        del update["season"], update["long_seasons"]
+    else:
+        update["context"] = _context(pipeline, seasons.season, length)
+    return tested.model_copy(update=update)

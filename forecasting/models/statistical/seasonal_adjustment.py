@@ -15,6 +15,7 @@ from forecasting.models.contract import LEVELS, Problem
 from forecasting.models.device import batch_size
 from forecasting.models.features.history import RunningMeans
 from forecasting.models.levels import normal_scores
+from forecasting.models.preparation.rescaling import Rescaling
 from forecasting.panel.panel import Panel
 
 Extrapolate = Callable[[Tensor, int], tuple[Tensor, Tensor]]
@@ -72,13 +73,19 @@ def _quantiles(values: Tensor, problem: Problem, extrapolate: Extrapolate) -> Te
 
 
 def predict_adjusted(panel: Panel, problem: Problem, device: str, extrapolate: Extrapolate) -> np.ndarray:
-    """Normal quantiles about the path that `extrapolate` gives, with the season put back."""
+    """Normal quantiles about the path that `extrapolate` gives, with the seasons put back."""
     season = problem.season
     length = season * ceil(min(panel.length, max(_MODELLED_PERIODS, _PROFILE_CYCLES * season)) / season)
     quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
     size = batch_size(8 * (length + problem.reach), device)
     for first in range(0, panel.series, size):
-        values = torch.tensor(panel.target[first : first + size, -length:], device=device)
-        values = pad(values, (length - values.shape[1], 0), value=torch.nan)
-        quantiles[first : first + size] = _quantiles(values, problem, extrapolate).cpu().numpy()
+        target, batch = panel.target[first : first + size], quantiles[first : first + size]
+        recent, long_season = target[:, -length:].copy(), None
+        if problem.smooth_season:
+            long_season = Rescaling.without_season(target, np.arange(len(target)), problem.smooth_season, finest=season)
+            long_season.apply(recent)
+        values = pad(torch.tensor(recent, device=device), (length - recent.shape[1], 0), value=torch.nan)
+        batch[:] = _quantiles(values, problem, extrapolate).cpu().numpy()
+        if long_season:
+            long_season.undo(batch)
     return quantiles

@@ -4,6 +4,7 @@ import numpy as np
 
 from forecasting.models.contract import LEVELS, Problem, State
 from forecasting.models.levels import normal_scores
+from forecasting.models.preparation.series_seasons import clear_seasons
 from forecasting.panel.panel import Panel
 
 
@@ -26,11 +27,18 @@ def repeat_season(target: np.ndarray, season: int, reach: int) -> np.ndarray:
     return np.where(np.isnan(cycle), _last_seen(target)[:, None], cycle)[:, np.arange(reach) % season]
 
 
-def predict(state: State, panel: Panel, problem: Problem, parameters: object, device: str) -> np.ndarray:
-    season, target = problem.season, panel.target
+def _random_walk(target: np.ndarray, season: int, reach: int) -> np.ndarray:
     deviation = _deviation(target, season)
     if (unknown := deviation == 0).any():
         short = unknown & ((~np.isnan(target)).sum(axis=1) <= season)
         deviation[short] = _deviation(target[short], 1)
-    width = deviation[:, None] * np.sqrt(np.arange(problem.reach) // season + 1)
-    return repeat_season(target, season, problem.reach)[..., None] + width[..., None] * normal_scores(LEVELS)
+    width = deviation[:, None] * np.sqrt(np.arange(reach) // season + 1)
+    return repeat_season(target, season, reach)[..., None] + width[..., None] * normal_scores(LEVELS)
+
+
+def predict(state: State, panel: Panel, problem: Problem, parameters: object, device: str) -> np.ndarray:
+    seasons = clear_seasons(panel.target, problem)
+    quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
+    for season in np.unique(seasons):
+        quantiles[seasons == season] = _random_walk(panel.target[seasons == season], season, problem.reach)
+    return quantiles
