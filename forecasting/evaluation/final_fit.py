@@ -5,6 +5,7 @@ from forecasting.forecaster.card import Card, without_addresses
 from forecasting.forecaster.forecaster import Blend, Forecaster
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.reference_panel import reference_panel
+from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.member import Member, visible
 from forecasting.models.problem.choices import final_problem
 from forecasting.panel.panel import Panel
@@ -18,7 +19,9 @@ def fit_winner(
 ) -> Forecaster:
     """Fit the members that have weight on the whole history of the training sample, each going on from its trial."""
     winner, plan = selection.winner, selection.plan
-    known = visible(panel, panel.length, plan.problem)
+    history = panel.known_at(panel.length)
+    effects = DateEffects.learn(history)
+    known = visible(panel, panel.length, plan.problem, effects.adjustment(history))
     problem = final_problem(plan.problem, known, pipeline, plan.cutoffs[0])
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
     members = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in winner.weights)
@@ -35,5 +38,7 @@ def fit_winner(
         versions=code_versions() | installed_versions(name for member in members for name in member.packages),
     )
     output = Output.of(pipeline, problem)
-    blend = Blend(recipe=winner.recipe, weights=winner.weights, calibration=winner.calibration, output=output)
+    blend = Blend(
+        recipe=winner.recipe, weights=winner.weights, calibration=winner.calibration, output=output, effects=effects
+    )
     return Forecaster(card, blend, members, device, reference_panel(known, members, output))

@@ -8,6 +8,7 @@ from forecasting.evaluation.cutoffs import choose_cutoffs
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.candidates import BASELINE_CANDIDATE, candidates_of, missing_extra
 from forecasting.models.contract import Candidate, Problem
+from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import FAMILIES, find_family
 from forecasting.models.problem.choices import choose_effort, choose_problem, usual_length
 from forecasting.panel.panel import Panel
@@ -31,6 +32,8 @@ class Plan(Record):
     skipped: dict[str, str]
     """The reason for each candidate that was left out."""
     problem: Problem
+    effects: DateEffects = DateEffects()
+    """Learned, like `problem`, from what was known at the first cutoff."""
     borrowed: tuple[str, ...] = ()
     """The candidates that are there only as members of the champion."""
 
@@ -55,6 +58,8 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     history = panel.known_at(cutoffs[0])
+    effects = DateEffects.learn(history)
+    history = effects.adjustment(history).take_out(history)
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
     fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)
@@ -94,5 +99,6 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
         season=pipeline.season[0] if pipeline.season else problem.season,
         skipped=skipped,
         problem=problem,
+        effects=effects,
         borrowed=tuple(borrowed),
     )

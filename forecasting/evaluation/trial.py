@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.plan import Plan
 from forecasting.models.contract import Candidate
+from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.member import Member, visible
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
@@ -40,12 +41,16 @@ class Trial:
 def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial:
     """Fit before the first cutoff, or with `backtest.refit` before each. Raises if the candidate fails."""
     member, folds, failures = None, [], []
+    adjustment = plan.effects.adjustment(panel.known_at(plan.cutoffs[0]), panel)
     for cutoff in plan.cutoffs:
-        known = visible(panel, cutoff, plan.problem)
+        if member is not None and pipeline.backtest.refit:
+            history = panel.known_at(cutoff)
+            adjustment = DateEffects.learn(history).adjustment(history)
+        known = visible(panel, cutoff, plan.problem, adjustment)
         if member is None or pipeline.backtest.refit:
             member = Member.fit(candidate, known, plan.problem, device)
         quantiles, failed = member.predict(known, device)
-        folds.append(quantiles[:, pipeline.gap :])
+        folds.append(adjustment.put_back(quantiles, cutoff)[:, pipeline.gap :])
         failures.append(failed)
     if member is None or np.all(failures):
         raise ForecastingError(f"{candidate.name} gave no finite forecast for any series.")

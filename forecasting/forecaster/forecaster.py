@@ -21,9 +21,10 @@ from forecasting.forecaster.reference import Results, check_reference, save_refe
 from forecasting.forecaster.rows import forecast_input, forecast_rows
 from forecasting.ingest.from_frame import read_frame
 from forecasting.models.contract import LEVELS, Forecast
+from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
 from forecasting.models.member import Member, visible
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import CLOSED, Panel
 from forecasting.records import Stored
 
 _BATCH_CELLS = 4_000_000
@@ -39,6 +40,7 @@ class Blend(Stored):
     weights: dict[str, float]
     calibration: Calibration
     output: Output
+    effects: DateEffects = DateEffects()
 
 
 def _checksums(folder: Path) -> dict[str, str]:
@@ -64,27 +66,34 @@ class Forecaster:
 
     def forecast(self, panel: Panel) -> Forecast:
         """From the panel's origin. A series' forecast does not depend on the other series in the panel."""
-        problem = self.members[0].problem
-        known = visible(panel, panel.length, problem)
-        count = max(1, min(panel.series, ceil(panel.series * problem.reach * len(LEVELS) / _BATCH_CELLS)))
-        parts = [self._forecast_batch(known.select(rows)) for rows in np.array_split(np.arange(panel.series), count)]
+        reach = self.members[0].problem.reach
+        count = max(1, min(panel.series, ceil(panel.series * reach * len(LEVELS) / _BATCH_CELLS)))
+        batches = (panel.select(rows) for rows in np.array_split(np.arange(panel.series), count))
+        parts = [self._combined(self._predictions(batch), batch) for batch in batches]
         return Forecast(*map(np.concatenate, zip(*((p.mean, p.quantiles, p.failed) for p in parts), strict=True)))
 
-    def _forecast_batch(self, known: Panel) -> Forecast:
-        return self._combined([member.predict(known, self.device) for member in self.members], known)
+    def _predictions(self, panel: Panel) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each member's quantiles, with the effects of dates and events, and the series on which it failed."""
+        adjustment = self.blend.effects.adjustment(panel.known_at(panel.length))
+        known = visible(panel, panel.length, self.members[0].problem, adjustment)
+        predictions = (member.predict(known, self.device) for member in self.members)
+        return [(adjustment.put_back(quantiles, panel.length), failed) for quantiles, failed in predictions]
 
-    def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], known: Panel) -> Forecast:
-        """The members' predictions, blended and calibrated."""
+    def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], panel: Panel) -> Forecast:
+        """The members' predictions, blended and calibrated. A closed period is zero, whatever the bounds."""
         output = self.blend.output
         members, failures = zip(*predictions, strict=True)
         quantiles = blend(members, list(self.blend.weights.values()))[:, output.gap :]
-        return self.blend.calibration.apply(quantiles, np.any(failures, axis=0), output.floors(known), output)[0]
+        floors = output.floors(panel.known_at(panel.length))
+        forecast = self.blend.calibration.apply(quantiles, np.any(failures, axis=0), floors, output)[0]
+        closed = panel.during(CLOSED)[:, panel.length + output.gap :][:, : quantiles.shape[1]]
+        forecast.mean[closed], forecast.quantiles[closed] = 0, 0
+        return forecast
 
     def _reference_results(self, panel: Panel) -> Results:
         """Each member's own quantiles, since a small weight or a bound could hide it, and the forecast."""
-        known = visible(panel, panel.length, self.members[0].problem)
-        predictions = [member.predict(known, self.device) for member in self.members]
-        forecast = self._combined(predictions, known)
+        predictions = self._predictions(panel)
+        forecast = self._combined(predictions, panel)
         results = {name: quantiles for name, (quantiles, _) in zip(self.blend.weights, predictions, strict=True)}
         return results | {_FORECAST: np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)}
 

@@ -82,4 +82,5 @@ def reference_panel(like: Panel, members: Sequence[Member], output: Output) -> P
         future={name: generated(name, periods) for name in like.future},
         past={name: generated(name, length) for name in like.past},
         categorical=like.categorical,
+        calendar=like.calendar,
     )

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 from forecasting.errors import ForecastingError
 from forecasting.models.candidates import missing_extra, parameters_of
 from forecasting.models.contract import LEVELS, Candidate, Problem, State
+from forecasting.models.effects.adjustment import NO_ADJUSTMENT, Adjustment
 from forecasting.models.families import BASELINE, find_family
 from forecasting.models.preparation.prepared import Prepared, same_windows
 from forecasting.models.statistical import seasonal_naive
@@ -29,9 +30,9 @@ class _Description(Record):
     defaults: dict[str, Any] = {}
 
 
-def visible(panel: Panel, cutoff: int, problem: Problem) -> Panel:
-    """What models are shown after `cutoff` periods."""
-    known = panel.known_at(cutoff)
+def visible(panel: Panel, cutoff: int, problem: Problem, adjustment: Adjustment = NO_ADJUSTMENT) -> Panel:
+    """What models are shown after `cutoff` periods. The `adjustment` must be put back into their forecasts."""
+    known = adjustment.take_out(panel.known_at(cutoff))
     if not problem.outliers:
         return known
     from forecasting.models.features.outliers import without_outliers

@@ -62,6 +62,8 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
         retire_after=grid.retire_after,
         masked=target.masked,
         presence=target.presence,
+        calendar=grid.calendar,
+        places=np.full(len(ids), pipeline.holidays) if pipeline.holidays else None,
         earlier={name: cells for name, cells in earlier.items() if cells is not None},
     )
     # A series whose rows all lie beyond the last step does not exist yet.

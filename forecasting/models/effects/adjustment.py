@@ -1,0 +1,40 @@
+"""Effects as numbers for each series and period, which can be taken out of a history and put back into a forecast."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from forecasting.panel.panel import Panel
+
+_LEAST_TELLING_FACTOR = 0.3
+"""A value that effects have cut to less than this share says too little of the ordinary level, and becomes missing."""
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """A value is its ordinary value times `factor`, plus `shift`."""
+
+    periods: np.ndarray
+    """Those that any effect touches, in order."""
+    factor: np.ndarray
+    """(series, periods), as is `shift`."""
+    shift: np.ndarray
+
+    def take_out(self, known: Panel) -> Panel:
+        """The history as it would have been on ordinary dates."""
+        if not (count := np.searchsorted(self.periods, known.length)):
+            return known
+        periods, factor, target = self.periods[:count], self.factor[:, :count], known.target.copy()
+        telling = np.where(factor < _LEAST_TELLING_FACTOR, np.nan, factor)
+        target[:, periods] = (target[:, periods] - self.shift[:, :count]) / telling
+        return replace(known, target=target)
+
+    def put_back(self, quantiles: np.ndarray, cutoff: int) -> np.ndarray:
+        """Change in place the quantiles (series, steps, levels) of the ordinary values after `cutoff` periods."""
+        ahead = slice(*np.searchsorted(self.periods, [cutoff, cutoff + quantiles.shape[1]]))
+        steps = self.periods[ahead] - cutoff
+        quantiles[:, steps] = quantiles[:, steps] * self.factor[:, ahead, None] + self.shift[:, ahead, None]
+        return quantiles
+
+
+NO_ADJUSTMENT = Adjustment(np.zeros(0, int), np.zeros((1, 0)), np.zeros((1, 0)))

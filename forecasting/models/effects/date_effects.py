@@ -1,0 +1,89 @@
+"""The effects that a model has learned, and what they mean for the series of any panel."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from forecasting.models.effects.adjustment import NO_ADJUSTMENT, Adjustment
+from forecasting.models.effects.date_keys import DateKey
+from forecasting.models.effects.day_grid import DayGrid, Exposure
+from forecasting.models.effects.effect_sizes import EffectFit, KeyEffect
+from forecasting.models.effects.key_search import find_keys
+from forecasting.panel.panel import Panel
+from forecasting.records import Record
+
+_LEARNING_SWEEPS = 3
+"""Keys that share a date, such as Christmas and the 25th of the month, settle their parts in this many turns."""
+_RARE_SHARE = 0.5
+"""Keys are kept out of the ordinary level, clearest first, until they would cover this share of the history."""
+_SMALLEST_EFFECT, _SMALLEST_EFFECT_FOR_MONTHS = 0.02, 0.002
+_LARGEST_EXPONENT = 10
+
+
+class DateEffects(Record):
+    """What all series have in common is stored. How each differs is estimated from its own history, whenever needed."""
+
+    effects: tuple[KeyEffect, ...] = ()
+
+    @classmethod
+    def learn(cls, known: Panel) -> Self:
+        """Every declared event, and the dates whose effect the history shows clearly."""
+        grid = DayGrid(known)
+        values = grid.values()
+        events = [DateKey(kind="event", name=name) for name in known.events]
+        held = {key: grid.in_columns(grid.exposure(key)) for key in events}
+        without_events = values.copy()
+        for columns, amounts in held.values():
+            without_events[:, columns] = np.where(amounts > 0, np.nan, without_events[:, columns])
+        held |= {key: grid.in_columns(grid.exposure(key)) for key in find_keys(grid, without_events)}
+        if not held:
+            return cls()
+
+        effects, covered = [], np.zeros(grid.length, bool)
+        for key, (columns, _) in held.items():
+            rare = key.kind == "event" or covered.sum() + (~covered[columns]).sum() <= _RARE_SHARE * grid.length
+            covered[columns] |= rare and key.kind != "event"
+            effects.append(KeyEffect(key=key, rare=bool(rare)))
+        fit = EffectFit(grid, values, effects, list(held.values()))
+        for position in [*range(len(effects))] + _overlapping(list(held.values()), grid) * (_LEARNING_SWEEPS - 1):
+            fit.improve(position, learn=True)
+        smallest = _SMALLEST_EFFECT_FOR_MONTHS if grid.monthly else _SMALLEST_EFFECT
+        kept = (e for e in fit.effects if e.key.kind == "event" or max(-e.lowest, e.highest) >= smallest)
+        return cls(effects=tuple(kept))
+
+    def adjustment(self, known: Panel, whole: Panel | None = None) -> Adjustment:
+        """From the history of `known`, for all its periods, or for those of the longer panel that it was cut from.
+
+        A series' numbers do not depend on the other series. An event that is new since the fit is sized like any other.
+        """
+        learned = {effect.key.name for effect in self.effects if effect.key.kind == "event"}
+        new = (KeyEffect(key=DateKey(kind="event", name=name)) for name in known.events if name not in learned)
+        if not (effects := [*self.effects, *new]) or not known.series:
+            return NO_ADJUSTMENT
+        grid = DayGrid(replace(known, times=whole.times) if whole else known)
+        exposures = [grid.exposure(effect.key) for effect in effects]
+        held = [grid.in_columns(exposure) for exposure in exposures]
+        fit = EffectFit(grid, grid.values(), effects, held)
+        for position in [*range(len(effects)), *_overlapping(held, grid)]:
+            fit.improve(position)
+        return _adjustment(fit, exposures, grid)
+
+
+def _overlapping(held: list[Exposure], grid: DayGrid) -> list[int]:
+    """The positions of the keys whose sizes depend on another's."""
+    counts = np.bincount(np.concatenate([exposure.positions for exposure in held]), minlength=grid.length)
+    shared = counts > 1 if not grid.monthly else np.full(grid.length, len(held) > 1)
+    return [position for position, exposure in enumerate(held) if shared[exposure.positions].any()]
+
+
+def _adjustment(fit: EffectFit, exposures: list[Exposure], grid: DayGrid) -> Adjustment:
+    periods = np.unique(np.concatenate([exposure.positions for exposure in exposures]))
+    product, total = np.ones((grid.panel.series, len(periods))), np.zeros((grid.panel.series, len(periods)))
+    for (own, amounts), sizes in zip(exposures, fit.sizes, strict=True):
+        change, positions = amounts * grid.in_periods(sizes, own), np.searchsorted(periods, own)
+        product[:, positions] *= np.maximum(1 + change, 0)
+        total[:, positions] += change
+    factor = np.exp(total.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)) if grid.monthly else product
+    multiplies, unit = grid.in_periods(fit.multiplies, periods), grid.in_periods(fit.unit, periods)
+    return Adjustment(periods, np.where(multiplies, factor, 1), np.where(multiplies, 0, total * unit))

@@ -1,0 +1,140 @@
+"""The keys among which effects are looked for, as one sparse table of keys by columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from forecasting.models.effects.date_keys import DateKey, Kind, Weekend, moved
+from forecasting.models.effects.day_grid import DayGrid
+
+_VARIANT = 0.9
+"""A roundabout key is chosen over a plain one only if this share of its evidence still exceeds the plain one's."""
+_FEWEST_YEARS, _FEWEST_MONTHS = 2, 4
+"""How often a key that comes every year, or every month, must have been seen."""
+_WITHIN_A_MONTH = {
+    "days_to_month_end": range(7),
+    "day_of_month": range(1, 31),
+    "business_day": range(1, 11),
+    "business_days_to_month_end": range(6),
+}
+_HOLIDAY_NEIGHBOURS = (-1, 1, -2, 2, -3, 3, -4, 4)
+_WEEKDAY_NEIGHBOURS = {0: (-1, 1, -2, -3), 3: (1, -1, 2, 3, 4), 6: (-1, -2)}
+"""The days around a Monday, a Thursday and a Sunday that move with it, as Black Friday does."""
+_EASTER_DAYS = sorted(range(-52, 62), key=abs)
+"""From carnival to Corpus Christi."""
+_EASTER_DAYS_FOR_MONTHS = (*sorted(range(-7, 8), key=abs), -47, 39, 49)
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Keys that are alike, and share one allowance of false finds. `which` is the key of each of `days`."""
+
+    keys: Sequence[dict[str, object]]
+    days: np.ndarray
+    which: np.ndarray
+    preference: float = 1.0
+    fewest: int = _FEWEST_YEARS
+
+
+def _by_code(grid: DayGrid, kind: Kind, weekend: Weekend = "kept", offset: int = 0, weekday: int = -1) -> _Group:
+    days, codes = grid.days.coded(kind)
+    wanted = (
+        np.isin(codes, _WITHIN_A_MONTH[kind]) if kind in _WITHIN_A_MONTH else (codes % 10 == weekday) | (weekday < 0)
+    )
+    codes, which = np.unique(codes[wanted], return_inverse=True)
+    keys = [{"kind": kind, "code": code, "offset": offset, "weekend": weekend} for code in codes.tolist()]
+    preference = _VARIANT ** ((weekend != "kept") + kind.startswith("weekday_of") + (offset != 0) / 2)
+    fewest = _FEWEST_MONTHS if kind in (*_WITHIN_A_MONTH, "weekday_of_month") else _FEWEST_YEARS
+    return _Group(keys, moved(days[wanted], offset, weekend), which, preference, fewest)
+
+
+def _listed(grid: DayGrid, keys: Sequence[DateKey], places: str = "", preference: float = 1.0) -> _Group:
+    days = [grid.days.of(key, places) for key in keys]
+    which = np.repeat(np.arange(len(keys)), [len(own) for own in days])
+    return _Group([dict(key) for key in keys], np.concatenate(days), which, preference)
+
+
+def _holiday_groups(grid: DayGrid, places: str) -> Iterator[_Group]:
+    if not (names := list(grid.days.holidays(places))):
+        return
+    variants: list[tuple[Sequence[int], Weekend, float]] = [((0,), "kept", 1 / _VARIANT)]
+    if not grid.monthly:
+        variants += [((0,), "skipped", 1.0), (_HOLIDAY_NEIGHBOURS, "kept", 1.0)]
+    for offsets, weekend, preference in variants:
+        keys = [DateKey(kind="holiday", name=name, offset=n, weekend=weekend) for n in offsets for name in names]
+        yield _listed(grid, keys, places, preference)
+        if not grid.monthly:
+            yield _listed(grid, [DateKey(kind="any_holiday", offset=n, weekend=weekend) for n in offsets[:2]], places)
+
+
+def _groups(grid: DayGrid, places: str) -> Iterator[_Group]:
+    """Of keys that fit equally well, the earlier is chosen."""
+    yield from _holiday_groups(grid, places)
+    offsets = _EASTER_DAYS_FOR_MONTHS if grid.monthly else _EASTER_DAYS
+    yield _listed(grid, [DateKey(kind="easter", offset=offset) for offset in offsets])
+    if grid.monthly:
+        yield from (_by_code(grid, "day"), _by_code(grid, "day", "skipped"), _by_code(grid, "weekday"))
+        return
+    if round(grid.column_days) == 7:
+        yield _by_code(grid, "week_of_year")
+    kinds: tuple[Kind, ...] = ("date", "days_to_month_end", "day_of_month", "business_day")
+    for kind in (*kinds, "business_days_to_month_end", "weekday_of_month", "weekday_of_year"):
+        yield _by_code(grid, kind)
+    if round(grid.column_days) == 1:
+        yield from (_by_code(grid, "date", "skipped"), _by_code(grid, "date", "monday_after"))
+        yield from (_by_code(grid, "day_of_month", "friday_before"), _by_code(grid, "day_of_month", "monday_after"))
+        for weekday, neighbours in _WEEKDAY_NEIGHBOURS.items():
+            yield from (_by_code(grid, "weekday_of_year", offset=offset, weekday=weekday) for offset in neighbours)
+
+
+@dataclass(frozen=True)
+class KeyTable:
+    """An entry says that a column of the history holds an amount of a key."""
+
+    fields: list[dict[str, object]]
+    """Those of each key. The next three are (keys,) too."""
+    rivals: np.ndarray
+    """Among how many keys of its sort it might stand out by chance."""
+    preference: np.ndarray
+    fewest: np.ndarray
+    key: np.ndarray
+    """(entries,), as are the last two."""
+    column: np.ndarray
+    amount: np.ndarray
+
+    @classmethod
+    def of(cls, grid: DayGrid, places: str, first: int) -> Self:
+        """For the columns from `first` on, which are numbered from 0."""
+        groups = list(_groups(grid, places))
+        sizes = [len(group.keys) for group in groups]
+        keys = np.concatenate(
+            [group.which + start for group, start in zip(groups, np.cumsum([0, *sizes]), strict=False)]
+        )
+        days = np.concatenate([group.days for group in groups])
+        starts, stops = (dates[first : grid.length] for dates in grid.column_dates)
+        columns = np.searchsorted(starts, days, "right") - 1
+        held = (columns >= 0) & (days < stops[columns])
+        entries, amounts = np.unique(keys[held] * len(starts) + columns[held], return_counts=True)
+        fields = [key for group in groups for key in group.keys]
+        neighbours = np.array([key["kind"] == "weekday_of_year" and key["offset"] != 0 for key in fields])
+        return cls(
+            fields=fields,
+            rivals=np.where(neighbours, neighbours.sum(), np.repeat(sizes, sizes)),
+            preference=np.repeat([group.preference for group in groups], sizes),
+            fewest=np.repeat([group.fewest for group in groups], sizes),
+            key=entries // len(starts),
+            column=entries % len(starts),
+            amount=amounts.astype(float),
+        )
+
+    def dense(self, columns: int) -> np.ndarray:
+        """(keys, columns)."""
+        amounts = np.zeros((len(self.fields), columns), np.float32)
+        amounts[self.key, self.column] = self.amount
+        return amounts
+
+    def sums(self, by_entry: np.ndarray) -> np.ndarray:
+        """(keys,)."""
+        return np.bincount(self.key, by_entry, len(self.fields))
