@@ -60,7 +60,7 @@ class EffectFit:
         self, grid: DayGrid, values: np.ndarray, effects: Sequence[KeyEffect], held: Sequence[Exposure]
     ) -> None:
         """`held` are the effects' exposures by columns."""
-        self.effects, self._held = list(effects), list(held)
+        self.effects, self._held, self._monthly = list(effects), list(held), grid.monthly
         values, self.multiplies, self.unit = standardised(values, grid)
         self._product = (self.multiplies & (not grid.monthly))[:, None]
         ordinary = np.ones(values.shape, bool)
@@ -118,14 +118,17 @@ class EffectFit:
             telling = np.where(information > _TELLING * information.max(axis=1, keepdims=True), 1, np.nan)
             start = median_of(telling * left / responses)[:, None]
             residuals = left - start * responses
-            limit = _CLIP * np.fmax(self._noise, _MEDIAN_TO_DEVIATION * median_of(telling * np.abs(residuals))[:, None])
+            noise = self._noise
+            if self._monthly:  # No month is ordinary, so the noise is what all effects together leave.
+                noise = _MEAN_TO_DEVIATION * mean_of(np.abs(residuals) + 0 * misses, 1)[:, None]
+            limit = _CLIP * np.fmax(noise, _MEDIAN_TO_DEVIATION * median_of(telling * np.abs(residuals))[:, None])
             residuals = residuals.clip(-limit, limit)
             weights = weights / (weights * responses).sum(axis=1, keepdims=True)
             step = (weights * residuals).sum(axis=1, keepdims=True)
             pulls = weights * (residuals - step * responses)
         counts = (telling == 1).sum(axis=1)
         scatter = (pulls**2).sum(axis=1) * counts / np.maximum(counts - 1, 1)
-        variance = np.fmax(((self._noise * weights) ** 2).sum(axis=1), scatter) + _LEAST_VARIANCE
+        variance = np.fmax(((noise * weights) ** 2).sum(axis=1), scatter) + _LEAST_VARIANCE
         return _Estimates((start + step)[:, 0], variance, counts, pulls)
 
 

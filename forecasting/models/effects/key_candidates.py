@@ -22,6 +22,11 @@ _WITHIN_A_MONTH = {
 _HOLIDAY_NEIGHBOURS = (-1, 1, -2, 2, -3, 3, -4, 4)
 _WEEKDAY_NEIGHBOURS = {0: (-1, 1, -2, -3), 3: (1, -1, 2, 3, 4), 6: (-1, -2)}
 """The days around a Monday, a Thursday and a Sunday that move with it, as Black Friday does."""
+_WIDELY_KEPT = (
+    *(DateKey(kind="date", code=code) for code in (1225, 101, 1224, 1231, 1226, 501)),
+    *(DateKey(kind="easter", offset=offset) for offset in (0, -2, 1, -1)),
+)
+"""Days that so many countries keep that they need less proof than an arbitrary date."""
 _EASTER_DAYS = sorted(range(-52, 62), key=abs)
 """From carnival to Corpus Christi."""
 _EASTER_DAYS_FOR_MONTHS = (*sorted(range(-7, 8), key=abs), -47, 39, 49)
@@ -72,6 +77,8 @@ def _holiday_groups(grid: DayGrid, places: str) -> Iterator[_Group]:
 def _groups(grid: DayGrid, places: str) -> Iterator[_Group]:
     """Of keys that fit equally well, the earlier is chosen."""
     yield from _holiday_groups(grid, places)
+    if not grid.monthly:
+        yield _listed(grid, _WIDELY_KEPT)
     offsets = _EASTER_DAYS_FOR_MONTHS if grid.monthly else _EASTER_DAYS
     yield _listed(grid, [DateKey(kind="easter", offset=offset) for offset in offsets])
     if grid.monthly:

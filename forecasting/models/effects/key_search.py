@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil
+from math import ceil, comb
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,36 @@ _SEARCHED_CELLS = 600_000
 _FEWEST_COLUMNS, _FEWEST_DAYS = 24, 90
 _MOST_ROUNDS, _MOST_SINGLE_ROWS, _MOST_SINGLE_ROUNDS = 80, 8, 12
 
-_FALSE_FINDS = 0.003
-"""The chance that noise gives any key of one sort."""
-_CONSISTENT = 3.0
-"""The t value over a key's occurrences that shows them to agree. One accident among them gives about 1."""
+
+class _Proof(NamedTuple):
+    """What it takes for a key to count as found."""
+
+    false_finds: float
+    """The chance that noise gives any key of one sort."""
+    tail: float
+    """Noise is measured at this quantile, so that in spiky data a few spikes on one date are no surprise."""
+    consistency: float
+    """The t value over a key's occurrences that shows them to agree. One accident among them gives about 1."""
+
+
+_FIRST_KEY = _Proof(0.003, 0.97, 3.0)
+_FURTHER_KEY = _Proof(0.01, 0.9, 2.3)
+"""Data in which one date matters is likely to have more."""
+_KEY_OF_ONE_ROW = _Proof(0.003, 0.99, 3.0)
+_FEW_RIVALS = 20
+"""A key from so short a list, such as a named holiday, needs no more consistency than a further key."""
+_FEW_OCCURRENCES = 8
+"""With more, the data tells similar keys apart, and the preference for plain ones fades."""
 _BOTH_SIDES = 0.4
 """An effect stands out from the weeks before it and from those after it, each by at least this share of the other.
 
 At a step, such as the start of a season, it stands out from one side only.
 """
-_TAIL, _TAIL_AMONG_MANY = 0.97, 0.99
-"""Noise is measured at this quantile, so that in spiky data a few spikes on one date are no surprise."""
 _LEAST_NOISE = 0.002
+_NOISIER = 1.5
+"""A weekday counts less once it is this much noisier than the others."""
+_COINCIDENCES = 0.02
+"""Of many series, some have spikes on one date by chance. A series' own key must be less likely than this."""
 
 _LEVEL_DAYS = 35
 """The level that makes series comparable follows about this many days on either side."""
@@ -45,10 +64,10 @@ def _noise(misses: np.ndarray, tail: float) -> np.ndarray:
     return np.fmax(sizes / NormalDist().inv_cdf((1 + tail) / 2), _LEAST_NOISE)
 
 
-def _thresholds(table: KeyTable, rows: int) -> np.ndarray:
+def _thresholds(table: KeyTable, rows: int, proof: _Proof) -> np.ndarray:
     """(keys,): the z value that a key must pass where `rows` series are searched."""
     rivals, which = np.unique(table.rivals * rows, return_inverse=True)
-    return np.array([-NormalDist().inv_cdf(_FALSE_FINDS / 2 / count) for count in rivals.tolist()])[which]
+    return np.array([-NormalDist().inv_cdf(proof.false_finds / 2 / count) for count in rivals.tolist()])[which]
 
 
 def _by_phase(values: np.ndarray, cycle: int) -> np.ndarray:
@@ -107,7 +126,16 @@ def _filtered(table: KeyTable, series: np.ndarray, grid: DayGrid) -> tuple[KeyTa
 def _precision(misses: np.ndarray, grid: DayGrid) -> np.ndarray:
     """(columns,): a weekday that is noisier than the others counts less, and a missing value not at all."""
     spreads = median_of(np.abs(_by_phase(misses, 1 if grid.monthly else grid.cycle)), 1)[0] + _LEAST_NOISE
-    return np.nan_to_num(np.resize(np.minimum(median_of(spreads) / spreads, 1), misses.shape[1]) + 0 * misses[0])
+    return np.nan_to_num(
+        np.resize(np.minimum(_NOISIER * median_of(spreads) / spreads, 1), misses.shape[1]) + 0 * misses[0]
+    )
+
+
+def _coincidence(misses: np.ndarray, columns: np.ndarray) -> float:
+    """About the chance that so many of the `misses` at `columns` are among the highest, if the others are the rule."""
+    own, others = np.sort(misses[columns][~np.isnan(misses[columns])])[::-1], np.delete(misses, columns)
+    shares = ((others[:, None] >= own).sum(axis=0) + 0.5) / (~np.isnan(misses)).sum()
+    return min(comb(len(own), count) * share**count for count, share in enumerate(shares.tolist(), 1))
 
 
 def _peel(series: np.ndarray, table: KeyTable, grid: DayGrid, rows: int) -> Iterator[int]:
@@ -115,17 +143,19 @@ def _peel(series: np.ndarray, table: KeyTable, grid: DayGrid, rows: int) -> Iter
 
     `rows` is the number of series that are searched in this way.
     """
-    series, thresholds, plain = series.copy(), _thresholds(table, rows), table
+    series, plain, proof = series.copy(), table, _FIRST_KEY if rows == 1 else _KEY_OF_ONE_ROW
     precision = _precision(irregular(series, grid) if grid.monthly else series - around(series, grid.cycle), grid)
     occurrences = table.sums(precision[table.column] > 0)
     if grid.monthly:
         table, occurrences = _filtered(table, series, grid)
+    preference = table.preference ** np.minimum(_FEW_OCCURRENCES / np.maximum(occurrences, 1), 1)
     amounts = table.amount * precision[table.column]
     information = np.where(occurrences >= table.fewest, table.sums(amounts**2), 0) + 1e-12
     for _ in range(_MOST_ROUNDS if rows == 1 else _MOST_SINGLE_ROUNDS):
         references = [series - irregular(series, grid)] * 2 if grid.monthly else sides(series, grid.cycle)
         early, late = ((series - reference)[0] * precision for reference in references)
-        noise = _noise((early + late)[None] / 2, _TAIL if rows == 1 else _TAIL_AMONG_MANY)[0]
+        misses = (early + late) / 2
+        noise = _noise(misses[None], proof.tail)[0]
         early, late = (np.nan_to_num(part)[table.column] for part in (early, late))
         early_sums, late_sums = table.sums(amounts * early), table.sums(amounts * late)
         sizes = (early_sums + late_sums) / 2 / information
@@ -133,11 +163,18 @@ def _peel(series: np.ndarray, table: KeyTable, grid: DayGrid, rows: int) -> Iter
         scatter = table.sums((amounts * ((early + late) / 2 - amounts * sizes[table.key])) ** 2)
         errors = np.sqrt(scatter * occurrences / np.maximum(occurrences - 1, 1)) / information
         both_sides = early_sums * late_sums >= _BOTH_SIDES * np.maximum(early_sums**2, late_sums**2)
-        passed = (occurrences >= table.fewest) & (evidence > thresholds) & (np.abs(sizes) > _CONSISTENT * errors)
-        if not (passed := passed & both_sides).any():
+        passed = (occurrences >= table.fewest) & (evidence > _thresholds(table, rows, proof))
+        consistency = np.where(table.rivals * rows <= _FEW_RIVALS, _FURTHER_KEY.consistency, proof.consistency)
+        if not (passed := passed & both_sides & (np.abs(sizes) > consistency * errors)).any():
             return
-        best = int((passed * evidence * table.preference).round(6).argmax())
-        series[0, plain.column[plain.key == best]] -= sizes[best] * plain.amount[plain.key == best]
+        best = int((passed * evidence * preference).round(6).argmax())
+        columns = plain.column[plain.key == best]
+        if rows > 1 and not grid.monthly:
+            chance = _coincidence(np.sign(sizes[best]) * misses, columns)
+            if chance * table.rivals[best] * rows > _COINCIDENCES:
+                return
+        series[0, columns] -= sizes[best] * plain.amount[plain.key == best]
+        proof = _FURTHER_KEY if rows == 1 else proof
         yield best
 
 
@@ -148,9 +185,9 @@ def _outstanding_rows(deviations: np.ndarray, table: KeyTable, grid: DayGrid) ->
         misses, amounts = irregular(deviations, grid), np.nan_to_num(irregular(amounts, grid)).round(9)
     else:
         misses = deviations - around(deviations, grid.cycle)
-    needed = _thresholds(table, len(deviations))
+    needed = _thresholds(table, len(deviations), _KEY_OF_ONE_ROW)
     # Clipped, a lone accident cannot pass.
-    scores = np.nan_to_num(misses / _noise(misses, _TAIL_AMONG_MANY)[:, None]).clip(-needed.max(), needed.max())
+    scores = np.nan_to_num(misses / _noise(misses, _KEY_OF_ONE_ROW.tail)[:, None]).clip(-needed.max(), needed.max())
     usable = (amounts != 0).sum(axis=1) >= table.fewest
     amounts = amounts[usable] / (needed[usable] * np.linalg.norm(amounts[usable], axis=1))[:, None]
     best = np.abs(scores.astype(np.float32) @ amounts.T.astype(np.float32)).max(axis=1, initial=0)
