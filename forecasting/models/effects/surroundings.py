@@ -49,10 +49,9 @@ def around(values: np.ndarray, cycle: int, fading: float = _FADING) -> np.ndarra
 
 
 def irregular(values: np.ndarray, grid: DayGrid) -> np.ndarray:
-    """Months or quarters less their neighbours, and then less the same in other years. This is a linear filter."""
-    present = ~np.isnan(values)
-    inside = present & (present.cumsum(axis=1) > 1) & (present[:, ::-1].cumsum(axis=1)[:, ::-1] > 1)
-    local = np.where(inside, values - around(values, 1), np.nan)
+    """Months or quarters less their two neighbours, and then less the same in other years. This is a linear filter."""
+    local = np.full(values.shape, np.nan)
+    local[:, 1:-1] = values[:, 1:-1] - (values[:, :-2] + values[:, 2:]) / 2
     if grid.cycle == 1:
         return local
     early_sums, early_weights, late_sums, late_weights = _sums(local, grid.cycle, _YEARLY_FADING)
