@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from forecasting.panel.calendar import DAY, Calendar
 
@@ -24,7 +25,7 @@ def period_bounds(times: pd.DatetimeIndex, frequency: str, calendar: Calendar | 
         return calendar.bounds(calendar.periods(labels, snap=True))
     if frequency == "B":
         return labels, labels + DAY
-    return labels, np.append(labels[1:], 2 * labels[-1] - labels[-2])
+    return labels, np.append(labels[1:], (times[-1:] + to_offset(frequency)).as_unit("us").asi8)
 
 
 def touched_periods(starts: np.ndarray, stops: np.ndarray, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from forecasting.models.effects.date_keys import DateKey
 from forecasting.models.effects.day_grid import YEAR_DAYS, DayGrid, Exposure
-from forecasting.models.effects.surroundings import around, irregular, standardised
+from forecasting.models.effects.surroundings import IRREGULAR_INFLATION, around, irregular, standardised
 from forecasting.panel.missing import mean_of, median_of
 from forecasting.records import Record
 
@@ -120,7 +120,7 @@ class EffectFit:
             residuals = left - start * responses
             noise = self._noise
             if self._monthly:  # No month is ordinary, so the noise is what all effects together leave.
-                noise = _MEAN_TO_DEVIATION * mean_of(np.abs(residuals) + 0 * misses, 1)[:, None]
+                noise = IRREGULAR_INFLATION * _MEAN_TO_DEVIATION * mean_of(np.abs(residuals) + 0 * misses, 1)[:, None]
             limit = _CLIP * np.fmax(noise, _MEDIAN_TO_DEVIATION * median_of(telling * np.abs(residuals))[:, None])
             residuals = residuals.clip(-limit, limit)
             weights = weights / (weights * responses).sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ import numpy as np
 from forecasting.models.effects.date_keys import DateKey
 from forecasting.models.effects.day_grid import YEAR_DAYS, DayGrid
 from forecasting.models.effects.key_candidates import KeyTable
-from forecasting.models.effects.surroundings import around, irregular, sides, standardised
+from forecasting.models.effects.surroundings import IRREGULAR_INFLATION, around, irregular, sides, standardised
 from forecasting.panel.missing import mean_of, median_of
 
 _SEARCHED_YEARS, _SEARCHED_MONTHS = 12, 480
@@ -155,7 +155,7 @@ def _peel(series: np.ndarray, table: KeyTable, grid: DayGrid, rows: int) -> Iter
         references = [series - irregular(series, grid)] * 2 if grid.monthly else sides(series, grid.cycle)
         early, late = ((series - reference)[0] * precision for reference in references)
         misses = (early + late) / 2
-        noise = _noise(misses[None], proof.tail)[0]
+        noise = _noise(misses[None], proof.tail)[0] * (IRREGULAR_INFLATION if grid.monthly else 1)
         early, late = (np.nan_to_num(part)[table.column] for part in (early, late))
         early_sums, late_sums = table.sums(amounts * early), table.sums(amounts * late)
         sizes = (early_sums + late_sums) / 2 / information

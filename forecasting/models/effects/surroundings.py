@@ -10,6 +10,8 @@ _FADING = 0.6
 _YEARLY_FADING = 0.85
 _LARGEST_EXPONENT = 400
 """Weights fade no further than to exp(-400), which leaves float64 room for the values."""
+IRREGULAR_INFLATION = 1.4
+"""`irregular` ties the noise of neighbouring months together, which makes standard errors this much larger."""
 _STRAY_SHARE = 0.01
 """A series has one sign if its values of the other sign make up no more than this share of its volume."""
 
