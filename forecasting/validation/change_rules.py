@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from forecasting.panel.durations import probation
 from forecasting.panel.schema import Schema
 from forecasting.validation.profile import Baseline, Profile
 from forecasting.validation.rule import Rule, Suite, between, change_rule, few
@@ -34,11 +35,16 @@ def _lost_series(
 ) -> tuple[pd.DataFrame, list[Rule]]:
     """Columns and rules for what a file loses when it is cut short. `then` and `now` have the same series."""
     first = pd.DatetimeIndex(summary.periods.index).as_unit("us").asi8[0]
-    slack = RETRACTED_PERIODS * profile.period / pd.Timedelta(microseconds=1)
+    periods_lost = (then["last_report"] - now["last_report"].fillna(first)) / (
+        profile.period / pd.Timedelta(microseconds=1)
+    )
     # The last report of a rare seller may simply have left a rolling export.
-    shortened = ~vanished & (then["last_report"] >= first) & ~(now["last_report"] >= then["last_report"] - slack)
+    shortened = ~vanished & (then["last_report"] >= first) & (periods_lost > RETRACTED_PERIODS)
     cut = shortened | (vanished & shortened.any())
     cut_allowed = max(int((CUT_SHARE if vanished.any() else VANISHED_SHARE) * len(then)), int(len(then) > 2))
+    # A file that is sorted by series may also break off within the last one.
+    if (shortened & (periods_lost > probation(summary.sample))).tail(1).any():
+        cut_allowed = 0
     volume = then["volume"].fillna(then["level"]).fillna(0)
     lost = (volume * vanished / volume.sum()).fillna(0) * (vanished.sum() > 1)
     names = named(then[["series"]])

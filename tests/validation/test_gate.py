@@ -66,6 +66,7 @@ CHANGES = {
     "dates a day early": (lambda rows: rows.assign(date=rows["date"] - pd.Timedelta(days=1)), "shifted dates.*earlier"),
     "the two largest are gone": (lambda rows: rows[number(rows) < 8], "lost volume.*shop8"),
     "a file cut short": (lambda rows: rows[(number(rows) > 1) | (number(rows) == 1) & (age(rows) > 50)], "cut short"),
+    "a file cut within its last series": (lambda rows: rows[(number(rows) < 9) | (age(rows) > 50)], "cut short.*shop9"),
     "weekly rows": (lambda rows: rows[age(rows) % 7 == 0], "same frequency"),
     "history cut": (lambda rows: rows[age(rows) < 30], "row count"),
     "an older file": (lambda rows: rows[age(rows) > 10], "newest period"),
