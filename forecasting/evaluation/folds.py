@@ -1,7 +1,7 @@
 """What happened after each cutoff of a backtest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -33,6 +33,8 @@ class Folds:
     metric: str
     early_truths: dict[int, np.ndarray]
     """By cutoff, `truth` as it was known then: only its periods before that cutoff, and without later revisions."""
+    sampled: np.ndarray | None = None
+    """(series, cutoffs): the only windows that have a truth, if the backtest is kept to a sample."""
 
     @classmethod
     def of(cls, panel: Panel, pipeline: Pipeline, plan: Plan) -> Self:
@@ -54,9 +56,17 @@ class Folds:
         early = {cutoff: truth_at(cutoff) for cutoff in plan.cutoffs}
         return cls(truth_at(panel.length), np.stack(scale, 1), np.stack(floor, 1), periods, pipeline.metric, early)
 
+    def within(self, sampled: np.ndarray) -> Self:
+        """Without the truths of the (series, cutoffs) that are not `sampled`."""
+        kept = np.where(sampled, 1.0, np.nan)[..., None]
+        early = {cutoff: truth * kept for cutoff, truth in self.early_truths.items()}
+        return replace(self, truth=self.truth * kept, early_truths=early, sampled=sampled)
+
     def evidence(self, members: Sequence[np.ndarray]) -> Evidence:
         """A bounded sample of the members' quantiles. Which rows are drawn does not depend on their values."""
-        cells = np.random.default_rng(0).choice(self.truth.size, min(self.truth.size, _ROWS), replace=False)
+        sampled = True if self.sampled is None else self.sampled[..., None]
+        cells = np.flatnonzero(np.broadcast_to(sampled, self.truth.shape))
+        cells = np.random.default_rng(0).choice(cells, min(len(cells), _ROWS), replace=False)
         series, fold, step = np.unravel_index(np.sort(cells), self.truth.shape)
         quantiles, scale = np.stack([member[series, fold, step] for member in members], 1), self.scale[series, fold]
 

@@ -9,9 +9,10 @@ import pandas as pd
 from forecasting.evaluation.folds import Folds
 from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.plan import Plan, same_model
+from forecasting.evaluation.pretrained import weigh_members
 from forecasting.evaluation.trial import Trial
 from forecasting.forecaster.calibration import Calibration
-from forecasting.forecaster.ensemble import blend, choose_weights, prior_weights
+from forecasting.forecaster.ensemble import blend
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
@@ -38,21 +39,28 @@ class Entry:
     calibration: Calibration
 
 
-def _entry(name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pipeline: Pipeline, plan: Plan) -> Entry:
-    prior = prior_weights([member.candidate.family for member in members], plan.problem)
+def _entry(
+    name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, scored: Folds, pipeline: Pipeline, plan: Plan
+) -> Entry:
+    """`scored` is the part of `folds` that every trial has forecast."""
+    families = [member.candidate.family for member in members]
 
-    def learn(evidence: Evidence) -> tuple[list[float], Calibration]:
-        weights = choose_weights(evidence, prior, pipeline.metric, pipeline.horizon).tolist()
+    def learn(everywhere: Evidence, in_sample: Evidence) -> tuple[list[float], Calibration]:
+        weights = weigh_members(families, everywhere, in_sample, plan.problem, pipeline).tolist()
+        needs_sample = any(
+            weight and not member.forecast_windows.all() for member, weight in zip(members, weights, strict=True)
+        )
+        evidence = in_sample if needs_sample else everywhere
         blended = blend(list(evidence.quantiles.swapaxes(0, 1)), weights)
         return weights, Calibration.learn(evidence, blended, pipeline.horizon, plan.problem.whole)
 
-    evidence, output = (
-        folds.evidence([member.quantiles for member in members]),
-        Output.of(pipeline, plan.problem),
-    )
+    output = Output.of(pipeline, plan.problem)
+    evidence = folds.evidence([member.quantiles for member in members])
+    in_sample = evidence if scored is folds else scored.evidence([member.quantiles for member in members])
     forecasts, medians = [], []
     for fold, cutoff in enumerate(plan.cutoffs):
-        weights, calibration = learn(evidence.before(cutoff))
+        known = evidence.before(cutoff)
+        weights, calibration = learn(known, known if scored is folds else in_sample.before(cutoff))
         quantiles = blend([member.quantiles[:, fold] for member in members], weights)
         failed = np.array([member.failed[:, fold] for member in members]).T @ (np.array(weights) > 0)
         forecast, median = calibration.apply(quantiles, failed, folds.floor[:, fold], output)
@@ -60,8 +68,8 @@ def _entry(name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, pi
         medians.append(median)
     mean = np.stack([forecast.mean for forecast in forecasts], 1)
     quantiles = np.stack([forecast.quantiles for forecast in forecasts], 1)
-    errors = Errors(folds.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1))
-    weights, calibration = learn(evidence)
+    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1))
+    weights, calibration = learn(evidence, in_sample)
     return Entry(
         name=name,
         recipe=recipe,
@@ -103,8 +111,10 @@ def compare(
     """Each trial, the ensemble and the champion's recipe, best first. A tie goes to the cheaper."""
     trials = sorted(trials, key=lambda trial: plan.candidates.index(trial.candidate))
     folds = Folds.of(panel, pipeline, plan)
+    sampled = np.all([trial.forecast_windows for trial in trials], axis=0)
+    scored = folds if sampled.all() else folds.within(sampled)
     entries = [
-        _entry(name, recipe, members, folds, pipeline, plan)
+        _entry(name, recipe, members, folds, scored, pipeline, plan)
         for name, (recipe, members) in _recipes(trials, pipeline, plan, champion).items()
     ]
     return sorted(entries, key=lambda entry: np.nan_to_num(entry.scores[pipeline.metric], nan=np.inf))

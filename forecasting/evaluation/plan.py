@@ -5,6 +5,7 @@ import logging
 import numpy as np
 
 from forecasting.evaluation.cutoffs import choose_cutoffs
+from forecasting.evaluation.pretrained import BacktestSample, choose_backtest_sample
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.candidates import BASELINE_CANDIDATE, candidates_of, missing_extra
 from forecasting.models.contract import Candidate, Problem
@@ -36,6 +37,14 @@ class Plan(Record):
     """Learned, like `problem`, from what was known at the first cutoff."""
     borrowed: tuple[str, ...] = ()
     """The candidates that are there only as members of the champion."""
+    sample: BacktestSample | None = None
+    """Where pretrained candidates are backtested, if not everywhere. All entries are then scored there alone."""
+
+    def rows_to_forecast(self, candidate: Candidate, fold: int, series: int) -> np.ndarray:
+        """The series that `candidate` forecasts from the cutoff at the position `fold`."""
+        if self.sample and find_family(candidate.family).pretrained:
+            return np.array(self.sample[fold], int)
+        return np.arange(series)
 
 
 def same_model(one: Candidate, other: Candidate) -> bool:
@@ -61,14 +70,19 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     effects = DateEffects.learn(history)
     history = effects.adjustment(history).take_out(history)
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
+    problem = problem.model_copy(update={"all_series": series in (None, panel.series)})
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
     fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)
-    forecasts = panel.series * len(cutoffs) + (series or panel.series)
     left = pipeline.time_limit.total_seconds() if pipeline.time_limit else np.inf
     members = champion.members if champion else ()
+    sample = None
+    if any(find_family(candidate.family).pretrained for candidate in (*wanted, *members)):
+        sample = choose_backtest_sample(history, problem, len(cutoffs), pipeline)
 
     candidates, skipped = [], {}
     for candidate in _cheap_first(wanted):
+        in_sample = sample and find_family(candidate.family).pretrained and sum(map(len, sample))
+        forecasts = (in_sample or panel.series * len(cutoffs)) + (series or panel.series)
         seconds = _seconds(candidate, problem, fits, forecasts, len(panel.future) + len(panel.past))
         required = candidate == BASELINE_CANDIDATE or any(same_model(candidate, member) for member in members)
         if advice := missing_extra(candidate.family):
@@ -101,4 +115,5 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
         problem=problem,
         effects=effects,
         borrowed=tuple(borrowed),
+        sample=sample,
     )

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.plan import Plan
-from forecasting.models.contract import Candidate
+from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.member import Member, visible
 from forecasting.panel.panel import Panel
@@ -21,13 +21,18 @@ class Trial:
     member: Member
     """As last fitted; the final fit goes on from it."""
     quantiles: np.ndarray
-    """(series, cutoffs, horizon, LEVELS), before calibration."""
+    """(series, cutoffs, horizon, LEVELS), before calibration. NaN where the plan's sample left a forecast out."""
     failed: np.ndarray
-    """(series, cutoffs): a fallback served."""
+    """(series, cutoffs): a fallback served, or there is no forecast."""
 
     @property
     def candidate(self) -> Candidate:
         return self.member.candidate
+
+    @property
+    def forecast_windows(self) -> np.ndarray:
+        """(series, cutoffs): whether there is a forecast."""
+        return np.asarray(~np.isnan(self.quantiles[:, :, 0, 0]))
 
     def save(self, folder: Path) -> None:
         self.member.save(folder)
@@ -40,18 +45,21 @@ class Trial:
 
 def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial:
     """Fit before the first cutoff, or with `backtest.refit` before each. Raises if the candidate fails."""
-    member, folds, failures = None, [], []
+    member, shape = None, (panel.series, len(plan.cutoffs))
+    quantiles, failed = np.empty((*shape, pipeline.horizon, len(LEVELS))), np.ones(shape, bool)
     adjustment = plan.effects.adjustment(panel.known_at(plan.cutoffs[0]), panel)
-    for cutoff in plan.cutoffs:
+    for fold, cutoff in enumerate(plan.cutoffs):
         if member is not None and pipeline.backtest.refit:
             history = panel.known_at(cutoff)
             adjustment = DateEffects.learn(history).adjustment(history)
         known = visible(panel, cutoff, plan.problem, adjustment)
         if member is None or pipeline.backtest.refit:
             member = Member.fit(candidate, known, plan.problem, device)
-        quantiles, failed = member.predict(known, device)
-        folds.append(adjustment.put_back(quantiles, cutoff)[:, pipeline.gap :])
-        failures.append(failed)
-    if member is None or np.all(failures):
+        rows = plan.rows_to_forecast(candidate, fold, panel.series)
+        asked = known if len(rows) == panel.series else known.select(rows)
+        found = np.full((panel.series, pipeline.reach, len(LEVELS)), np.nan)
+        found[rows], failed[rows, fold] = member.predict(asked, device)
+        quantiles[:, fold] = adjustment.put_back(found, cutoff)[:, pipeline.gap :]
+    if member is None or failed.all():
         raise ForecastingError(f"{candidate.name} gave no finite forecast for any series.")
-    return Trial(member, np.stack(folds, axis=1), np.stack(failures, axis=1))
+    return Trial(member, quantiles, failed)

@@ -24,6 +24,7 @@ from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
 from forecasting.models.member import Member, visible
+from forecasting.models.series_groups import ALONE, group_numbers
 from forecasting.panel.panel import CLOSED, Panel
 from forecasting.records import Stored
 
@@ -64,13 +65,18 @@ class Forecaster:
         forecast = self.forecast(screened.panel)
         return forecast_rows(screened, forecast, self.card.pipeline, self.card.name).to_pandas()
 
+    def grouped(self, panel: Panel) -> np.ndarray:
+        """(series,): whether a member reads the series together with others, which must then be forecast with it."""
+        return np.any([group_numbers(member.state, panel) != ALONE for member in self.members], axis=0)
+
     def forecast(self, panel: Panel) -> Forecast:
-        """From the panel's origin. A series' forecast does not depend on the other series in the panel."""
-        reach = self.members[0].problem.reach
+        """From the panel's origin. A series' forecast depends on no other series, unless it is `grouped`."""
+        reach, grouped = self.members[0].problem.reach, self.grouped(panel)
         count = max(1, min(panel.series, ceil(panel.series * reach * len(LEVELS) / _BATCH_CELLS)))
-        batches = (panel.select(rows) for rows in np.array_split(np.arange(panel.series), count))
-        parts = [self._combined(self._predictions(batch), batch) for batch in batches]
-        return Forecast(*map(np.concatenate, zip(*((p.mean, p.quantiles, p.failed) for p in parts), strict=True)))
+        batches = [np.flatnonzero(grouped), *np.array_split(np.flatnonzero(~grouped), count)]
+        batches = [rows for rows in batches if len(rows)] or batches[:1]
+        parts = [self._combined(self._predictions(batch), batch) for batch in map(panel.select, batches)]
+        return Forecast.concat(parts).select(np.concatenate(batches).argsort())
 
     def _predictions(self, panel: Panel) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each member's quantiles, with the effects of dates and events, and the series on which it failed."""

@@ -1,5 +1,6 @@
 """What every model is given and what it returns. Cheap to import."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,8 @@ class Problem(Record):
     outliers: bool = False
     scaled: bool = True
     """The metric weighs all series alike, whatever their size."""
+    all_series: bool = False
+    """Models are fitted on all of the pipeline's series, and not on a sample of them."""
     effort: float = 1.0
     """Multiplies the default training budgets."""
 
@@ -77,6 +80,14 @@ class Forecast:
     """(series, horizon, the pipeline's quantiles)."""
     failed: np.ndarray
     """(series,): a fallback served the series."""
+
+    def select(self, rows: np.ndarray) -> "Forecast":
+        return Forecast(self.mean[rows], self.quantiles[rows], self.failed[rows])
+
+    @staticmethod
+    def concat(parts: Sequence["Forecast"]) -> "Forecast":
+        fields = zip(*((part.mean, part.quantiles, part.failed) for part in parts), strict=True)
+        return Forecast(*map(np.concatenate, fields))
 
 
 def pack(content: bytes | bytearray) -> np.ndarray:

@@ -54,6 +54,8 @@ class Family(NamedTuple):
     """The installed packages, beyond our own dependencies, whose versions a model records."""
     rounding: float = 1e-3
     """How far its quantiles may differ on another processor, as a share of the series' standard deviation."""
+    pretrained: bool = False
+    """It is as dear to run as Chronos: backtested on a sample, and weighed against the blend of all other members."""
 
     def predict_seconds(self, reach: int, covariates: int = 0) -> float:
         """The rough cost of forecasting `reach` periods of one series."""
@@ -100,6 +102,7 @@ FAMILIES = {
         series_seconds=0.015,
         prior=_chronos_prior,
         covariates_cost_as_series=True,
+        pretrained=True,
         extra="chronos",
         packages=("chronos-forecasting", "transformers"),
         rounding=0.05,  # Some processors run it in bfloat16, which moves them by about 0.005.

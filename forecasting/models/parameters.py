@@ -136,4 +136,6 @@ class ProphetParameters(Parameters):
 class ChronosParameters(Parameters):
     model: str = "amazon/chronos-2"
     context: int | None = Field(None, ge=1)
+    cross_learning: bool = True
+    """Chronos-2 reads series in groups, so that each forecast draws on the other series of its group."""
     bfloat16: bool = True

@@ -54,6 +54,8 @@ class Importance(Record):
     """Strongest first."""
     series: int
     windows: int
+    left_out: tuple[str, ...] = ()
+    """The pretrained members, which are too dear to run on shuffled inputs."""
 
 
 def _shuffled(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -153,7 +155,13 @@ def _losses(
 def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Importance:
     """Measured on backtest windows, with the winner's members as they were before they saw them."""
     trials = {trial.candidate.name: trial.member for trial in selection.trials}
-    tested = replace(forecaster, members=tuple(trials[name] for name in selection.winner.weights))
+    left_out = tuple(name for name in selection.winner.weights if find_family(trials[name].candidate.family).pretrained)
+    weights = {name: weight for name, weight in selection.winner.weights.items() if name not in left_out}
+    if not weights:
+        return Importance(drivers=(), series=0, windows=0, left_out=left_out)
+    shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
+    blend = forecaster.blend.model_copy(update={"weights": shares})
+    tested = replace(forecaster, blend=blend, members=tuple(trials[name] for name in weights))
     static = panel.static.loc[:, (panel.static.nunique() > 1).to_numpy()]
     plan, timed = selection.plan, len(panel.future) + len(panel.past)
     cutoffs = [cutoff for cutoff in plan.cutoffs if 0 < cutoff < panel.length - pipeline.gap]
@@ -186,4 +194,4 @@ def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, p
         if key and (rise := excess(values, losses[None], cutoffs, pipeline.horizon))
     ]
     drivers.sort(key=lambda driver: -driver.rise.value)
-    return Importance(drivers=tuple(drivers), series=len(rows), windows=len(cutoffs))
+    return Importance(drivers=tuple(drivers), series=len(rows), windows=len(cutoffs), left_out=left_out)

@@ -159,7 +159,9 @@ def performance(selection: "Selection", forecaster: "Forecaster", panel: Panel, 
 
     saved = mean_of(naive.losses - winner.losses, 1) if naive else np.empty(0)
     saved = saved[~np.isnan(saved)]
-    largest = _highest(mean_of(np.abs(panel.target[:, -shown_periods(pipeline.reach) :]), 1))
+    sizes = mean_of(np.abs(panel.target[:, -shown_periods(pipeline.reach) :]), 1)
+    backtested = np.any([np.isfinite(forecast.mean[:, 0]) for forecast in winner.forecasts], axis=0)
+    largest = _highest(np.where(backtested, sizes, np.nan))
     worst = _highest(winner.by_series[pipeline.metric].to_numpy()) if panel.series > _EXAMPLES else largest[:0]
     last_scored = -1 - np.isfinite(winner.losses[largest])[:, ::-1].argmax(axis=1)
     folds = np.concatenate([last_scored, np.nan_to_num(winner.losses[worst], nan=-1).argmax(axis=1)])

@@ -3,12 +3,15 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
+import numpy as np
 import pyarrow as pa
 
 from forecasting.config.key_effects import task_of
 from forecasting.errors import ForecastingError
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.rows import forecast_input, forecast_rows, statuses
+from forecasting.models.contract import Forecast
+from forecasting.panel.panel import Panel
 from forecasting.records import Record, digest
 from forecasting.services.mlflow.registry import Registry, Version
 from forecasting.services.pyfunc import MODEL_FOLDER
@@ -92,6 +95,23 @@ def _load(run: Run, serving: Serving, device: str) -> "Forecaster":
         return Forecaster.load(folder / MODEL_FOLDER, device)
 
 
+def _forecast(run: Run, serving: Serving, model: "Forecaster", shard: int, panel: Panel) -> Forecast:
+    """A shard's forecast. Series that the model reads in groups are joined by those of the other shards.
+
+    Only a pipeline small enough to be trained on whole has groups, so there is seldom another shard.
+    """
+    if not model.grouped(panel).any():
+        return model.forecast(panel)
+
+    def grouped_in(other: int) -> Panel:
+        series = forecast_input(load_shard(run, serving.dataset, other), serving.trusted).panel
+        return series.select(np.flatnonzero(model.grouped(series)))
+
+    parts = [panel if other == shard else grouped_in(other) for other in range(serving.dataset.shards)]
+    first = sum(part.series for part in parts[:shard])
+    return model.forecast(Panel.concat(parts)).select(first + np.arange(panel.series))
+
+
 def predict_shard(run: Run, serving: Serving, shard: int) -> None:
     """Store a shard's forecast rows, their summary, and what scoring will need."""
     from forecasting.evaluation.live import watch
@@ -103,7 +123,7 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
         return
     model = _load(run, serving, resolve_device(run.pipeline.device))
     screened = forecast_input(load_shard(run, serving.dataset, shard), serving.trusted)
-    forecast = model.forecast(screened.panel)
+    forecast = _forecast(run, serving, model, shard, screened.panel)
     watched, actuals = watch(screened.panel, forecast, model.card, serving.dataset.series)
     tables: dict[ShardTable, pa.Table] = {
         "watched": pa.Table.from_pandas(watched),
