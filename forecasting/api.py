@@ -23,8 +23,9 @@ from forecasting.report.plot import Chart, plot
 Names = str | Sequence[str]
 
 
-def _table(scores: dict[str, dict[str, float | None]]) -> pd.DataFrame:
-    return pd.DataFrame.from_dict(scores, orient="index", dtype=float).rename_axis("model")
+def _table(scores: dict[str, dict[str, float | None]], tuned: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame.from_dict(scores, orient="index", dtype=float).rename_axis("model")
+    return table.assign(tuned=[tuned.get(name) for name in scores]) if tuned else table
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +44,7 @@ class Model:
     @property
     def leaderboard(self) -> pd.DataFrame:
         """Each candidate's backtest scores, best first."""
-        return _table(self.forecaster.card.backtest)
+        return _table(self.forecaster.card.backtest, self.forecaster.card.tuned)
 
     def predict(self, history: pd.DataFrame) -> pd.DataFrame:
         """The forecast that follows `history`, with the published columns but `revision`."""
@@ -79,7 +80,8 @@ def backtest(
     data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any
 ) -> pd.DataFrame:
     """Each candidate's scores, best first. `keys` are any further keys of the pipeline file."""
-    return _table(_contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon})[0].scores)
+    selection = _contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon})[0]
+    return _table(selection.scores, selection.tuned)
 
 
 def fit(data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any) -> Model:

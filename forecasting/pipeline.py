@@ -23,6 +23,7 @@ from forecasting.config.sections import (
     Texts,
     listed,
 )
+from forecasting.config.tune import TuneKey
 from forecasting.errors import UsageError, suggest
 
 PresetName = Literal["fast", "balanced", "best"]
@@ -143,6 +144,8 @@ class Pipeline(Section):
     preset: PresetName = "balanced"
     models: Models | None = None
     """Candidates by name. With `family` among its parameters, a candidate may have any name."""
+    tune: TuneKey = None
+    """Search for the parameters of each candidate that has a search space: true, or a number of trials."""
     ensemble: bool = True
     metric: Metric = "sql"
     quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(

@@ -77,11 +77,15 @@ def print_leaderboard(board: "Leaderboard") -> None:
         ]
 
     print(f"Leaderboard: {board.series:,} series, {board.windows} backtest windows; * wins")
+    if board.sampled:
+        print(f"To save time, all are scored on a sample: {board.sampled:,} forecasts of one series from one cutoff.")
     headers = ["model", *metrics, "vs naive", "bias", "coverage", "seconds"]
     _print_table(headers, (row(name, scores) for name, scores in board.scores.items()), numbers_from=1)
     for name, attempt in board.attempts.items():
         if attempt.problem:
             print(f"{name}: {attempt.problem}")
+        elif attempt.tuning:
+            print(f"{name}: {attempt.tuning.summary}")
 
 
 def print_status(overviews: Sequence["Overview"]) -> None:

@@ -29,7 +29,7 @@ KEY_EFFECTS = {
     **dict.fromkeys(("horizon", "gap", "static", "future", "past", "holidays"), _ROLE),
     "quantiles": Effect.TASK | Effect.TRAINING,
     **dict.fromkeys(("preset", "models", "ensemble", "metric", "season", "context", "outliers"), Effect.TRAINING),
-    **dict.fromkeys(("backtest", "time_limit", "device"), Effect.TRAINING),
+    **dict.fromkeys(("tune", "backtest", "time_limit", "device"), Effect.TRAINING),
 }
 _IN_ANY_ORDER = ("static", "future", "past")
 

@@ -10,7 +10,7 @@ from forecasting.evaluation.folds import Folds
 from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.plan import Plan, same_model
 from forecasting.evaluation.pretrained import weigh_members
-from forecasting.evaluation.trial import Trial
+from forecasting.evaluation.trial import Trial, common_windows
 from forecasting.forecaster.calibration import Calibration
 from forecasting.forecaster.ensemble import blend
 from forecasting.forecaster.evidence import Evidence
@@ -111,7 +111,7 @@ def compare(
     """Each trial, the ensemble and the champion's recipe, best first. A tie goes to the cheaper."""
     trials = sorted(trials, key=lambda trial: plan.candidates.index(trial.candidate))
     folds = Folds.of(panel, pipeline, plan)
-    sampled = np.all([trial.forecast_windows for trial in trials], axis=0)
+    sampled = common_windows(trials)
     scored = folds if sampled.all() else folds.within(sampled)
     entries = [
         _entry(name, recipe, members, folds, scored, pipeline, plan)

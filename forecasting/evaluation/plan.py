@@ -48,7 +48,7 @@ class Plan(Record):
 
 
 def same_model(one: Candidate, other: Candidate) -> bool:
-    return (one.family, one.parameters) == (other.family, other.parameters)
+    return (one.family, one.parameters, one.tune) == (other.family, other.parameters, other.tune)
 
 
 def _seconds(candidate: Candidate, problem: Problem, fits: int, forecasts: int, covariates: int) -> float:
@@ -82,14 +82,17 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     candidates, skipped = [], {}
     for candidate in _cheap_first(wanted):
         in_sample = sample and find_family(candidate.family).pretrained and sum(map(len, sample))
-        forecasts = (in_sample or panel.series * len(cutoffs)) + (series or panel.series)
-        seconds = _seconds(candidate, problem, fits, forecasts, len(panel.future) + len(panel.past))
+        backtested, covariates = in_sample or panel.series * len(cutoffs), len(panel.future) + len(panel.past)
+        seconds = _seconds(candidate, problem, fits, backtested + (series or panel.series), covariates)
+        too_dear = pipeline.models is None and seconds > _PRESET_SECONDS
+        if candidate.tune:
+            seconds += (1 + candidate.tune.trials) * _seconds(candidate, problem, 1, backtested, covariates)
         required = candidate == BASELINE_CANDIDATE or any(same_model(candidate, member) for member in members)
         if advice := missing_extra(candidate.family):
             skipped[candidate.name] = advice
         elif too_short and candidate != BASELINE_CANDIDATE:
             skipped[candidate.name] = "the history is too short for a backtest"
-        elif pipeline.models is None and seconds > _PRESET_SECONDS:
+        elif too_dear:
             skipped[candidate.name] = "there are too many series for it; name it in 'models' to run it anyway"
         elif seconds > left and not required:
             skipped[candidate.name] = f"it needs about {seconds:.1f} s, which would pass the time_limit"

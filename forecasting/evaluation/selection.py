@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.leaderboard import Entry, compare
 from forecasting.evaluation.plan import Plan
 from forecasting.evaluation.promotion import Decision, decide
-from forecasting.evaluation.trial import Trial, run_trial
+from forecasting.evaluation.trial import Trial, common_windows, run_trial
+from forecasting.evaluation.tuning import tune
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate
+from forecasting.models.search_space import with_values
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
@@ -36,11 +39,24 @@ class Selection:
         """Each entry's scores by its name, best first."""
         return {entry.name: dict(entry.scores) for entry in self.entries}
 
+    @property
+    def sampled(self) -> int | None:
+        """How many pairs of a series and a window have every trial's forecast, if not all do."""
+        windows = common_windows(self.trials)
+        return None if windows.all() else int(windows.sum())
+
+    @property
+    def tuned(self) -> dict[str, dict[str, Any]]:
+        """The values that each search chose, by the name of its candidate."""
+        return {trial.candidate.name: trial.tuning.chosen for trial in self.trials if trial.tuning}
+
 
 def try_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial | str:
     """The candidate's trial, or why there is none: one that fails must not stop the others."""
     try:
-        return run_trial(candidate, panel, pipeline, plan, device)
+        tuning = tune(candidate, panel, pipeline, plan, device)
+        trial = run_trial(with_values(candidate, tuning.chosen) if tuning else candidate, panel, pipeline, plan, device)
+        return replace(trial, tuning=tuning)
     except Exception as error:
         cause = str(error) if isinstance(error, ForecastingError) else f"{type(error).__name__}: {error}"
         log.warning("%s failed: %s", candidate.name, cause, exc_info=log.isEnabledFor(logging.DEBUG))

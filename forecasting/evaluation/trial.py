@@ -1,5 +1,6 @@
 """One candidate's forecasts from every cutoff."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,6 +13,7 @@ from forecasting.evaluation.plan import Plan
 from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.member import Member, visible
+from forecasting.models.search_space import Tuning
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
@@ -24,10 +26,12 @@ class Trial:
     """(series, cutoffs, horizon, LEVELS), before calibration. NaN where the plan's sample left a forecast out."""
     failed: np.ndarray
     """(series, cutoffs): a fallback served, or there is no forecast."""
+    tuning: Tuning | None = None
 
     @property
     def candidate(self) -> Candidate:
-        return self.member.candidate
+        """As in the plan. The member's own has the values that a search chose."""
+        return self.tuning.candidate if self.tuning else self.member.candidate
 
     @property
     def forecast_windows(self) -> np.ndarray:
@@ -37,10 +41,19 @@ class Trial:
     def save(self, folder: Path) -> None:
         self.member.save(folder)
         save_file({"quantiles": self.quantiles, "failed": self.failed}, folder / "folds.safetensors")
+        if self.tuning:
+            (folder / "tuning.json").write_text(self.tuning.model_dump_json(), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(Member.load(folder), **load_file(folder / "folds.safetensors"))
+        stored = folder / "tuning.json"
+        tuning = Tuning.model_validate_json(stored.read_bytes()) if stored.exists() else None
+        return cls(Member.load(folder), tuning=tuning, **load_file(folder / "folds.safetensors"))
+
+
+def common_windows(trials: Sequence[Trial]) -> np.ndarray:
+    """(series, cutoffs): whether every trial has a forecast."""
+    return np.all([trial.forecast_windows for trial in trials], axis=0)
 
 
 def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial:

@@ -1,6 +1,6 @@
 """The facts that travel with a fitted model."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -29,6 +29,8 @@ class Card(Record):
     season: int
     backtest: dict[str, dict[str, float | None]]
     """Each candidate's scores, best first."""
+    tuned: dict[str, dict[str, Any]] = {}
+    """The values that each search chose, by the name of its candidate."""
     backtest_mase: tuple[float | None, ...] = Field(alias="promise")
     """The model's backtest MASE at each step."""
     versions: dict[str, str] = {}

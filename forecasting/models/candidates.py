@@ -1,14 +1,21 @@
 """From a pipeline's `preset` or `models` to candidates that can run."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
 from pydantic import ValidationError
 
+from forecasting.config.tune import CandidateTune, Range, tune_keys
 from forecasting.errors import UsageError
 from forecasting.models.contract import Candidate
 from forecasting.models.families import BASELINE, PRESETS, family_of, find_family
+from forecasting.models.search_space import search_space, with_values
 from forecasting.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 BASELINE_CANDIDATE = Candidate(name=BASELINE, family=BASELINE)
 
@@ -26,33 +33,68 @@ def parameters_of(candidate: Candidate) -> Any:
     return find_family(candidate.family).parameters.model_validate(candidate.parameters)
 
 
+@contextmanager
+def _refusing(where: str, with_location: bool = True) -> Iterator[None]:
+    """Turns a ValueError into a UsageError that names the key of the pipeline file."""
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, (where, *fault["loc"]))) if with_location else where
+        raise UsageError(f"{key}: {fault['msg'].removeprefix('Value error, ')}") from None
+    except ValueError as error:
+        raise UsageError(f"{where}: {error}") from None
+
+
+def _check_search(candidate: Candidate, where: str) -> None:
+    """Each choice, and both ends of each range, must be a value that the family takes."""
+    if not (space := search_space(candidate)):
+        raise UsageError(
+            f"{where}: this model has nothing to search. Give 'ranges' for its parameters, or remove 'tune'."
+        )
+    for name, allowed in space.items():
+        if name in candidate.parameters:
+            raise UsageError(f"{where}: '{name}' has a value and a range. Remove one.")
+        for value in (allowed.min, allowed.max) if isinstance(allowed, Range) else allowed:
+            with _refusing(f"{where}.ranges.{name}", with_location=False):
+                parameters_of(with_values(candidate, {name: value})).check()
+
+
 def check_candidate(candidate: Candidate) -> None:
     """Refuse a candidate that cannot run as it is written."""
     where = f"models.{candidate.name}"
     if advice := missing_extra(candidate.family):
         raise UsageError(f"{where}: {advice}")
-    try:
+    with _refusing(where):
         parameters_of(candidate).check()
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, (where, *fault["loc"])))
-        raise UsageError(f"{key}: {fault['msg'].removeprefix('Value error, ')}") from None
-    except ValueError as error:
-        raise UsageError(f"{where}: {error}") from None
+    if candidate.tune:
+        _check_search(candidate, f"{where}.tune")
+
+
+def _search_for(candidate: Candidate, keys: dict[str, Any], pipeline: Pipeline) -> CandidateTune | None:
+    """The candidate's own `tune`, completed by the pipeline's. That one alone applies wherever it can."""
+    shared = dict(pipeline.tune or {})
+    if "tune" not in keys:
+        with _refusing(f"models.{candidate.name}"):
+            return CandidateTune(**shared) if pipeline.tune and search_space(candidate) else None
+    with _refusing(f"models.{candidate.name}.tune"):
+        own = tune_keys(keys["tune"])
+        return None if own is None else CandidateTune.model_validate(shared | own)
 
 
 def candidates_of(pipeline: Pipeline) -> list[Candidate]:
     """The baseline, then the candidates of `models` or the preset. Raises UsageError if one of `models` cannot run."""
     candidates = [BASELINE_CANDIDATE]
     for name, keys in (PRESETS[pipeline.preset].models if pipeline.models is None else pipeline.models).items():
-        try:
+        with _refusing("models"):
             family = family_of(name, keys)
-        except ValueError as error:
-            raise UsageError(f"models: {error}") from None
-        parameters = {key: value for key, value in keys.items() if key != "family"}
+        parameters = {key: value for key, value in keys.items() if key not in ("family", "tune")}
         candidate = Candidate(name=name, family=family, parameters=parameters)
+        candidate = candidate.model_copy(update={"tune": _search_for(candidate, keys, pipeline)})
         if pipeline.models is not None:
             check_candidate(candidate)
         if name != BASELINE:
             candidates.append(candidate)
+    if pipeline.tune and not any(candidate.tune for candidate in candidates):
+        log.warning("'tune' has no effect: none of the models has anything to search. Give one its own 'ranges'.")
     return candidates

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forecasting.config.tune import CandidateTune
 from forecasting.records import Record
 
 LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -22,6 +23,8 @@ class Candidate(Record):
     name: str
     family: str
     parameters: dict[str, Any] = {}
+    tune: CandidateTune | None = None
+    """The search that each retrain makes for further parameters."""
 
 
 class Problem(Record):

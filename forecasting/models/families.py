@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from forecasting.config.tune import Range, SearchSpace
 from forecasting.errors import UsageError, suggest
 from forecasting.models.parameters import (
     ArimaParameters,
@@ -56,6 +57,8 @@ class Family(NamedTuple):
     """How far its quantiles may differ on another processor, as a share of the series' standard deviation."""
     pretrained: bool = False
     """It is as dear to run as Chronos: backtested on a sample, and weighed against the blend of all other members."""
+    search_space: SearchSpace = {}
+    """What `tune` tries by default: for each parameter a `Range`, or a tuple of values."""
 
     def predict_seconds(self, reach: int, covariates: int = 0) -> float:
         """The rough cost of forecasting `reach` periods of one series."""
@@ -77,6 +80,26 @@ def _chronos_prior(problem: "Problem") -> float:
     return 0.2 if problem.dormant_scale else 3.0
 
 
+_ARIMA_SPACE: SearchSpace = {"p": Range(min=0, max=8), "d": (0, 1), "q": Range(min=0, max=3)}
+_FOREST_SPACE: SearchSpace = {"trees": Range(min=16, max=64, log=True), "depth": Range(min=4, max=14)}
+_BOOSTING_SPACE: SearchSpace = {
+    "depth": Range(min=2, max=9),
+    "learning_rate": Range(min=0.03, max=0.4, log=True),
+    "min_child_weight": Range(min=2, max=500, log=True),
+    "reg_lambda": Range(min=1, max=500, log=True),
+    "colsample_bytree": Range(min=0.3, max=1),
+}
+_RECURRENT_SPACE: SearchSpace = {
+    "layers": (1, 2),
+    "hidden": Range(min=16, max=96, log=True),
+    "learning_rate": Range(min=0.002, max=0.03, log=True),
+}
+_PROPHET_SPACE: SearchSpace = {
+    "changepoint_prior_scale": Range(min=0.001, max=0.5, log=True),
+    "seasonality_prior_scale": Range(min=0.01, max=10, log=True),
+    "seasonality_mode": ("additive", "multiplicative"),
+}
+
 _STATISTICAL, _TABULAR, _NEURAL = (f"forecasting.models.{folder}" for folder in ("statistical", "tabular", "neural"))
 
 BASELINE = "seasonal_naive"
@@ -86,14 +109,27 @@ FAMILIES = {
     BASELINE: Family(f"{_STATISTICAL}.seasonal_naive", prior=lambda problem: 0.03),
     "theta": Family(f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior),
     "ets": Family(f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior),
-    "arima": Family(f"{_STATISTICAL}.arima", ArimaParameters, series_seconds=3e-4, prior=_classical_prior),
-    "linear": Family(f"{_TABULAR}.linear", TableParameters, fit_seconds=0.3, series_seconds=5e-5, prior=_linear_prior),
-    "random_forest": Family(f"{_TABULAR}.random_forest", ForestParameters, fit_seconds=1.0, series_seconds=1e-4),
-    "xgboost": Family(f"{_TABULAR}.xgboost", BoostingParameters, fit_seconds=1.5, series_seconds=1e-4),
-    "lstm": Family(
-        f"{_NEURAL}.lstm", RecurrentParameters, fit_seconds=2.0, series_seconds=1e-4, prior=lambda problem: 2.0
+    "arima": Family(
+        f"{_STATISTICAL}.arima", ArimaParameters, series_seconds=3e-4, prior=_classical_prior, search_space=_ARIMA_SPACE
     ),
-    "gru": Family(f"{_NEURAL}.gru", RecurrentParameters, fit_seconds=2.5, series_seconds=1e-4),
+    "linear": Family(f"{_TABULAR}.linear", TableParameters, fit_seconds=0.3, series_seconds=5e-5, prior=_linear_prior),
+    "random_forest": Family(
+        f"{_TABULAR}.random_forest", ForestParameters, fit_seconds=1.0, series_seconds=1e-4, search_space=_FOREST_SPACE
+    ),
+    "xgboost": Family(
+        f"{_TABULAR}.xgboost", BoostingParameters, fit_seconds=1.5, series_seconds=1e-4, search_space=_BOOSTING_SPACE
+    ),
+    "lstm": Family(
+        f"{_NEURAL}.lstm",
+        RecurrentParameters,
+        fit_seconds=2.0,
+        series_seconds=1e-4,
+        prior=lambda problem: 2.0,
+        search_space=_RECURRENT_SPACE,
+    ),
+    "gru": Family(
+        f"{_NEURAL}.gru", RecurrentParameters, fit_seconds=2.5, series_seconds=1e-4, search_space=_RECURRENT_SPACE
+    ),
     "sklearn": Family(f"{_TABULAR}.sklearn", SklearnParameters, fit_seconds=5.0, series_seconds=2e-4),
     "chronos": Family(
         f"{_NEURAL}.chronos",
@@ -113,6 +149,7 @@ FAMILIES = {
         fit_seconds=1.0,
         series_seconds=0.07,
         prior=lambda problem: 0.1,
+        search_space=_PROPHET_SPACE,
         extra="prophet",
         packages=("prophet",),
         rounding=0.05,  # It is fitted anew for each forecast, and rounding moves the point where its optimiser stops.

@@ -10,6 +10,7 @@ from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.candidates import BASELINE_CANDIDATE
 from forecasting.models.contract import Candidate
+from forecasting.models.search_space import Tuning
 from forecasting.panel.panel import Panel
 from forecasting.panel.panel_file import load_panel, save_panel
 from forecasting.records import Record, Stored, digest
@@ -50,6 +51,7 @@ class Attempt(Record):
     device: str | None = None
     problem: str | None = None
     """Why the candidate failed or was skipped."""
+    tuning: Tuning | None = None
 
 
 def _draw_sample(run: Run, dataset: Dataset) -> Panel:
@@ -143,7 +145,7 @@ def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
         if isinstance(trial, str):
             attempt = Attempt(device=device, problem=trial)
         else:
-            attempt = Attempt(seconds=time.perf_counter() - began, device=device)
+            attempt = Attempt(seconds=time.perf_counter() - began, device=device, tuning=trial.tuning)
             log.info("Backtested %s in %.1f s on %s", name, attempt.seconds, device)
             with writing_folder(run.store, trial_key) as folder:
                 trial.save(folder)

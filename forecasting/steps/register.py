@@ -43,6 +43,8 @@ def _log_runs(registry: Registry, run: Run, contest: Contest, training: Training
         attempt = board.attempts.get(name, Attempt(device=training.device))
         candidate = candidates.get(name)
         settings = {"family": candidate.family, **candidate.parameters} if candidate else {"family": "ensemble"}
+        if attempt.tuning:
+            settings |= attempt.tuning.chosen | {"tuning": attempt.tuning.summary}
         registry.log_run(
             name,
             parent=parent,

@@ -28,6 +28,8 @@ class Leaderboard(Record):
     metric: str
     windows: int
     series: int
+    sampled: int | None = None
+    """How many pairs of a series and a window were scored, if only a sample of them was."""
     scores: dict[str, dict[str, float | None]]
     """By candidate, best first."""
     attempts: dict[str, Attempt]
@@ -67,6 +69,7 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
         metric=run.pipeline.metric,
         windows=len(contest.plan.cutoffs),
         series=panel.series,
+        sampled=selection.sampled,
         scores=selection.scores,
         attempts=attempts | skipped,
         decision=selection.decision,
