@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.shards import copies
+from forecasting.ingest.shards import file_pairs
 from tests.ingest.reading import bytes_of, days, read, same, series, shops
 
 KEYS = {"id": "shop", "frequency": "D", "aggregate": "sum"}
@@ -130,9 +130,78 @@ def test_a_column_without_a_role_tells_files_apart_unless_it_is_a_time():
 
 
 def test_comparisons_grow_with_the_files_and_not_with_their_pairs(monkeypatch):
-    compared, find_repeat = [], copies.find_repeat
-    monkeypatch.setattr(copies, "find_repeat", lambda *files: compared.append(1) or find_repeat(*files))
-    monkeypatch.setattr(copies, "_ROWS_AT_ONCE", 10_000)
+    compared, find_repeat = [], file_pairs.find_repeat
+    monkeypatch.setattr(file_pairs, "find_repeat", lambda *files: compared.append(1) or find_repeat(*files))
+    monkeypatch.setattr(file_pairs, "_ROWS_AT_ONCE", 10_000)
     rows = sales("totals", count=60)
     assert_read_as([rows[: 8 * day] for day in range(1, 61)], rows)
     assert len(compared) == 59
+
+
+def test_one_shop_s_history_beside_daily_files_of_totals_counts_once():
+    rows = sales("totals")
+    daily, history = [part for _, part in rows.groupby("date")], rows[rows.shop == "b"]
+    assert_read_as([*daily, history], rows)
+    assert_read_as([history, *daily, rows[rows.shop == "c"][5:20]], rows)
+    with pytest.raises(DataRefused, match=r"file0-12 and file0-30 are near copies.*shop=b at 2024-01-13"):
+        read([*daily, history.assign(y=history.y.mask(history.date == "2024-01-13", 7))], **KEYS)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_another_channel_beside_daily_files_adds_up(seed):
+    random = np.random.default_rng(seed)
+    rows, online = (shops(names, days(60)).assign(y=random.poisson(1, 60 * len(names))) for names in ("abc", "b"))
+    assert_read_as([*(part for _, part in rows.groupby("date")), online], pd.concat([rows, online]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "restate"),
+    [
+        ("totals", lambda rows: rows.assign(y=(rows.y * 1.19).round())),
+        ("totals", lambda rows: rows.assign(y=rows.y + 0.004)),
+        ("timed", lambda rows: rows.assign(y=rows.y * 7 + 1)),
+        ("timed", lambda rows: rows.assign(date=rows.date.dt.floor("D")).groupby(["shop", "date"]).sum().reset_index()),
+    ],
+)
+def test_an_export_that_restates_all_values_is_refused(kind, restate):
+    rows = sales(kind)
+    with pytest.raises(DataRefused, match=r"file0-0 and file0-1 are near copies.*'overlap: replace'"):
+        read([rows, restate(rows)], **KEYS)
+
+
+def test_files_that_only_move_together_add_up():
+    random = np.random.default_rng(0)
+    week, weather = np.tile([1, 1, 1, 1, 2, 4, 3], 10) * 10_000, random.uniform(0.5, 1.5, 70)
+    regions = [series(days(70), random.poisson(week)) for _ in range(2)]
+    same(read(regions, aggregate="sum").values, regions[0].y + regions[1].y)
+    panels = [series(days(70), random.poisson(week * weather), panel=name) for name in "ab"]
+    same(read(panels, aggregate="sum").values, panels[0].y + panels[1].y)
+
+
+def test_sensors_that_agree_are_averaged():
+    rows = sales("totals")
+    assert_read_as([rows.assign(sensor=1), rows.assign(sensor=2)], rows, aggregate="mean")
+
+
+@pytest.mark.parametrize(("kind", "frequency"), [("timed", "D"), ("dated", "D"), ("dated", "W")])
+def test_subtotals_that_carry_a_date_are_passed_over(kind, frequency):
+    rows = sales(kind, count=60)
+    subtotals = rows.groupby(["shop", rows.date.dt.floor("D")]).y.sum().reset_index()
+    keys = KEYS | {"frequency": frequency}
+    found = read(pd.concat([rows, subtotals]), **keys)
+    same(found.panel.target, read(rows, **keys).panel.target)
+    assert 0.9 * len(subtotals) < found.repairs["subtotals"] <= len(subtotals)
+
+
+def test_a_row_that_happens_to_equal_the_others_is_no_subtotal():
+    plans = pd.concat([series(days(40), price, plan=plan) for plan, price in enumerate([10, 20, 30])])
+    same(read(plans, aggregate="sum").values, [60] * 40)
+    assert "subtotals" not in read(sales("units", count=200)[::4], **KEYS).repairs
+
+
+def test_small_daily_files_of_two_tills_add_up_on_the_days_on_which_they_agree():
+    random = np.random.default_rng(0)
+    tills = [shops("ab", days(60)).assign(y=random.poisson(0.7, 120)) for _ in range(2)]
+    # The second till lists its shops the other way round, so no two files have the same bytes.
+    files = [part for till in (tills[0], tills[1][::-1]) for _, part in till.groupby("date")]
+    assert_read_as(files, pd.concat(tills))

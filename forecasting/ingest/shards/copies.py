@@ -1,12 +1,8 @@
-"""Which files of a source repeat each other's rows, as exports that are sent again or that overlap do.
-
-Only files that have rows of one series at the same times are looked at, and each is compared with the few that it
-shares most with, so the work grows with the rows and not with the pairs of files.
-"""
+"""Which files of a source repeat each other's rows, as exports that are sent again or that overlap do."""
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +15,14 @@ from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.aggregate import ADDITIVE
+from forecasting.ingest.shards.file_pairs import compare_files
 from forecasting.ingest.shards.ids import SeriesList, series_label
-from forecasting.ingest.shards.likeness import ROW, between, contents, find_repeat, fingerprints, row_keys
+from forecasting.ingest.shards.likeness import ROW
 from forecasting.ingest.shards.shard_file import NO_COPIES, TimeRange
 from forecasting.ingest.values.text import as_text, to_codes
 from forecasting.panel.calendar import to_index
 from forecasting.pipeline import Pipeline
 
-_PARTNERS = 3
-"""How many earlier files, and how many later ones, each file is compared with."""
-_ROWS_AT_ONCE = 2_000_000
 _LOOKS_LIKE_A_TIME = re.compile(r"\d{4}-\d\d|\d+[./]\d+[./]\d+|^(19|20)\d{6}|^1\d{9}")
 _CURE = (
     "Under 'source', set 'overlap: replace' if the file with the later name replaces the earlier one where both have "
@@ -46,12 +40,14 @@ def find_copies(
     if pipeline.source.overlap or len(groups) < 2 or not pipeline.aggregate or revised:
         return groups
     files = _contested_rows(typed_rows, series, window, scratch / "contested")
-    repeats = {pair: repeat for pair in _likely_pairs(files) if (repeat := find_repeat(*map(files.__getitem__, pair)))}
-    labels = _unused_values(typed_rows, {typed_rows.files[file] for pair in repeats for file in pair})
+    repeats, restated = compare_files(files, summed=pipeline.aggregate == "sum")
+    labels = _unused_values(typed_rows, {typed_rows.files[file] for pair in (*repeats, *restated) for file in pair})
     for (earlier, later), repeat in repeats.items():
         names = typed_rows.files[earlier], typed_rows.files[later]
         if column := _column_that_differs(*(labels[name] for name in names)):
-            if not repeat.beyond_chance:
+            # A mean, a maximum or a last value stays the same if equal rows count twice.
+            harmless = pipeline.aggregate not in ADDITIVE and repeat.corrected is None
+            if harmless or not repeat.beyond_chance:
                 continue
             raise DataRefused(f"{names[1]} repeats the values of {names[0]}, but with another '{column}'. {_CURE}")
         if (row := repeat.corrected) is not None:
@@ -62,6 +58,14 @@ def find_copies(
             )
         joined, kept = (file if groups[file] == NO_COPIES else groups[file] for file in (later, earlier))
         groups[groups == joined] = groups[[earlier, later]] = kept
+    for earlier, later in restated:
+        names = typed_rows.files[earlier], typed_rows.files[later]
+        are_copies = groups[earlier] == groups[later] != NO_COPIES
+        if not are_copies and not _column_that_differs(*(labels[name] for name in names)):
+            raise DataRefused(
+                f"{names[0]} and {names[1]} are near copies: one seems to restate the values of the other, which "
+                f"would then count twice. {_CURE}"
+            )
     return groups
 
 
@@ -114,35 +118,6 @@ def _contested_rows(typed_rows: TypedRows, series: SeriesList, window: TimeRange
             sizes[file] = len(rows)
     parts = np.split(np.asarray(np.memmap(path, ROW, "r")), np.cumsum(list(sizes.values()))[:-1])
     return {file: rows for file, rows in zip(sizes, parts, strict=True) if len(rows)}
-
-
-def _likely_pairs(files: dict[int, np.ndarray]) -> list[tuple[int, int]]:
-    """The pairs (earlier, later) that share most. A row counts toward the nearest earlier file that has it too."""
-    if not files:
-        return []
-    spans = {file: (rows["time"][0], rows["time"][-1]) for file, rows in files.items()}
-    step = 1000  # Every so-many-th time is enough to cut the rows into stretches of about equal size.
-    times = np.sort(np.concatenate([rows["time"][::step] for rows in files.values()]))
-    edges = [*np.unique(times[:: _ROWS_AT_ONCE // step]), max(end for _, end in spans.values()) + 1]
-    votes = []
-    for start, stop in pairwise(edges):
-        present = [file for file, (first, last) in spans.items() if first < stop and start <= last]
-        keys = [_marks(between(files[file], "time", start, stop - 1)) for file in present]
-        owners, marks = np.repeat(present, list(map(len, keys))), np.concatenate(keys)
-        order = np.argsort(marks, kind="stable")
-        shared = np.flatnonzero(np.diff(marks[order]) == 0)
-        votes.append(
-            pd.DataFrame({"earlier": owners[order[shared]], "later": owners[order[shared + 1]]}).value_counts()
-        )
-    ranked = pd.concat(votes).groupby(["earlier", "later"]).sum().sort_values(ascending=False, kind="stable")
-    return sorted({pair for side in ("earlier", "later") for pair in ranked.groupby(side).head(_PARTNERS).index})
-
-
-def _marks(rows: np.ndarray) -> np.ndarray:
-    """Distinct fingerprints of the rows, and of all that a series has at one time: that tells alike events apart."""
-    rows = rows[rows["value"] != 0]
-    keys = row_keys(rows)
-    return np.union1d(keys, fingerprints(contents(fingerprints(rows["series"], rows["time"]), keys)[1]))
 
 
 def _unused_values(typed_rows: TypedRows, names: set[str]) -> dict[str, dict[str, np.ndarray]]:

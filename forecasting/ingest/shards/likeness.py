@@ -27,6 +27,8 @@ class Repeat(NamedTuple):
     """False where the values vary so little that independent files could agree as well."""
     corrected: np.void | None
     """If each file has rows that the other lacks, one such ROW."""
+    rows: int
+    """How many values other than zero the smaller has where both have rows."""
 
 
 def fingerprints(*columns: np.ndarray) -> np.ndarray:
@@ -85,7 +87,8 @@ def find_repeat(one: np.ndarray, other: np.ndarray) -> Repeat | None:
         # A file that is cut off at this time lacks rows there, which is no correction.
         if seam or not (edge in only_ours["time"] and edge in only_theirs["time"]):
             only_ours, only_theirs = (rows[rows["time"] != edge] for rows in (only_ours, only_theirs))
-    return Repeat(beyond_chance, only_ours[0] if len(only_ours) and len(only_theirs) else None)
+    corrected = only_ours[0] if len(only_ours) and len(only_theirs) else None
+    return Repeat(beyond_chance, corrected, min(len(ours), len(theirs)))
 
 
 def _is_beyond_chance(matched: int, compared: int, chance: float, least: float) -> bool:

@@ -1,4 +1,4 @@
-"""A shard's rows without those that another file repeats or replaces."""
+"""A shard's rows without those that another file repeats or replaces, or that sum up others."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.aggregate import ADDITIVE
 from forecasting.ingest.shards.likeness import fingerprints, numbered
 from forecasting.ingest.shards.shard_file import NO_COPIES, RowArrays
+from forecasting.ingest.shards.subtotals import find_subtotals
 from forecasting.pipeline import Pipeline
 
 
@@ -22,6 +23,10 @@ def without_overlap(pipeline: Pipeline, rows: RowArrays, repairs: RepairLog) -> 
         identity = [values for name, values in rows.items() if name not in ("poll", "available", "file", "copies")]
         rows = _without(rows, _repeated(rows, rows["poll"], identity), "duplicates", repairs)
         del rows["poll"]  # What is left are different events, which a later poll does not overrule.
+    if pipeline.aggregate in ("sum", "mean", "max"):
+        for within in ("time", "period"):
+            if (subtotals := find_subtotals(rows, within)).any():
+                rows = _without(rows, subtotals, "subtotals", repairs)
     return rows
 
 
