@@ -28,7 +28,7 @@ def fetch(tmp_path):
     return fetch
 
 
-def page(number, **around):
+def page(number, /, **around):
     return json.dumps({"rows": [{"n": number}]} | around).encode()
 
 
@@ -54,6 +54,48 @@ def test_the_next_page_is_found_in_its_usual_spellings(fetch, around, asked):
     assert server.requests[1][0] == asked
 
 
+@pytest.mark.parametrize(
+    "around",
+    [
+        *({"next": value} for value in ("2026-07-01", "01/07/2026", "tomorrow", "N/A", 3600, {"update": "soon"})),
+        {"schedule": {"next": "2026-07-01T05:00:00Z"}},
+        {"next_cursor": "0"},
+        {"total": 5400},
+        {"total_count": 1, "offset": "+02:00"},
+    ],
+)
+def test_a_field_that_only_sounds_like_paging_is_data(fetch, around):
+    with serving(page(1, **around)) as server:
+        assert json.loads(fetch(server.url)) == {"rows": [{"n": 1}]} | around
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("around", "asked"),
+    [
+        (lambda n: {"total": 3, "limit": 1, "offset": n}, "offset"),
+        (lambda n: {"total": 3, "startAt": n}, "startAt"),
+        (lambda n: {"meta": {"totalResults": "3"}}, "offset"),
+        (lambda n: {"page": n, "total_pages": 3}, "page"),
+        (lambda n: {"number": n, "totalPages": 3}, "page"),
+        (lambda n: {"page": n, "total_count": 3}, "page"),
+        (lambda n: {"page": n, "next": n + 1 if n < 2 else None}, "page"),
+    ],
+)
+def test_pages_that_are_only_counted_are_all_read(fetch, around, asked):
+    with serving(*(page(n, **around(n)) for n in range(3))) as server:
+        assert len(fetch(server.url).splitlines()) == 3
+    assert [path for path, _ in server.requests] == ["/", f"/?{asked}=1", f"/?{asked}=2"]
+
+
+def test_a_total_in_a_header_and_a_token_called_offset_lead_on(fetch):
+    with serving(*((200, {"X-Total-Count": "2"}, json.dumps([{"n": n}]).encode()) for n in range(2))) as server:
+        assert len(fetch(server.url).splitlines()) == 2
+    with serving(page(1, offset="itr5/rec7"), page(2)) as server:
+        assert len(fetch(server.url).splitlines()) == 2
+    assert server.requests[1][0] == "/?offset=itr5%2Frec7"
+
+
 def test_later_pages_get_the_credentials(fetch, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2")
     with serving(page(1, next="?p=2"), page(2)) as server:
@@ -71,7 +113,9 @@ def test_later_pages_get_the_credentials(fetch, monkeypatch):
         ([page(1, next="/two"), b'{"error": "quota"}'], "no list of rows in page 2"),
         ([(206, {"Content-Range": "0-0/9"}, page(1))], "only a part"),
         ([page(1, has_more=True)], "no link to the next"),
-        ([page(1, next="opaque")], "no link to the next"),
+        ([page(1, next="opaque", previous=None)], "no link to the next"),
+        ([page(1, next="eyJpZCI6NDB9")], "no link to the next"),
+        ([page(1, total_count=9)], "more rows, but its pages go round"),
         ([page(n, next=f"/{n}") for n in range(9)], "more than 5 pages"),
     ],
 )

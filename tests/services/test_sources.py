@@ -11,7 +11,7 @@ import pytest
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, ForecastingError, Unavailable, UsageError
-from forecasting.services.sources import http, list_items, sql
+from forecasting.services.sources import list_items, sql, web_request
 from forecasting.services.store.bucket import s3_client
 from tests.seaweed import free_ports
 from tests.web import serving
@@ -38,7 +38,7 @@ PATTERNS = {
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(http, "PAUSES", (0, 0))
+    monkeypatch.setattr(web_request, "PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_an_unknown_kind_of_address_is_a_usage_error(fetch):
     "fault", [(503, {}, b""), (429, {"Retry-After": 0}, b""), (200, {"Content-Length": 99}, b"cut"), None]
 )
 def test_a_passing_http_fault_is_retried_and_a_lasting_one_is_unavailable(fetch, monkeypatch, fault):
-    monkeypatch.setattr(http, "TIMEOUTS", (5, 5 if fault else 0.3))
+    monkeypatch.setattr(web_request, "TIMEOUTS", (5, 5 if fault else 0.3))
     with serving(fault, b"rows") as server:
         assert fetch(uri=server.url).read_bytes() == b"rows"
     with serving(fault) as server, pytest.raises(Unavailable):
@@ -168,7 +168,7 @@ def test_an_http_connection_gives_the_address_login_and_headers(fetch, monkeypat
 
 
 def test_an_endless_answer_is_refused(fetch, monkeypatch):
-    monkeypatch.setattr(http, "MAX_BYTES", 10)
+    monkeypatch.setattr(web_request, "MAX_BYTES", 10)
     with serving(b"x" * 11) as server, pytest.raises(DataRefused, match="more than"):
         fetch(uri=server.url)
 
