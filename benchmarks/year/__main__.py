@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.year.feeds import SHAPED_ON, UNSEEN, Feed
+from benchmarks.year.feeds import OTHERS, SHAPED_ON, Feed
 from benchmarks.year.runs import replay, with_great_expectations, with_pandas
 
 DAYS_BETWEEN_ACCIDENTS = 4
@@ -22,7 +22,7 @@ def _counts(outcomes: pd.DataFrame, by: str, verdicts: list[str]) -> pd.DataFram
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.year", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds suite/, more/ and raw/")
-    parser.add_argument("--only", nargs="+", choices=[*SHAPED_ON, *UNSEEN], default=[*SHAPED_ON, *UNSEEN])
+    parser.add_argument("--only", nargs="+", choices=[*SHAPED_ON, *OTHERS], default=[*SHAPED_ON, *OTHERS])
     parser.add_argument("--runs", type=int, help="replay only this many of each feed's last runs")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--great-expectations", action="store_true", help="let it judge the rules, as in a real run")
@@ -30,7 +30,7 @@ def main() -> None:
     logging.disable(logging.WARNING)
     judge, parts = with_great_expectations if options.great_expectations else with_pandas, []
     for name in options.only:
-        feed = Feed.read(options.data, (SHAPED_ON | UNSEEN)[name])
+        feed = Feed.read(options.data, (SHAPED_ON | OTHERS)[name])
         every = DAYS_BETWEEN_ACCIDENTS if feed.period <= pd.Timedelta(days=1) else 1
         runs = options.runs or (SUB_DAILY_RUNS if feed.period < pd.Timedelta(days=1) else None)
         parts.append(pd.DataFrame(replay(feed, judge, every, runs, options.seed)).assign(feed=name))

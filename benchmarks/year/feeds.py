@@ -22,7 +22,7 @@ class PublicSet:
     series: int = 24
     """How many are taken, at random."""
     years: int = 3
-    """How much of the end is taken. Daily runs replay its last year, and rarer ones its second half."""
+    """How much of the end is taken. Daily runs replay up to its last year, and rarer ones its second half."""
     renamed: dict[str, str] = field(default_factory=dict)
 
 
@@ -35,7 +35,7 @@ SHAPED_ON = {
     "aus_retail": PublicSet("more/aus_retail.parquet", {"horizon": 12}, years=12),
 }
 """The sets that were looked at while the rules were written."""
-UNSEEN = {
+OTHERS = {
     "pasta_promotions": PublicSet(
         "more/pasta_promotions.parquet", {"horizon": 14, "future": ["promo"], "aggregate": "sum"}
     ),
