@@ -25,9 +25,9 @@ from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.services.expectations.suites import check_suites
 from forecasting.validation.change_rules import schema_suite
+from forecasting.validation.dataset_profile import Baseline
 from forecasting.validation.forecast_rules import forecast_suite, summarise_forecast
 from forecasting.validation.gate import Cleaning, Inspection
-from forecasting.validation.profile import Baseline
 from forecasting.validation.rule import Rule, Suite
 from forecasting.validation.summary import summarise_panel
 

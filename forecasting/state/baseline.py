@@ -13,7 +13,7 @@ from forecasting.pipeline import Pipeline
 from forecasting.records import digest
 from forecasting.services.store import to_json
 from forecasting.state.run import Run
-from forecasting.validation.profile import Baseline, Profile
+from forecasting.validation.dataset_profile import Baseline, Profile
 from forecasting.validation.series_sample import RecentValues
 
 _COLUMNS = ["series", "active", "level", "silent", "zeroed", "volume", "last_report"]

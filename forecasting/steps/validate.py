@@ -25,8 +25,8 @@ from forecasting.state.run import Run
 from forecasting.state.verdict import Validation, read_verdict, record_verdict, refusal_recorded
 from forecasting.steps.ingest import read_part, scratch
 from forecasting.validation import change_rules, own_rules
+from forecasting.validation.dataset_profile import Baseline
 from forecasting.validation.gate import Cleaning, Inspection
-from forecasting.validation.profile import Baseline
 from forecasting.validation.rule import RuleResult
 from forecasting.validation.summary import SUMMARY_TABLES, Summary, merge_summaries, summarise_panel
 

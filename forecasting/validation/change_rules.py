@@ -6,7 +6,7 @@ import pandas as pd
 
 from forecasting.panel.durations import probation
 from forecasting.panel.schema import Schema
-from forecasting.validation.profile import Baseline, Profile
+from forecasting.validation.dataset_profile import Baseline, Profile
 from forecasting.validation.rule import Rule, Suite, between, change_rule, few
 from forecasting.validation.summary import Summary, named
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from forecasting.ingest.repairs import SET_ASIDE
 from forecasting.pipeline import Pipeline
-from forecasting.validation.profile import Profile
+from forecasting.validation.dataset_profile import Profile
 from forecasting.validation.rule import ACCEPT, Rule, Suite, between
 from forecasting.validation.summary import Summary, named
 

@@ -14,9 +14,9 @@ from forecasting.panel.durations import probation
 from forecasting.panel.grid import Grid
 from forecasting.pipeline import Pipeline
 from forecasting.validation import change_rules, data_rules, jump_rules
+from forecasting.validation.dataset_profile import Baseline, Profile
 from forecasting.validation.freshness_rules import freshness_suite
 from forecasting.validation.newest_rules import newest_suite, untrusted
-from forecasting.validation.profile import Baseline, Profile
 from forecasting.validation.rewritten_rules import rewritten_suite
 from forecasting.validation.rule import Suite
 from forecasting.validation.series_sample import RecentValues
