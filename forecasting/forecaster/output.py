@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from forecasting.models.contract import Problem
+from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
@@ -16,14 +17,27 @@ class Output(Record):
     low: float | None
     high: float | None
     nonnegative: bool
+    keeps_signs: bool = False
+    """In data that is otherwise not negative, a series that is mostly negative has no floor."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, problem: Problem) -> Self:
         low, high = pipeline.bounds.min, pipeline.bounds.max
-        return cls(gap=pipeline.gap, levels=pipeline.quantiles, low=low, high=high, nonnegative=problem.nonnegative)
+        return cls(
+            gap=pipeline.gap,
+            levels=pipeline.quantiles,
+            low=low,
+            high=high,
+            nonnegative=problem.nonnegative,
+            keeps_signs=problem.keeps_signs,
+        )
 
     def floors(self, history: Panel) -> np.ndarray:
         """(series,): the declared bound, else zero for data that is not negative, or a series' own low below it."""
         if self.low is None and self.nonnegative:
-            return np.fmin.reduce(history.target, axis=1, initial=0)
+            floors = np.fmin.reduce(history.target, axis=1, initial=0)
+            if self.keeps_signs:
+                rows = np.flatnonzero(floors < 0)
+                floors[rows[mean_of(np.sign(history.target[rows]), 1) < 0]] = -np.inf
+            return floors
         return np.full(history.series, -np.inf if self.low is None else self.low)

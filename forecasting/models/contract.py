@@ -27,6 +27,15 @@ class Candidate(Record):
     """The search that each retrain makes for further parameters."""
 
 
+class Starts(Record):
+    """How series that had been zero so far began to sell."""
+
+    chance: float
+    """In each period."""
+    first_sale: float
+    later_mean: float
+
+
 class Problem(Record):
     """What the models are asked, with the choices made from the data.
 
@@ -62,6 +71,9 @@ class Problem(Record):
     """The target is a count."""
     dormant_scale: float = 0.0
     """In intermittent data, the scale of a series that has been zero so far, and may yet start."""
+    starts: Starts | None = None
+    limited: bool = False
+    """Tails are held to what each series could do, and intervals to a least width."""
     classical: float = 1.0
     """The weight of each of ETS, Theta and ARIMA before any backtest, where XGBoost has 1."""
     outliers: bool = False

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from forecasting.models.contract import Problem
+from forecasting.models.problem.repetition import is_intermittent
 from forecasting.panel.missing import mean_of, median_of
 from forecasting.panel.panel import Panel
 
@@ -17,18 +18,12 @@ _NEIGHBOURS = 5
 """The level on each side of a block is the median of this many blocks."""
 _LEAD = 3
 """An accident lies this many times as far from the level as anything else in the series does."""
-_INTERMITTENT_ZEROS = 0.25
-"""In a series with a larger share of zeros, any one sale stands out."""
 _UNUSUAL_COVARIATE = 2
 """In standard deviations. Such a value of a future covariate may explain what happened, so it is no accident."""
 _RECENT_PERIODS, _FEWEST_CHANGES = 120, 12
 """The last value is compared with the changes in this many periods, if there are enough."""
 _WANDERING_LAG, _WANDERING_GROWTH = 6, 1.6
 """Changes over six periods are 2.4 times those over one in a random walk, and no larger in noise about a level."""
-
-
-def _is_intermittent(values: np.ndarray) -> bool:
-    return bool((values == 0).sum() > _INTERMITTENT_ZEROS * (~np.isnan(values)).sum())
 
 
 def _is_explained(panel: Panel, row: int, period: int) -> bool:
@@ -85,7 +80,8 @@ def _mask_episodes(target: np.ndarray, panel: Panel, problem: Problem) -> None:
     )
     for sign, extremes in ((1, highs), (-1, lows)):
         for row, block, level, height in _lone_peaks(sign * extremes, sign * means, highs - lows):
-            if _is_intermittent(recent[row]):
+            # Among zeros, any sale stands out.
+            if is_intermittent(recent[row]):
                 continue
             excess, start = (sign * panel.target[row] - level) / height, panel.length - (_KEPT_BLOCKS - block) * width
             around = slice(max(0, start - (_LONGEST_ACCIDENT - 1) * width), start + _LONGEST_ACCIDENT * width)
@@ -106,7 +102,7 @@ def _limit_last_jumps(target: np.ndarray, panel: Panel, problem: Problem) -> Non
         (np.abs(jumps) > _LEAD * large) & ((~np.isnan(changes)).sum(1) >= _FEWEST_CHANGES)
     ).tolist():
         values, size = target[row], abs(jumps[row])
-        if _is_intermittent(recent[row]) or _wanders(recent[row, :-1], problem.season):
+        if is_intermittent(recent[row]) or _wanders(recent[row, :-1], problem.season):
             continue
         if not _came_before(values, size / _LEAD, problem) and not _is_explained(panel, row, panel.length - 1):
             values[-1] = values[-2] + np.sign(jumps[row]) * large[row]

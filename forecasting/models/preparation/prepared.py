@@ -7,6 +7,7 @@ import numpy as np
 
 from forecasting.models.contract import Problem
 from forecasting.models.preparation.accidents import without_accidents
+from forecasting.models.preparation.limits import give_width, limit_tails, match_starts
 from forecasting.models.preparation.rescaling import Rescaling
 from forecasting.models.preparation.series_seasons import removed_seasons
 from forecasting.panel.panel import Panel
@@ -33,6 +34,8 @@ class Prepared:
     panel: Panel
     problem: Problem
     rescalings: tuple[Rescaling, ...] = ()
+    history: np.ndarray | None = None
+    """The true target, whose range limits the forecasts. None leaves them as they are."""
 
     @classmethod
     def of(cls, panel: Panel, problem: Problem) -> Self:
@@ -47,10 +50,16 @@ class Prepared:
             shorter = problem.season if season in (problem.removed_season, problem.dominant_season) else 1
             rescalings.append(Rescaling.without_season(target, np.flatnonzero(seasons == season), season, shorter))
             rescalings[-1].apply(target)
-        return cls(replace(panel, target=target), shown_problem(problem), tuple(rescalings))
+        return cls(replace(panel, target=target), shown_problem(problem), tuple(rescalings), panel.target)
 
     def restore(self, quantiles: np.ndarray) -> np.ndarray:
         """Turn forecasts (series, reach, LEVELS) of the prepared series into those of the true ones, in place."""
         for rescaling in reversed(self.rescalings):
             rescaling.undo(quantiles)
+        if self.history is not None and self.problem.limited:
+            quantiles.sort(axis=-1)
+            limit_tails(quantiles, self.history)
+            give_width(quantiles, self.history, self.problem.nonnegative)
+        if self.history is not None and self.problem.starts:
+            match_starts(quantiles, self.history, self.problem.starts)
         return quantiles

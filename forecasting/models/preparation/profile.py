@@ -16,7 +16,7 @@ MOST_CYCLES = 16
 """Older cycles are not looked at."""
 _BAND_RATIO = 3
 """Each band is this many times as broad as the one before. The broadest spans at most a third of the cycle."""
-_STANDARD_ERRORS = 1.0
+_STANDARD_ERRORS = 0.5
 """The correlation between cycles is lowered by this many standard errors, so that noise seldom passes for a season."""
 _CLEAR_PEAK = 3.0
 """A phase that lies this many standard errors from zero starts to count, whatever the rest of its band does."""
@@ -58,7 +58,7 @@ def _swings(values: np.ndarray, cycle: int) -> np.ndarray:
     return values - sums / np.maximum(counts, 1)
 
 
-def _by_cycle(values: np.ndarray, season: float) -> np.ndarray:
+def by_cycle(values: np.ndarray, season: float) -> np.ndarray:
     """(series, cycles, phases), counted back from the end of the history."""
     length = values.shape[1]
     starts = length - np.round(season * np.arange(1, ceil(length / season) + 1)).astype(int)
@@ -108,8 +108,8 @@ def seasonal_profile(values: np.ndarray, season: float, shorter: int = 1, finest
     cycle = round(season)
     swings = _swings(values[:, -round(MOST_CYCLES * season) :], cycle)
     if finest < shorter < cycle:
-        usual = np.nan_to_num(mean_of(_by_cycle(swings, shorter), 1))
+        usual = np.nan_to_num(mean_of(by_cycle(swings, shorter), 1))
         swings = swings - usual[:, phases_of(np.arange(-swings.shape[1], 0), shorter)]
-    parts = [_agreed(_by_cycle(band, season), width) for width, band in _bands(swings, cycle, finest)]
+    parts = [_agreed(by_cycle(band, season), width) for width, band in _bands(swings, cycle, finest)]
     profile = np.sum([part for part, _ in parts], axis=0)
     return Profile(profile - profile.mean(1, keepdims=True), fitted_noise=parts[0][1] / finest)

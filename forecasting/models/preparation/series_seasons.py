@@ -3,7 +3,13 @@
 import numpy as np
 
 from forecasting.models.contract import Problem
-from forecasting.models.problem.repetition import CLEAR_REPETITION, DOMINANT_REPETITION, own_seasons, repetition
+from forecasting.models.problem.repetition import (
+    CLEAR_REPETITION,
+    DOMINANT_REPETITION,
+    is_intermittent,
+    own_seasons,
+    repetition,
+)
 
 _SEARCHED_CYCLES, _FEWEST_SEARCHED_PERIODS = 8, 120
 """An own season is sought in this many of the longest one's last cycles, and in no fewer periods than this."""
@@ -12,6 +18,10 @@ _SEARCHED_CYCLES, _FEWEST_SEARCHED_PERIODS = 8, 120
 def removed_seasons(target: np.ndarray, problem: Problem) -> np.ndarray:
     """(series,): a season of the series' own, else the problem's removed or dominant one, else 0."""
     seasons = np.full(len(target), problem.removed_season or 0.0)
+    if removed := problem.removed_season:
+        # Rescaling would blur the zeros of an intermittent series, which only a plain season is worth.
+        rows = np.flatnonzero(is_intermittent(target))
+        seasons[rows[~(repetition(target[rows], removed, problem.season) > CLEAR_REPETITION)]] = 0
     if dominant := problem.dominant_season:
         seasons[repetition(target, dominant, problem.season) > DOMINANT_REPETITION] = dominant
     if longest := problem.longest_own_season:

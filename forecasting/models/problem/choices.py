@@ -9,6 +9,7 @@ from forecasting.models.families import PRESETS
 from forecasting.models.features.encoding import phases
 from forecasting.models.preparation.accidents import BLOCKS
 from forecasting.models.problem.seasons import calendar_periods, find_seasons
+from forecasting.models.problem.starts import find_starts
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
@@ -144,6 +145,8 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         whole=bool((seen % 1 == 0).all()),
         dormant_scale=_dormant_scale(seen, log_offset),
         classical=_classical(seen, length, spiky=log_offset is not None),
+        starts=find_starts(history.target, pipeline.reach) if nonnegative and _intermittent(seen) else None,
+        limited=True,
         outliers=pipeline.outliers,
         scaled=pipeline.metric not in ("wql", "mae", "rmse"),
         effort=effort,
@@ -155,6 +158,8 @@ def final_problem(tested: Problem, history: Panel, pipeline: Pipeline, first_cut
     length = usual_length(history)
     seasons = find_seasons(history, pipeline.season or (), length, usual_length(history.known_at(first_cutoff)))
     update = seasons._asdict() | {"accident_block": ceil(length / BLOCKS)}
+    if tested.dormant_scale and tested.nonnegative:
+        update["starts"] = find_starts(history.target, pipeline.reach)
     # A season that the history has only just come to cover is either taken out, or too doubtful to show the models.
     if (
         seasons.season == tested.season

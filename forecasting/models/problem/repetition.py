@@ -11,6 +11,7 @@ SAME_SEASON = 0.05
 """Lengths that differ by no more than this share are one season."""
 COMPARED_CYCLES = 5
 """Repetition is measured on this many of the last cycles."""
+_INTERMITTENT_ZEROS = 0.25
 _FEWEST_PAIRS = 24
 """Fewer pairs of values could match by chance."""
 _CLEAR_DIP = 0.4
@@ -25,6 +26,11 @@ LEAST_OVERLAP = 1 / 3
 """This share of a cycle must have been seen twice, to tell whether it repeats."""
 CLEAR_REPETITION, DOMINANT_REPETITION = 0.5, 0.8
 """The shares of a series' variance that a season explains where anyone would see it, and where little else matters."""
+
+
+def is_intermittent(values: np.ndarray) -> np.ndarray:
+    """Along the last axis: whether over a quarter of the values are zero."""
+    return (values == 0).sum(-1) > _INTERMITTENT_ZEROS * (~np.isnan(values)).sum(-1)
 
 
 def _variogram(values: np.ndarray, lags: int) -> np.ndarray:
@@ -75,7 +81,7 @@ def repetition(values: np.ndarray, season: float, shorter: int = 1) -> np.ndarra
     values = values[:, -round(COMPARED_CYCLES * season) :]
     if 1 < shorter < season:
         padded = np.pad(values, ((0, 0), (-values.shape[1] % shorter, 0)), constant_values=np.nan)
-        values, season = mean_of(padded.reshape(len(values), -1, shorter), 2), season / shorter
+        values, season = mean_of(padded.reshape(len(values), padded.shape[1] // shorter, shorter), 2), season / shorter
     lag, detrended = round(season), less_line(values)
     changes = detrended[:, lag:] - detrended[:, :-lag]
     unexplained = mean_of((changes - mean_of(changes, 1)[:, None]) ** 2, 1) / 2

@@ -15,6 +15,7 @@ from forecasting.models.problem.repetition import (
     LEAST_OVERLAP,
     OWN_SEASON_CYCLES,
     SAME_SEASON,
+    is_intermittent,
     own_seasons,
     repetition,
 )
@@ -42,7 +43,7 @@ _NEAR_BEST = 0.9
 _PEAK_WIDTH = 1.25
 _RARE_OWN_SEASONS, _RARE_SEASON_CYCLES = 0.02, 10
 """Where a smaller share of the series has an own season, it may be chance, and must have been seen this often."""
-_TEACHING_CYCLES = 2
+_TEACHING_CYCLES = 2.5
 """With fewer cycles before its first cutoff, a backtest can neither teach a season nor show what it is worth."""
 _WELL_TESTED_CYCLES = 10
 _USEFUL_REPETITION = 0.2
@@ -153,14 +154,16 @@ def find_seasons(history: Panel, declared: Sequence[int], length: int, backtest_
         return found
     longest = repeated[-1]
     untaught = backtest_length < _TEACHING_CYCLES * round(longest)
-    if round(longest) == season:
-        return found._replace(removed_season=longest if untaught else None)
 
-    def repetitions(long_season: float) -> np.ndarray:
-        values = _sample(history.target, ceil(COMPARED_CYCLES * long_season), _OWN_CELLS)
-        return np.nan_to_num(repetition(values, long_season, season))
+    def repetitions(period: float) -> np.ndarray:
+        values = _sample(history.target, ceil(COMPARED_CYCLES * period), _OWN_CELLS)
+        return np.nan_to_num(repetition(values, period, season))
 
     shares = repetitions(longest)
+    if round(longest) == season:
+        mostly_zeros = is_intermittent(history.target).mean() > 0.5
+        doubted = untaught and (np.median(shares) > CLEAR_REPETITION or not mostly_zeros)
+        return found._replace(removed_season=longest if doubted else None)
     # The backtest of a long history holds many weeks, but seldom all of a year.
     rarely_tested = longest == periods.get("year") or length < _WELL_TESTED_CYCLES * longest
     if rarely_tested and np.median(shares) > (CLEAR_REPETITION if untaught else DOMINANT_REPETITION):

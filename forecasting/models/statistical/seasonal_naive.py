@@ -4,6 +4,7 @@ import numpy as np
 
 from forecasting.models.contract import LEVELS, Problem, State
 from forecasting.models.levels import normal_scores
+from forecasting.models.preparation.limits import give_width
 from forecasting.models.preparation.series_seasons import clear_seasons
 from forecasting.panel.panel import Panel
 
@@ -41,4 +42,6 @@ def predict(state: State, panel: Panel, problem: Problem, parameters: object, de
     quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
     for season in np.unique(seasons):
         quantiles[seasons == season] = _random_walk(panel.target[seasons == season], season, problem.reach)
+    if problem.limited:
+        give_width(quantiles, panel.target, problem.nonnegative)
     return quantiles
