@@ -13,7 +13,7 @@ from forecasting.pipeline import Pipeline
 from forecasting.records import digest
 from forecasting.services.store import to_json
 from forecasting.state.run import Run
-from forecasting.validation.dataset_profile import Baseline, Profile
+from forecasting.validation.dataset_profile import Baseline, DatasetProfile
 from forecasting.validation.series_sample import RecentValues
 
 _COLUMNS = ["series", "active", "level", "silent", "zeroed", "volume", "last_report"]
@@ -33,7 +33,7 @@ def read_baseline(run: Run) -> Baseline | None:
         table = pq.ParquetFile(io.BytesIO(unsealed(content) or b"")).read()
         notes = table.schema.metadata
         recent = RecentValues.from_bytes(b64decode(notes[b"recent"])) if b"recent" in notes else None
-        profile = Profile.model_validate_json(notes[b"profile"])
+        profile = DatasetProfile.model_validate_json(notes[b"profile"])
         return Baseline(profile, table.to_pandas().reindex(columns=_COLUMNS), recent)
     except (OSError, ValueError, KeyError, TypeError):
         if run.accept:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from forecasting.panel.durations import probation
 from forecasting.panel.schema import Schema
-from forecasting.validation.dataset_profile import Baseline, Profile
+from forecasting.validation.dataset_profile import Baseline, DatasetProfile
 from forecasting.validation.rule import Rule, Suite, between, change_rule, few
 from forecasting.validation.summary import Summary, named
 
@@ -31,7 +31,7 @@ NEWLY_BAD, FEWEST_NEW_ROWS = 0.4, 20
 
 
 def _lost_series(
-    then: pd.DataFrame, now: pd.DataFrame, vanished: pd.Series, summary: Summary, profile: Profile
+    then: pd.DataFrame, now: pd.DataFrame, vanished: pd.Series, summary: Summary, profile: DatasetProfile
 ) -> tuple[pd.DataFrame, list[Rule]]:
     """Columns and rules for what a file loses when it is cut short. `then` and `now` have the same series."""
     first = pd.DatetimeIndex(summary.periods.index).as_unit("us").asi8[0]
@@ -118,7 +118,7 @@ def schema_suite(now: Schema, then: Schema) -> Suite:
     return Suite("Schema of the last accepted data", table, rules)
 
 
-def totals_suite(now: Profile, then: Profile) -> Suite:
+def totals_suite(now: DatasetProfile, then: DatasetProfile) -> Suite:
     """The whole dataset against the baseline."""
     advance, rows_a_period = now.observed_until - then.observed_until, now.rows / now.periods
     # An export of a rolling window gets new rows without growing.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from forecasting.ingest.repairs import SET_ASIDE
 from forecasting.pipeline import Pipeline
-from forecasting.validation.dataset_profile import Profile
+from forecasting.validation.dataset_profile import DatasetProfile
 from forecasting.validation.rule import ACCEPT, Rule, Suite, between
 from forecasting.validation.summary import Summary, named
 
@@ -51,7 +51,7 @@ def reading_suite(rows: int, repairs: Mapping[str, int], set_aside: pd.DataFrame
     return Suite("Reading", pd.DataFrame([counts]), rules)
 
 
-def raw_suite(pipeline: Pipeline, now: Profile, then: Profile | None, sample: pd.DataFrame) -> Suite:
+def raw_suite(pipeline: Pipeline, now: DatasetProfile, then: DatasetProfile | None, sample: pd.DataFrame) -> Suite:
     """Empty values among the raw rows. A share of them that was accepted once stays so."""
     limit = max(BLANK_SHARE, then.blank_share + ACCEPTED_MARGIN if then else 0)
     excused = sample[pipeline.target].isna().mean() - now.blank_share if len(sample) else 0
@@ -72,7 +72,7 @@ def raw_suite(pipeline: Pipeline, now: Profile, then: Profile | None, sample: pd
     return Suite("Raw rows", sample, rules)
 
 
-def panel_suite(pipeline: Pipeline, now: Profile, then: Profile | None, summary: Summary) -> Suite:
+def panel_suite(pipeline: Pipeline, now: DatasetProfile, then: DatasetProfile | None, summary: Summary) -> Suite:
     """Exact totals of the cleaned panel."""
     rules = [
         Rule(

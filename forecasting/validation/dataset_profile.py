@@ -10,7 +10,7 @@ from forecasting.records import Stored
 from forecasting.validation.series_sample import RecentValues
 
 
-class Profile(Stored):
+class DatasetProfile(Stored):
     """The figures of a whole dataset."""
 
     dataset: str
@@ -37,7 +37,7 @@ class Profile(Stored):
 
 
 class Baseline(NamedTuple):
-    profile: Profile
+    profile: DatasetProfile
     series: pd.DataFrame
     """Of the summary, at least the columns that are stored."""
     recent: RecentValues | None = None

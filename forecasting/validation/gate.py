@@ -14,7 +14,7 @@ from forecasting.panel.durations import probation
 from forecasting.panel.grid import Grid
 from forecasting.pipeline import Pipeline
 from forecasting.validation import change_rules, data_rules, jump_rules
-from forecasting.validation.dataset_profile import Baseline, Profile
+from forecasting.validation.dataset_profile import Baseline, DatasetProfile
 from forecasting.validation.freshness_rules import freshness_suite
 from forecasting.validation.newest_rules import newest_suite, untrusted
 from forecasting.validation.rewritten_rules import rewritten_suite
@@ -57,13 +57,13 @@ class Inspection:
         return jump_rules.scale_by_period(self.cleaning.summary)
 
     @cached_property
-    def profile(self) -> Profile:
+    def profile(self) -> DatasetProfile:
         series, raw = self.cleaning.summary.series, self.raw_sample
         observations, missing = int(series["observations"].sum()), int(series["missing"].sum())
         missing_share = missing / max(observations + missing, 1)
         # An empty row is no missing period if it comes before its series starts, or shares its period with others.
         blank_share = raw[self.pipeline.target].isna().mean() if len(raw) else 0.0
-        return Profile(
+        return DatasetProfile(
             dataset=self.dataset,
             as_of=self.as_of,
             meaning=self.meaning,
