@@ -114,16 +114,17 @@ class Browser:
 
     def series(self, ids: list[str]) -> "SeriesView | None":
         history = self.catalogue.history(self.store, ids)
-        if history is None or not (forecast := read_forecasts(self.store, [file_of(self.store, self.latest)], ids)[0]):
+        if history is None:
             return None
-        return SeriesView(self, ids, history, forecast)
+        return SeriesView(self, ids, history, read_forecasts(self.store, [file_of(self.store, self.latest)], ids)[0])
 
 
 class SeriesView(NamedTuple):
     browser: Browser
     ids: list[str]
     history: pd.Series
-    forecast: SeriesForecast
+    forecast: SeriesForecast | None
+    """None if all its steps are at times when it is closed."""
 
     @property
     def name(self) -> str:
@@ -131,7 +132,7 @@ class SeriesView(NamedTuple):
 
     def drawing(self) -> Drawing:
         trace = Trace.of(self.history.index, self.history.to_numpy())
-        fans = [(self.forecast.fan(self.history), "forecast", "Forecast")]
+        fans = [(self.forecast.fan(self.history), "forecast", "Forecast")] if self.forecast else []
         return history_with_bands(trace, fans, f"History and forecast of {self.name}")
 
     def comparison(self, as_of: datetime | None) -> Comparison | None:
