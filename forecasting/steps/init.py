@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 import yaml
+from pydantic import ValidationError
 
 from forecasting.config.sections import Source
 from forecasting.errors import UsageError
@@ -36,7 +37,12 @@ def write_pipeline_file(data: str, path: Path | None = None) -> Path:
     path = path or _default_path(data)
     if path.exists():
         raise UsageError(f"{path} exists already. Name another file with --output.")
-    items = list_items(Source(uri=data), Path.cwd())[-_FILES:]
+    try:
+        source = Source(uri=data)
+    except ValidationError as error:
+        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise UsageError(f"Cannot use this address: {fault}") from None
+    items = list_items(source, Path.cwd())[-_FILES:]
     with TemporaryDirectory() as scratch:
         files = [RawFile(Path(scratch, str(number)), item.name) for number, item in enumerate(items)]
         for item, file in zip(items, files, strict=True):

@@ -196,3 +196,10 @@ def test_good_data_beside_a_secret_is_kept_and_so_is_a_variable_that_is_none(fet
     with serving(page(1, region="north-east-2", request={"key": "hunter2"})) as server:
         answer = json.loads(fetch(server.url + "/${REGION}?key=${TOKEN}"))
     assert answer == {"rows": [{"n": 1}], "region": "north-east-2", "request": {"key": "*******"}}
+
+
+def test_init_refuses_a_key_that_is_written_in_the_address(tmp_path):
+    with serving(page(1)) as server:
+        result = run_cli("init", f"{server.url}/rows?api_key=hunter2", "-o", tmp_path / "new.yaml")
+    assert result.status == 2 and "${VARIABLE}" in repr(result) and "hunter2" not in repr(result)
+    assert server.requests == []
