@@ -45,6 +45,7 @@ SHAPES = {
     "months and their years": ("period,y\n" + rows(MONTHS, "%YM%m,{}") + YEARS, MONTHS),
     "days and their months": ("date,y\n" + rows(DAYS, "%F,{}") + rows(MONTHS[-12:], "%Y-%m,5"), DAYS),
     "a thirteenth month": ("year,period,value\n" + rows(MONTHS, "%Y,M%m,{}") + YEARS.replace(",", ",M13,"), MONTHS),
+    "a thirteenth month in one column": ("YYYYMM,y\n" + rows(MONTHS, "%Y%m,{}") + YEARS.replace(",", "13,"), MONTHS),
     "quarters by letter": (
         "year,period,value\n" + "".join(f"{t.year},Q{t.quarter},{value(n)}\n" for n, t in enumerate(QUARTERS)),
         QUARTERS,

@@ -14,6 +14,7 @@ from forecasting.pipeline import Pipeline
 
 _TOTALS = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean|annual|m13|q05)\b"
 """M13 and Q05 are how some statistical offices name the whole year."""
+_THIRTEENTH_MONTH = r"^(19|20)\d\d[-M]?13$"
 _LIKE_A_DATE = r"^\d+\W?\d*(\W\d+.*)?$"
 _FOOTNOTES = 10
 
@@ -60,7 +61,7 @@ def notes_among(rejected: np.ndarray, valued: np.ndarray | None, batch: Batch, p
     certain |= np.logical_and.reduce([among(column) for column in batch.values()])
     if len(pipeline.time) == 1 and not pipeline.source.date_format:
         has_id = np.logical_or.reduce([~among(batch[name]) for name in pipeline.id if name in batch] or [rejected])
-        certain |= _names_long_period(time, rejected & has_id)
+        certain |= _names_long_period(time, rejected & has_id) | matching(time, _THIRTEENTH_MONTH)
     wordy = rejected & ~certain & ~matching(time, _LIKE_A_DATE)
     return (rejected & certain) | (wordy & (wordy.sum() <= _FOOTNOTES if valued is None else ~valued))
 
