@@ -251,7 +251,7 @@ def prune(options: Namespace) -> None:
 
 
 def adopt(options: Namespace) -> None:
-    from forecasting.services.mlflow.registry import shown_uri
+    from forecasting.services.mlflow.failures import shown_uri
     from forecasting.state.pairing import adopt
 
     adopt(name := load_pipeline(options.file).name)

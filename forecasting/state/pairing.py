@@ -6,7 +6,8 @@ import uuid
 from forecasting import settings
 from forecasting.errors import ForecastingError
 from forecasting.records import Stored
-from forecasting.services.mlflow.registry import Registry, shown_uri
+from forecasting.services.mlflow.failures import shown_uri
+from forecasting.services.mlflow.registry import Registry
 from forecasting.services.store import Store, create_record, open_store, read_record, to_json
 from forecasting.state.champions import acknowledge_champion, forget_versions, read_champions
 from forecasting.state.keys import Keys

@@ -1,111 +1,26 @@
 """MLflow: one experiment and one registered model per pipeline."""
 
-import logging
 import math
 import os
-import sqlite3
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 
 from forecasting import settings
-from forecasting.config.key_effects import changed_keys
-from forecasting.errors import ForecastingError, Unavailable
-from forecasting.forecaster.recipe import Recipe
-from forecasting.records import Record, Stored, digest
-from forecasting.services.disk import causes
+from forecasting.records import digest
 from forecasting.services.mlflow import embedded
+from forecasting.services.mlflow.failures import answering, tolerating
+from forecasting.services.mlflow.versions import Provenance, Version, read_version
 from forecasting.services.pyfunc import MODEL_FOLDER
-
-# It logs each database error with a traceback before raising it, and we report that error in one sentence.
-logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: record.levelno < logging.ERROR)
 
 ALIAS = "champion"
 _LONGEST_NOTE = 4000
 """Within MLflow's limit for tags and descriptions."""
-
-
-class Provenance(Stored):
-    """What a version was trained on and for. It is a tag, so that it outlives damage to the model's files."""
-
-    training: str
-    as_of: datetime
-    snapshot: str
-    recipe: Recipe
-    task: dict[str, Any]
-    """The settings that a pipeline must share for this version to serve it."""
-    text_columns: tuple[str, ...] | None = None
-    """The covariates that it reads as labels. Format 1 did not record them."""
-
-    def differences(self, task: dict[str, Any], text_columns: tuple[str, ...] | None = None) -> list[str]:
-        """What keeps the version from serving `task`, on data in which those columns hold text."""
-        known = self.text_columns is not None and text_columns is not None
-        retyped = sorted(set(self.text_columns or ()) ^ set(text_columns or ())) if known else []
-        return changed_keys(self.task, task) or [f"type of '{name}'" for name in retyped]
-
-
-class Version(Record):
-    number: int
-    mlflow_run: str
-    provenance: Provenance
-
-
-def shown_uri() -> str:
-    """MLflow's address without its login."""
-    parts = urlsplit(settings.tracking_uri())
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-@contextmanager
-def _answering() -> Iterator[None]:
-    """Turn MLflow's failures into messages. Its own may quote an address with a password, so they are left out."""
-    from alembic.util import CommandError
-    from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import SQLAlchemyError
-
-    try:
-        yield
-    except (MlflowException, SQLAlchemyError, CommandError, OSError) as error:
-        if isinstance(error, CommandError) or "out-of-date database schema" in str(error):
-            raise ForecastingError(
-                f"The database at {shown_uri()} has the schema of another release of MLflow. If it is older, back it "
-                "up and run `mlflow db upgrade` on it. If it is newer, install that release."
-            ) from None
-        if found := next((cause for cause in causes(error) if isinstance(cause, sqlite3.Error)), None):
-            raise Unavailable(f"Cannot use MLflow's database {shown_uri()}: {found}. Check the disk.") from None
-        if isinstance(error, MlflowException) and (status := error.get_http_status_code()) < 500 and status != 429:
-            raise ForecastingError(
-                f"MLflow at {shown_uri()} refused a request ({error.error_code}). Check MLFLOW_TRACKING_URI, its "
-                "login, and that the pipeline's experiment and model have not been deleted."
-            ) from None
-        raise Unavailable(f"MLflow at {shown_uri()} does not answer. Start it, or check MLFLOW_TRACKING_URI.") from None
-
-
-@contextmanager
-def _tolerating(*codes: str) -> Iterator[None]:
-    from mlflow.exceptions import MlflowException
-
-    try:
-        yield
-    except MlflowException as error:
-        if error.error_code not in codes:
-            raise
-
-
-def _version(found: Any) -> Version:
-    if "provenance" not in found.tags:
-        raise ForecastingError(
-            f"Version {found.version} of the MLflow model '{found.name}' was not made by this system. "
-            "Give the pipeline file another name, or delete that version."
-        )
-    provenance = Provenance.model_validate_json(found.tags["provenance"])
-    return Version(number=int(found.version), mlflow_run=found.run_id, provenance=provenance)
 
 
 class Registry:
@@ -123,7 +38,7 @@ class Registry:
         """That of the registered model and its experiment. It differs from the pipeline's `name` in a trial store."""
         self._trial_tag = f"trial-{digest(settings.store_location())[:8]}"
         uri = settings.tracking_uri()
-        with _answering():
+        with answering():
             if uri.startswith("http"):
                 self.client, self._artifacts = MlflowClient(uri, uri), None
                 return
@@ -142,22 +57,22 @@ class Registry:
 
     def _experiment(self, name: str) -> Any:
         if self.client.get_experiment_by_name(name) is None:
-            with _tolerating("RESOURCE_ALREADY_EXISTS"):
+            with tolerating("RESOURCE_ALREADY_EXISTS"):
                 self.client.create_experiment(name, self._artifacts and f"{self._artifacts}/{name}")
         return self.client.get_experiment_by_name(name)
 
-    @_answering()
+    @answering()
     def identity(self) -> str:
         """Tells this registry from any other, under whichever address it is reached."""
         return digest(self.name, self._experiment(self.name).creation_time)
 
-    @_answering()
+    @answering()
     def served_store(self) -> tuple[str | None, str | None]:
         """The random name and the location of the store that the pipeline's model serves, as far as they are known."""
         tags = self._experiment(self.name).tags
         return tags.get("store"), tags.get("store_location")
 
-    @_answering()
+    @answering()
     def serve_store(self, store: str) -> None:
         """Tie the pipeline's model to the present store, whose random name is `store`."""
         experiment = self._experiment(self.name).experiment_id
@@ -171,19 +86,19 @@ class Registry:
     def is_trial(self) -> bool:
         return self.model_name != self.name
 
-    @_answering()
+    @answering()
     def begin_trial(self) -> None:
         """From now on, runs with the present store use a registered model and an experiment of their own."""
         experiment = self._experiment(self.name).experiment_id
         self.client.set_experiment_tag(experiment, self._trial_tag, settings.store_location())
         self.model_name = f"{self.name}.{self._trial_tag}"
 
-    @_answering()
+    @answering()
     def page(self, mlflow_run: str) -> str:
         """A run's page, relative to the address of MLflow's UI."""
         return f"#/experiments/{self._experiment(self.model_name).experiment_id}/runs/{mlflow_run}"
 
-    @_answering()
+    @answering()
     def log_run(
         self,
         title: str,
@@ -218,57 +133,57 @@ class Registry:
         self.client.set_terminated(run.info.run_id, "FAILED" if failed else "FINISHED")
         return run.info.run_id
 
-    @_answering()
+    @answering()
     def attach(self, mlflow_run: str, name: str, text: str) -> None:
         """Store a text file with a run."""
         self.client.log_text(mlflow_run, text, name)
 
-    @_answering()
+    @answering()
     def version_of(self, training: str) -> Version | None:
         """The version that `training` registered, if it did."""
         found = self.client.search_model_versions(f"name = '{self.model_name}' AND tags.training = '{training}'")
-        return _version(found[0]) if found else None
+        return read_version(found[0]) if found else None
 
-    @_answering()
+    @answering()
     def register(self, mlflow_run: str, pyfunc: Path, provenance: Provenance) -> Version:
         """Upload a pyfunc folder, and make it a new version."""
-        with _tolerating("RESOURCE_ALREADY_EXISTS"):
+        with tolerating("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(self.model_name)
         self.client.log_artifacts(mlflow_run, str(pyfunc), "model")
         source = f"{self.client.get_run(mlflow_run).info.artifact_uri}/model"
         tags = {"training": provenance.training, "provenance": provenance.model_dump_json()}
-        return _version(self.client.create_model_version(self.model_name, source, mlflow_run, tags))
+        return read_version(self.client.create_model_version(self.model_name, source, mlflow_run, tags))
 
-    @_answering()
+    @answering()
     def version(self, number: int) -> Version | None:
-        with _tolerating("RESOURCE_DOES_NOT_EXIST"):
-            return _version(self.client.get_model_version(self.model_name, str(number)))
+        with tolerating("RESOURCE_DOES_NOT_EXIST"):
+            return read_version(self.client.get_model_version(self.model_name, str(number)))
         return None
 
-    @_answering()
+    @answering()
     def champion(self) -> Version | None:
-        with _tolerating("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-            return _version(self.client.get_model_version_by_alias(self.model_name, ALIAS))
+        with tolerating("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            return read_version(self.client.get_model_version_by_alias(self.model_name, ALIAS))
         return None
 
-    @_answering()
+    @answering()
     def is_pinned(self) -> bool:
         return self.client.get_registered_model(self.model_name).tags.get("pinned") == "true"
 
-    @_answering()
+    @answering()
     def set_champion(self, number: int, pinned: bool) -> None:
         """Give a version the alias, and show on the model whether it is pinned."""
         self.client.set_registered_model_alias(self.model_name, ALIAS, str(number))
         self.client.set_registered_model_tag(self.model_name, "pinned", str(pinned).lower())
 
-    @_answering()
+    @answering()
     def set_description(self, number: int, text: str) -> None:
         self.client.update_model_version(self.model_name, str(number), text[:_LONGEST_NOTE])
 
-    @_answering()
+    @answering()
     def download(self, version: Version, folder: Path) -> Path:
         """Fetch a version's fitted model into `folder`. Files that are gone are left for its loader to name."""
         path = f"model/data/{MODEL_FOLDER}"
-        with _tolerating("RESOURCE_DOES_NOT_EXIST"), suppress(FileNotFoundError):
+        with tolerating("RESOURCE_DOES_NOT_EXIST"), suppress(FileNotFoundError):
             self.client.download_artifacts(version.mlflow_run, path, str(folder))
         return folder / path
