@@ -14,6 +14,8 @@ from forecasting.models.candidates import missing_extra, parameters_of
 from forecasting.models.contract import LEVELS, Candidate, Problem, State
 from forecasting.models.effects.adjustment import NO_ADJUSTMENT, Adjustment
 from forecasting.models.families import BASELINE, find_family
+from forecasting.models.newcomers import fit_newcomers, predict_newcomers
+from forecasting.models.preparation.closure_flags import ClosureFlags
 from forecasting.models.preparation.prepared import Prepared, same_windows
 from forecasting.models.statistical import seasonal_naive
 from forecasting.panel.panel import Panel
@@ -51,14 +53,6 @@ def _prepared(candidate: Candidate, panel: Panel, problem: Problem) -> Prepared:
     return Prepared(panel, problem) if candidate.family == BASELINE else Prepared.of(panel, problem)
 
 
-def _newcomer(panel: Panel, problem: Problem) -> np.ndarray:
-    """The quantiles for a series without history: those of the other series' recent values."""
-    for values in (panel.target[:, -problem.context :], panel.target):
-        if (seen := values[~np.isnan(values)]).size:
-            return np.quantile(seen, LEVELS)
-    return np.zeros(len(LEVELS))
-
-
 @dataclass(frozen=True)
 class Member:
     candidate: Candidate
@@ -83,7 +77,8 @@ class Member:
     def fit(cls, candidate: Candidate, panel: Panel, problem: Problem, device: str, start: Self | None = None) -> Self:
         """Learn from all of `panel`, going on from `start` where the family can."""
         state: State = {}
-        parameters = parameters_of(candidate)
+        parameters, closures = parameters_of(candidate), ClosureFlags.learn(panel)
+        panel = closures.apply(panel)[0]
         if fit := getattr(_family(candidate), "fit", None):
             effort = problem.effort * (_CUDA_EFFORT if device == "cuda" else 1)
             prepared = _prepared(candidate, panel, problem)
@@ -91,13 +86,16 @@ class Member:
             earlier = start.state if start and same_windows(start.problem, problem) else None
             state = fit(prepared.panel, budgeted, parameters, device, earlier)
         defaults = parameters.model_dump(mode="json", exclude=parameters.model_fields_set)
-        return cls(candidate, problem, state | {"newcomer": _newcomer(panel, problem)}, defaults)
+        return cls(
+            candidate, problem, state | closures.to_state() | fit_newcomers(panel, problem, parameters), defaults
+        )
 
     def predict(self, panel: Panel, device: str) -> tuple[np.ndarray, np.ndarray]:
         """Quantiles (series, reach, LEVELS), and the series for which seasonal naive had to stand in."""
         quantiles = np.empty((panel.series, self.problem.reach, len(LEVELS)))
-        new = np.isnan(panel.target).all(axis=1)
-        quantiles[new] = self.state["newcomer"]
+        panel, closed = ClosureFlags.from_state(self.state).apply(panel)
+        if (new := np.isnan(panel.target).all(axis=1)).any():
+            quantiles[new] = predict_newcomers(self.state, panel.select(np.flatnonzero(new)))
         if not new.all():
             seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
             prepared = _prepared(self.candidate, seen, self.problem)
@@ -114,6 +112,7 @@ class Member:
         if failed.any():
             fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)
             quantiles[failed] = np.nan_to_num(fallback)
+        quantiles[closed] = 0
         quantiles.sort(axis=-1)
         return quantiles, failed
 

@@ -170,6 +170,17 @@ class Panel:
             spans={name: earlier_of(spans, np.arange(self.series)[rows]) for name, spans in self.spans.items()},
         )
 
+    def recent(self, rows: np.ndarray, periods: int) -> Self:
+        """The last `periods` periods of the series `rows`, of a panel that `known_at` gave."""
+        part, first = self.select(rows), self.length - periods
+        return replace(
+            part,
+            times=part.times[first:],
+            target=part.target[:, first:],
+            future={name: values[:, first:] for name, values in part.future.items()},
+            past={name: values[:, first:] for name, values in part.past.items()},
+        )
+
     @staticmethod
     def concat(panels: Sequence["Panel"]) -> "Panel":
         """The series of panels that share one grid, in turn."""

@@ -25,6 +25,19 @@ def add_past_covariates(groups: FeatureGroups, context: ScaledContext) -> None:
     groups.traits.add_block(_names("past_unusual", channels), means[..., Memory.LAST] - means[..., Memory.MEDIUM])
 
 
+def _as_known(context: ScaledContext, periods: Tensor, usual: Tensor) -> Tensor:
+    """(windows, steps, channels) at the padded `periods`. A lag that is not yet known fades from its last value."""
+    history, rows = context.history, context.rows
+    values, reach = history.future[rows[:, None], :, periods], history.problem.reach
+    for position, channel in enumerate(history.encoding.future):
+        if (known := channel.known_steps(reach)) < reach:
+            last_period = context.origins + history.span + known - 1
+            last, beyond = history.future[rows, position, last_period][:, None], periods - last_period[:, None]
+            guess = usual[..., position] + (last - usual[..., position]) * channel.persistence ** beyond.clamp(min=1)
+            values[..., position] = torch.where(beyond > 0, guess, values[..., position])
+    return values
+
+
 def add_future_covariates(groups: FeatureGroups, context: ScaledContext, steps: Tensor, adjusted: Tensor) -> None:
     """`adjusted` is the scaled context without its season."""
     history, rows, origins = context.history, context.rows, context.origins
@@ -34,7 +47,7 @@ def add_future_covariates(groups: FeatureGroups, context: ScaledContext, steps: 
     present = ~seen.isnan() & ~adjusted.isnan()[:, None]
     means = fading_means(seen * present, present.double())
     periods = (origins[:, None] + steps + history.span).clamp(max=history.future.shape[2] - 1)
-    ahead, before = (history.future[rows[:, None], :, periods - lag] for lag in (0, 1))
+    ahead, before = (_as_known(context, periods - back, means[:, None, :, Memory.WHOLE]) for back in (0, 1))
     unusual = ahead - means[:, None, :, Memory.LONG]
     groups.known.add_block(_names("future", channels), ahead)
     groups.known.add_block(_names("future_unusual", channels), unusual)

@@ -28,17 +28,59 @@ class Channel(Record):
     centre: float = 0.0
     spread: float = 1.0
     code: float | None = None
+    lag: int = 0
+    """The column is read this many periods earlier. Below 0 it is read later, as for the day before a promotion."""
+    from_past: bool = False
+    """It is a lag of a `past` column, and so is known for only `lag` steps."""
+    persistence: float = 0.0
+    """The column's correlation from one period to the next, at which its last known value fades to its mean."""
 
     @property
     def name(self) -> str:
         """Its part of a feature's name. The quotes keep any column's name apart from another's indicator."""
         column = json.dumps(self.column, ensure_ascii=False)
-        return column if self.code is None else f"{column}={self.code}"
+        return column + ("" if self.code is None else f"={self.code}") + (f"@{self.lag}" if self.lag else "")
+
+    def known_steps(self, reach: int) -> int:
+        """For how many of the `reach` steps after an origin a channel of `Encoding.future` is known."""
+        return min(reach, self.lag if self.from_past else reach + self.lag)
 
     def read(self, values: np.ndarray) -> np.ndarray:
         if self.code is not None:
             return np.where(np.isnan(values), np.nan, values == self.code)
         return np.clip((values - self.centre) / self.spread, -_LIMIT, _LIMIT)
+
+
+class Term(Record):
+    """One input of a `Regression`."""
+
+    channel: int
+    """A position in `Encoding.future`."""
+    periods: int = 1
+    """The channel is averaged over this many periods, since a building takes hours to warm."""
+    knot: float | None = None
+    """If set, only the part beyond this value counts, which lets the response bend there."""
+
+
+class Regression(Record):
+    """The form of the regression on covariates that each series gets. Its coefficients are not stored."""
+
+    terms: tuple[Term, ...]
+    by_phase: bool
+    """Each time of day has coefficients of its own."""
+    stride: int
+    """In training, the coefficients are estimated anew after this many periods: a number of whole seasons."""
+    log_offset: float | None = None
+    """If set, effects multiply: it explains log(1 + target / log_offset). Else the target as the model sees it."""
+
+
+def shifted(values: np.ndarray, lag: int, length: int) -> np.ndarray:
+    """(series, length): each period holds the value of `lag` periods before it, or NaN."""
+    moved = np.full((len(values), length), np.nan)
+    first, end = max(lag, 0), min(length, values.shape[1] + lag)
+    if first < end:
+        moved[:, first:end] = values[:, first - lag : end - lag]
+    return moved
 
 
 def _channels(column: str, values: np.ndarray, categorical: bool = False) -> list[Channel]:
@@ -60,10 +102,12 @@ class Encoding(Record):
     """How a model reads each covariate."""
 
     future: tuple[Channel, ...]
+    """What is known of the steps ahead: the future columns, and lags of future and past ones."""
     past: tuple[Channel, ...]
     static: tuple[Channel, ...]
     categories: dict[str, tuple[str, ...]]
     """The known labels of each static column of text or of repeated whole numbers, commonest first."""
+    regression: Regression | None = None
 
     @classmethod
     def learn(cls, panel: Panel, parameters: WindowParameters) -> Self:
@@ -92,9 +136,10 @@ class Encoding(Record):
             categories=categories,
         )
 
-    def channels(self) -> list[set[tuple[str, float | None]]]:
-        """Which numbers are read, whatever their scaling and order."""
-        return [{(channel.column, channel.code) for channel in channels} for channels in (self.future, self.past)]
+    def channels(self) -> list[set[str]]:
+        """Which numbers are read, whatever their scaling and order, and whether a regression is among them."""
+        names = [{channel.name for channel in channels} for channels in (self.future, self.past)]
+        return [*names, {"regression"} if self.regression else set()]
 
     def codes(self, panel: Panel) -> np.ndarray:
         """(series, categorical columns), from 1; 0 is the bucket for unknown labels."""

@@ -11,6 +11,7 @@ from forecasting.models.features.covariate_features import add_future_covariates
 from forecasting.models.features.encoding import calendar_names
 from forecasting.models.features.fading_means import Memory, fading_means, named
 from forecasting.models.features.history import History
+from forecasting.models.features.regression_features import add_regression
 from forecasting.models.features.scaling import ScaledContext, log_size
 from forecasting.models.features.seasonal import SeasonalFold, add_long_season, fold
 from forecasting.models.features.windows import FEATURE_LIMIT, STEP_FEATURES, FeatureGroups, Windows
@@ -141,6 +142,8 @@ def build_features(history: History, rows: Tensor, origins: Tensor, steps: Tenso
         add_long_season(groups, context, steps, season)
     add_past_covariates(groups, context)
     add_future_covariates(groups, context, steps, folded.adjusted)
+    if regression := history.encoding.regression:
+        add_regression(groups, context, steps, regression)
     return Windows(
         names=groups.names(),
         level=context.level,
@@ -148,6 +151,7 @@ def build_features(history: History, rows: Tensor, origins: Tensor, steps: Tenso
         noise=noise,
         context=context.values.float().clamp(-FEATURE_LIMIT, FEATURE_LIMIT),
         categories=history.categories[rows],
+        origins=origins,
         steps=steps,
         recent=groups.recent.joined(),
         traits=groups.traits.joined(),

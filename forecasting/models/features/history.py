@@ -1,6 +1,7 @@
 """A panel on the device, from which windows are gathered by index."""
 
 from math import ceil
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -8,8 +9,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from forecasting.models.contract import Problem
-from forecasting.models.features.encoding import Channel, Encoding, calendar
+from forecasting.models.features.encoding import Channel, Encoding, calendar, shifted
 from forecasting.panel.panel import Panel
+
+if TYPE_CHECKING:
+    from forecasting.models.features.regression import CovariateEffects
 
 
 class RunningMeans:
@@ -39,26 +43,32 @@ class History:
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(np.ascontiguousarray(values), device=device)
 
-        def stacked(channels: tuple[Channel, ...], columns: dict[str, np.ndarray], length: int) -> Tensor:
+        def stacked(channels: tuple[Channel, ...], length: int) -> Tensor:
+            columns = panel.future | panel.past
             values = torch.full((panel.series, len(channels), self.span + length), torch.nan, device=device)
             for position, channel in enumerate(channels):
-                values[:, position, self.span :] = tensor(channel.read(columns[channel.column]))
+                numbers = channel.read(columns[channel.column])
+                values[:, position, self.span :] = tensor(
+                    shifted(numbers, channel.lag, length) if channel.lag else numbers
+                )
             return values
 
         self.problem, self.encoding, self.device = problem, encoding, device
         self.span = ceil(problem.context / problem.season) * problem.season
         """The context, in whole seasons. Padded tensors start with that many NaN."""
         self.raw = tensor(panel.target)
-        offset = problem.log_offset
-        self.values = self.raw if offset is None else (self.raw.clamp(min=0) / offset).log1p()
+        self.values = self.transform(self.raw)
         """The target as models learn it: on the log scale, if the problem says so."""
         self.padded = pad(self.values, (self.span, 0), value=torch.nan)
         self.levels = RunningMeans(self.values)
         self.changes = RunningMeans(_differences(self.values, 1).abs())
-        self.future = stacked(encoding.future, panel.future, len(panel.times))
+        self.future = stacked(encoding.future, len(panel.times))
         """(series, channels, periods), padded, as is `past`."""
-        self.past = stacked(encoding.past, panel.past, panel.length)
+        self.past = stacked(encoding.past, panel.length)
         self.responses = self._responses()
+        self.effects: CovariateEffects | None = None
+        """Those of `Encoding.regression`, once a window has needed them."""
+        self.times = panel.times
         self.static = tensor(encoding.numbers(panel))
         self.categories = tensor(encoding.codes(panel))
         self.calendar = tensor(calendar(panel.times, problem.calendar))
@@ -85,6 +95,11 @@ class History:
         """The target at `periods`; NaN outside the history and from `before` on."""
         columns = torch.where((periods >= 0) & (periods < before), periods + self.span, 0)
         return self.padded.take(rows * self.padded.shape[1] + columns)
+
+    def transform(self, values: Tensor) -> Tensor:
+        """From the target's units to the scale on which models learn."""
+        offset = self.problem.log_offset
+        return values if offset is None else (values.clamp(min=0) / offset).log1p()
 
     def restore(self, values: Tensor) -> Tensor:
         """Undo the target's transform."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from forecasting.errors import DataRefused
 from forecasting.models.contract import Problem, State
 from forecasting.models.device import batch_size
-from forecasting.models.features.encoding import Encoding
+from forecasting.models.features.covariate_choices import choose_encoding
 from forecasting.models.features.features import build_features
 from forecasting.models.features.history import History
 from forecasting.models.features.inputs import CELLS_PER_STEP, Inputs, with_chosen_transform
@@ -21,6 +21,8 @@ _RECENCY = 1.25
 """An origin's age is a uniform share of the series' length to this power, which favours recent origins."""
 _FEWEST_WINDOWS = 256
 """Above this count, no more windows are drawn than would hold each (origin, step) pair twice."""
+_CYCLES = 10
+"""A long season has come round often once the history holds this many."""
 _LATER_WINDOWS = 3000
 _TARGET_LIMIT = 100
 """Scaled targets are clipped at this size."""
@@ -40,20 +42,28 @@ class Examples(NamedTuple):
         return type(self)(self.windows.take(positions), target, weight)
 
 
+def _worth_learning(names: FeatureNames, history: History) -> FeatureNames:
+    """Without the volatility of a long season that has seldom come round: it would only tell a window's date."""
+    length = history.values.shape[1]
+    rare = {f"season_{season}:volatility" for season in history.problem.long_seasons if length < _CYCLES * season}
+    return names.model_copy(update={"known": tuple(name for name in names.known if name not in rare)})
+
+
 class Sampler:
     """Draws (series, origin) pairs with their features and targets. Its cost follows the number drawn."""
 
     def __init__(
         self, panel: Panel, problem: Problem, parameters: WindowParameters, device: str, start: State | None
     ) -> None:
-        self.encoding = Encoding.learn(panel, parameters)
+        problem = with_chosen_transform(problem, parameters)
+        self.encoding = choose_encoding(panel, problem, parameters)
         self.start: State | None = None
         """The earlier state, if training can go on from it. A covariate that has begun to vary needs a fresh model."""
         self.names: FeatureNames | None = None
         """Those of `start`, or else all that the first draw finds."""
         if start and (earlier := Inputs.from_state(start, problem)).encoding.channels() == self.encoding.channels():
             self.start, self.encoding, self.names = start, earlier.encoding, earlier.names
-        self.history = History(panel, with_chosen_transform(problem, parameters), self.encoding, device)
+        self.history = History(panel, problem, self.encoding, device)
         self.random = np.random.default_rng([parameters.seed, panel.length])
         seen = ~np.isnan(panel.target)
         self.observations = int(seen.sum())
@@ -115,7 +125,7 @@ class Sampler:
         size = batch_size(4 * history.span * channels + CELLS_PER_STEP * steps.shape[1], history.device)
         batches = zip(rows.split(size), origins.split(size), steps.split(size), strict=True)
         windows = Windows.concat([build_features(history, *batch) for batch in batches])
-        self.names = self.names or windows.names
+        self.names = self.names or _worth_learning(windows.names, history)
         return windows.only(self.names)
 
     def _weights(self, windows: Windows, rows: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ FEATURE_LIMIT = 30.0
 
 PROFILE = "profile"
 """The guide that every model starts from: the seasonal profile, as a distance from the level."""
+REGRESSION = "regression"
+"""The guide that takes its place where the series has a regression on its covariates."""
 STEP_FEATURES = ("step_share", "step_inverse_root")
 """The known features that say how far ahead a step lies."""
 
@@ -48,6 +50,8 @@ class Windows:
     """(windows, span), NaN where missing."""
     categories: Tensor
     """(windows, n): the codes of static labels, for the columns of `Encoding.categories`."""
+    origins: Tensor
+    """(windows,): the periods before each origin."""
     steps: Tensor
     """(windows, steps), from 0."""
     recent: Tensor
@@ -62,6 +66,10 @@ class Windows:
     def feature(self, group: Group, name: str) -> Tensor:
         """One feature, without the last axis."""
         return getattr(self, group)[..., getattr(self.names, group).index(name)]
+
+    def first_guess(self) -> Tensor:
+        """(windows, steps): the forecast that models start from, and learn to correct."""
+        return self.feature("guides", REGRESSION if REGRESSION in self.names.guides else PROFILE)
 
     def features(self, group: Group, names: Sequence[str]) -> Tensor:
         """The named features of a group, in that order. Raises if this version computes none of such a name."""

@@ -9,7 +9,7 @@ from torch.nn.functional import pad, relu, softplus
 
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
 from forecasting.models.features.encoding import Encoding
-from forecasting.models.features.windows import PROFILE, Windows
+from forecasting.models.features.windows import Windows
 from forecasting.models.parameters import RecurrentParameters
 
 RIDGE = "ridge"
@@ -103,6 +103,6 @@ class Network(nn.Module):
         on_guides, on_recent, shift, gaps = self.head(relu(self.mix(hidden)) + hidden).split(self.sizes, 2)
         correction = (on_guides * guides).sum(2, keepdim=True) + (on_recent * recent[:, None]).sum(2, keepdim=True)
         size = (windows.noise.log()[:, None, None] + gaps.mean(2, keepdim=True)).clamp(max=_LARGEST_LOG_SPREAD).exp()
-        base = windows.feature("guides", RIDGE if RIDGE in windows.names.guides else PROFILE).to(dtype)[..., None]
+        base = windows.feature("guides", RIDGE) if RIDGE in windows.names.guides else windows.first_guess()
         spread = _CORRECTION_GAIN * shift + softplus(gaps + _GAP_OFFSET) @ self.distances
-        return base + _CORRECTION_GAIN * correction + size * spread
+        return base.to(dtype)[..., None] + _CORRECTION_GAIN * correction + size * spread

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from forecasting.models.contract import Problem, State
 from forecasting.models.parameters import ArimaParameters
-from forecasting.models.statistical.seasonal_adjustment import predict_adjusted
+from forecasting.models.statistical import covariate_adjustment
 from forecasting.panel.panel import Panel
 
 _LAGS = 8
@@ -97,5 +97,8 @@ def _extrapolate(parameters: ArimaParameters, values: Tensor, reach: int) -> tup
     return mean, variance * torch.where(differenced, impulse_response.cumsum(1), impulse_response).square().cumsum(1)
 
 
+fit = covariate_adjustment.fit
+
+
 def predict(state: State, panel: Panel, problem: Problem, parameters: ArimaParameters, device: str) -> np.ndarray:
-    return predict_adjusted(panel, problem, device, partial(_extrapolate, parameters))
+    return covariate_adjustment.predict(state, panel, problem, device, partial(_extrapolate, parameters))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from forecasting.models.contract import Problem, State
-from forecasting.models.statistical.seasonal_adjustment import predict_adjusted
+from forecasting.models.statistical import covariate_adjustment
 from forecasting.models.statistical.smoothing import line, smooth
 from forecasting.panel.panel import Panel
 
@@ -21,5 +21,8 @@ def _extrapolate(values: Tensor, reach: int) -> tuple[Tensor, Tensor]:
     return mean, (fitted.akaike_weights * fitted.variance) @ (1 + alpha[:, None] ** 2 * periods[:reach])
 
 
+fit = covariate_adjustment.fit
+
+
 def predict(state: State, panel: Panel, problem: Problem, parameters: object, device: str) -> np.ndarray:
-    return predict_adjusted(panel, problem, device, _extrapolate)
+    return covariate_adjustment.predict(state, panel, problem, device, _extrapolate)

@@ -7,14 +7,18 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from forecasting.models.features.sampler import Examples
-from forecasting.models.features.windows import PROFILE, STEP_FEATURES, Windows
+from forecasting.models.features.windows import STEP_FEATURES, Windows
 
 _PENALTY = 80.0
 """The coefficients are pulled toward 0 as if by this many observations."""
+_SHIFT_PENALTY = 16.0
+"""The pull is this many times as strong on traits and known features. They drift with time, and so memorise it."""
+_SHARED_SHOCKS = 0.25
+"""Series move together, so n observations of one period count as n to the power of one less this."""
 _MAX_ROWS = 30_000
 _MAX_LABELS = 12
 """Each static column gets indicators for its commonest labels. The last one stands for all the rarer too."""
-_REWEIGHTINGS = 5
+_REWEIGHTINGS = 4
 _ERROR_FLOOR = 0.2
 """Errors below this share of the mean error are treated as squared ones, which keeps the weights finite."""
 
@@ -35,6 +39,20 @@ def _step_curves(windows: Windows) -> Tensor:
     return torch.cat([curves.new_ones((*windows.steps.shape, 1)), curves], 2)
 
 
+def _penalties(windows: Windows, inputs: int, observations: int, covariates: bool) -> Tensor:
+    """(inputs,), in the order of `_inputs`, for a loss that is a mean over the rows."""
+    periods = len((windows.origins[:, None] + windows.steps).unique())
+    independent = observations / max(1, observations / periods) ** _SHARED_SHOCKS
+    penalties = windows.level.new_full((inputs,), _PENALTY / min(independent, windows.steps.numel()))
+    if covariates:
+        names = windows.names
+        sizes = [len(names.guides), len(names.known), len(names.recent) + 1, len(names.traits)]
+        _, known, _, traits = penalties[: sum(sizes)].split(sizes)
+        known *= _SHIFT_PENALTY
+        traits *= _SHIFT_PENALTY
+    return penalties
+
+
 def fit_ridge(examples: Examples, observations: int, covariates: bool = False) -> Tensor:
     """Coefficients (inputs, curves). With few observations, the forecast stays near level plus seasonal profile.
 
@@ -45,8 +63,8 @@ def fit_ridge(examples: Examples, observations: int, covariates: bool = False) -
     (by_step, shared), curves = _inputs(windows, covariates), _step_curves(windows)
     inputs = torch.cat([by_step, shared[:, None].expand(-1, target.shape[1], -1)], 2)
     design = (inputs[..., None] * curves[..., None, :]).flatten(2).flatten(0, 1)
-    target, weight = (target - windows.feature("guides", PROFILE)).flatten(), weight.flatten() / target.numel()
-    penalty = torch.eye(design.shape[1], device=design.device).double() * _PENALTY / min(observations, len(target))
+    target, weight = (target - windows.first_guess()).flatten(), weight.flatten() / target.numel()
+    penalty = _penalties(windows, inputs.shape[2], observations, covariates).repeat_interleave(curves.shape[2]).diag()
     errors = target
     for _ in range(_REWEIGHTINGS):
         floor = _ERROR_FLOOR * (weight * errors.abs()).sum() + 1e-3
@@ -64,4 +82,4 @@ def apply_ridge(coefficients: Tensor, windows: Windows, covariates: bool = False
     by_step, shared = (part.double() for part in _inputs(windows, covariates))
     on_step, on_shared = coefficients.double().split([by_step.shape[2], shared.shape[1]])
     parts = by_step @ on_step + (shared @ on_shared)[:, None]
-    return windows.feature("guides", PROFILE) + (parts * _step_curves(windows)).sum(2).float()
+    return windows.first_guess() + (parts * _step_curves(windows)).sum(2).float()
