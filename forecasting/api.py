@@ -13,7 +13,7 @@ from forecasting.evaluation.plan import make_plan
 from forecasting.evaluation.selection import Selection, select_winner, try_trial
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
-from forecasting.ingest.from_frame import read_frame
+from forecasting.ingest.from_frame import Events, read_frame
 from forecasting.models.device import resolve_device
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
@@ -46,14 +46,19 @@ class Model:
         """Each candidate's backtest scores, best first."""
         return _table(self.forecaster.card.backtest, self.forecaster.card.tuned)
 
-    def predict(self, history: pd.DataFrame) -> pd.DataFrame:
-        """The forecast that follows `history`, with the published columns but `revision`."""
-        return self.forecaster.predict(history)
+    def predict(self, history: pd.DataFrame, events: Events | None = None) -> pd.DataFrame:
+        """The forecast that follows `history`, with the published columns but `revision`.
 
-    def plot(self, history: pd.DataFrame, series: str | Sequence[str] | None = None) -> Chart:
+        `events`, a DataFrame or a path, take the place of those given at the fit, but for past ones that came earlier.
+        """
+        return self.forecaster.predict(history, events)
+
+    def plot(
+        self, history: pd.DataFrame, series: str | Sequence[str] | None = None, events: Events | None = None
+    ) -> Chart:
         """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
         card = self.forecaster.card
-        return plot(history, self.predict(history), card.pipeline, series, card.data_schema)
+        return plot(history, self.predict(history, events), card.pipeline, series, card.data_schema)
 
     def save(self, folder: str | Path) -> None:
         """Write the model into a new folder."""
@@ -67,8 +72,13 @@ class Model:
 
 
 def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipeline, Schema, str]:
+    events = keys.get("events")
+    if isinstance(events, dict):  # A source with options for reading, as in a pipeline file.
+        events = str(events.get("uri"))
+    elif events is not None:
+        keys = keys | {"events": "events"}
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
-    whole, schema = read_frame(data, pipeline, require_future=False)
+    whole, schema = read_frame(data, pipeline, require_future=False, events=events)
     device = resolve_device(pipeline.device)
     panel = draw_sample([whole])
     plan = make_plan(panel, pipeline, series=whole.series)

@@ -19,10 +19,12 @@ from forecasting.config.sections import (
     Notify,
     Schedule,
     Section,
+    Source,
     SourceOrUri,
     Texts,
     listed,
 )
+from forecasting.config.special_days import CountryColumn, Holidays, Stretches
 from forecasting.config.tune import TuneKey
 from forecasting.errors import UsageError, suggest
 
@@ -33,6 +35,7 @@ MAX_HORIZON = 10_000
 OUTPUT_COLUMNS = ("step", "mean", "model", "status", "origin", "revision", "as_of")
 HOLIDAYS = "public_holidays"
 """The name of the future covariate that `holidays` makes."""
+EVENT_COLUMNS = ("name", "start", "end")
 FREQUENCY = re.compile(r"([1-9]\d{0,5})?(B(?=[MQY]))?(ms|s|min|h|D|B|W|[MQY])((?<=[MQY])[SE])?(?:-([A-Z]{3}))?")
 """A pandas alias: a count, B for months that avoid weekends, the unit, S or E for start or end, and an anchor."""
 WEEKDAYS = ("THU", "FRI", "SAT", "SUN", "MON", "TUE", "WED")
@@ -46,7 +49,7 @@ _OLDER_ALIASES = {
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _HOLDING_TEXT = (
     "id", "time", "target", "static", "future", "past", "available_at", "missing_values", "holidays",
-    "column", "equals", "sheet", "records",
+    "closed", "exclude", "column", "equals", "sheet", "records",
 )  # fmt: skip
 
 _FROM_USER = "from user"
@@ -112,8 +115,14 @@ class Pipeline(Section):
     """Covariates that are known ahead."""
     past: Columns = ()
     """Covariates that are known only up to the origin."""
-    holidays: str | None = None
-    """A country code, with a subdivision if wanted: FR, or US-NY."""
+    holidays: Holidays = None
+    """A country code such as FR or US-NY, a list of them, or `{column: name}` for each series' own."""
+    events: SourceOrUri | None = None
+    """A source of events: `name`, `start`, and if wanted `end` and any id or static column."""
+    closed: Column | None = None
+    """A column, known ahead, that is true where a series is closed: not learned from, and forecast as 0."""
+    exclude: Stretches = ()
+    """The first and last dates of stretches that are neither learned from nor scored."""
 
     layout: Literal["long", "dates_in_columns", "series_in_columns"] | None = None
     """A row for each value, a column for each date, or a column for each series. Told from the header by default."""
@@ -199,24 +208,6 @@ class Pipeline(Section):
             )
         return alias
 
-    @field_validator("holidays")
-    @classmethod
-    def _known_place(cls, place: str | None) -> str | None:
-        if place is None:
-            return None
-        import holidays
-
-        country, _, subdivision = place.partition("-")
-        country = country.upper()
-        try:
-            known = holidays.country_holidays(country if re.fullmatch("[A-Z]{2,3}", country) else "?").subdivisions
-        except NotImplementedError:
-            raise ValueError(f"unknown country '{country}'. Use an ISO code such as FR, GB or US-NY.") from None
-        parts = {part.upper(): f"{country}-{part}" for part in known} | {"": country}
-        if subdivision.upper() not in parts:
-            raise ValueError(f"unknown subdivision '{place}'. {suggest(place, parts.values())}")
-        return parts[subdivision.upper()]
-
     @field_validator("quantiles")
     @classmethod
     def _ascending(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
@@ -253,8 +244,9 @@ class Pipeline(Section):
             "static": [column for column in self.static if column not in self.id],
             "future": self.future,
             "past": self.past,
+            "closed": [column for column in self.known_ahead if column not in self.future],
             "available_at": filter(None, [self.available_at]),
-            "holidays": [HOLIDAYS] if self.holidays else [],
+            "holidays": [HOLIDAYS, *set(self.labels) - {*self.id, *self.static}] if self.holidays else [],
         }
         seen: dict[str, str] = {}
         for role, columns in roles.items():
@@ -273,8 +265,24 @@ class Pipeline(Section):
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column that has a role."""
-        roles = (*self.id, *self.time, self.target, *self.static, *self.future, *self.past)
+        roles = (*self.id, *self.time, self.target, *self.labels, *self.known_ahead, *self.past)
         return tuple(dict.fromkeys(filter(None, (*roles, self.mask.column if self.mask else None, self.available_at))))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns that are constant per series: the ids, the static ones, and the country for `holidays`."""
+        country = [self.holidays.column] if isinstance(self.holidays, CountryColumn) else []
+        return tuple(dict.fromkeys((*self.id, *self.static, *country)))
+
+    @property
+    def known_ahead(self) -> tuple[str, ...]:
+        """The columns that have values after the origin."""
+        return tuple(dict.fromkeys((*self.future, *filter(None, [self.closed]))))
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """All that is pulled, in the order of a snapshot."""
+        return (self.source, *self.join, *filter(None, [self.events]))
 
     @property
     def fills_zero(self) -> bool:

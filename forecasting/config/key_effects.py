@@ -27,24 +27,32 @@ KEY_EFFECTS = {
     **dict.fromkeys(("label", "layout", "missing_values", "fill", "mask", "available_at"), _READING),
     **dict.fromkeys(("id", "time", "target", "frequency", "timezone", "aggregate", "bounds"), _READING | Effect.TASK),
     **dict.fromkeys(("horizon", "gap", "static", "future", "past", "holidays"), _ROLE),
+    **dict.fromkeys(("events", "closed", "exclude"), _ROLE),
     "quantiles": Effect.TASK | Effect.TRAINING,
     **dict.fromkeys(("preset", "models", "ensemble", "metric", "season", "context", "outliers"), Effect.TRAINING),
     **dict.fromkeys(("tune", "backtest", "time_limit", "device"), Effect.TRAINING),
 }
 _IN_ANY_ORDER = ("static", "future", "past")
+_LEFT_OUT_WHILE_UNSET = ("events", "closed", "exclude")
+"""So the digests of a pipeline from before these keys stay what they were."""
 
 
 def settings_with(effect: Effect, pipeline: Record) -> dict[str, Any]:
     """The pipeline's values of the keys that have `effect`, as JSON."""
-    return pipeline.model_dump(mode="json", include={key for key, effects in KEY_EFFECTS.items() if effect in effects})
+    keys = {key for key, effects in KEY_EFFECTS.items() if effect in effects}
+    return pipeline.model_dump(
+        mode="json", include=keys - {k for k in _LEFT_OUT_WHILE_UNSET if not getattr(pipeline, k)}
+    )
 
 
 def task_of(pipeline: Record, frequency: str) -> dict[str, Any]:
     """The question that a model answers. `frequency` is that of the data, which the file need not state."""
     task = settings_with(Effect.TASK, pipeline)
+    if "events" in task:
+        task["events"] = True  # Where they come from changes no question, and an address is not for the registry.
     return task | {role: sorted(task[role]) for role in _IN_ANY_ORDER} | {"frequency": frequency}
 
 
 def changed_keys(trained_for: dict[str, Any], task: dict[str, Any]) -> list[str]:
-    """The keys in which two tasks differ. A key that the earlier one did not know yet was unset in it."""
-    return sorted(key for key, value in task.items() if (trained_for.get(key) or None) != (value or None))
+    """The keys in which two tasks differ. A key that one of them lacks is unset in it."""
+    return sorted(key for key in task | trained_for if (trained_for.get(key) or None) != (task.get(key) or None))

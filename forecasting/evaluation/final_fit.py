@@ -40,6 +40,11 @@ def fit_winner(
     )
     output = Output.of(pipeline, problem)
     blend = Blend(
-        recipe=winner.recipe, weights=winner.weights, calibration=winner.calibration, output=output, effects=effects
+        recipe=winner.recipe,
+        weights=winner.weights,
+        calibration=winner.calibration,
+        output=output,
+        effects=effects,
+        events=panel.event_list,
     )
     return Forecaster(card, blend, members, device, reference_panel(known, members, output))

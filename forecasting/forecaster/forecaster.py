@@ -19,12 +19,13 @@ from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.reference import Results, check_reference, save_reference
 from forecasting.forecaster.rows import forecast_input, forecast_rows
-from forecasting.ingest.from_frame import read_frame
+from forecasting.ingest.from_frame import Events, read_frame
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
 from forecasting.models.member import Member, visible
 from forecasting.models.series_groups import ALONE, group_numbers
+from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import CLOSED, Panel
 from forecasting.records import Stored
 
@@ -42,6 +43,8 @@ class Blend(Stored):
     calibration: Calibration
     output: Output
     effects: DateEffects = DateEffects()
+    events: EventList = EventList()
+    """As declared at the fit. They serve where a forecast is asked for without any."""
 
 
 def _checksums(folder: Path) -> dict[str, str]:
@@ -58,10 +61,11 @@ class Forecaster:
     reference: Panel | None = None
     """The generated series of its reference case. None in format 1."""
 
-    def predict(self, history: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, history: pd.DataFrame, events: Events | None = None) -> pd.DataFrame:
         """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
         schema = self.card.data_schema or format_1_schema(self.members)
-        screened = forecast_input(read_frame(history, self.card.pipeline, schema)[0])
+        panel, _ = read_frame(history, self.card.pipeline, schema, events=events, stored_events=self.blend.events)
+        screened = forecast_input(panel)
         forecast = self.forecast(screened.panel)
         return forecast_rows(screened, forecast, self.card.pipeline, self.card.name).to_pandas()
 

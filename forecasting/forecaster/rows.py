@@ -8,11 +8,11 @@ import pyarrow as pa
 from forecasting.forecaster.suspects import Screened, screen
 from forecasting.models.contract import Forecast
 from forecasting.panel.closed_times import closed_ahead
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import CLOSED, Panel
 from forecasting.pipeline import Pipeline
 
 STATUSES = ("ok", "new", "short", "late", "filled", "suspect", "failed")
-"""All that a published row can have."""
+"""All that a series can have. A row has that of its series, or else `closed`."""
 
 
 def active(panel: Panel) -> Panel:
@@ -37,12 +37,13 @@ def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, mo
     """
     panel = screened.panel
     closed = closed_ahead(panel)[:, pipeline.gap :]
-    published = ~closed | (panel.presence is not None)
+    declared = panel.during(CLOSED)[:, panel.length + pipeline.gap :]
+    published = ~closed | declared | (panel.presence is not None)
     series, steps = np.nonzero(published)
     mean = np.where(closed, 0, forecast.mean)[published]
     quantiles = np.where(closed[..., None], 0, forecast.quantiles)[published]
     times = pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
-    status = statuses(screened, forecast)
+    status = pa.array([*statuses(screened, forecast).tolist(), "closed"], pa.string())
     return pa.table(
         {
             **{name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id},
@@ -51,7 +52,7 @@ def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, mo
             "mean": mean,
             **{name: quantiles[:, n] for n, name in enumerate(pipeline.quantile_columns)},
             "model": pa.repeat(model, len(series)),
-            "status": pa.array(status.tolist(), pa.string()).take(series),
+            "status": status.take(np.where(declared[published], panel.series, series)),
             "origin": pa.repeat(times[panel.length - 1], len(series)),
         }
     )

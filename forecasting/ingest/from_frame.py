@@ -5,15 +5,18 @@ import math
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
-from forecasting.errors import DataRefused
-from forecasting.ingest.formats.table import in_memory
+from forecasting.errors import DataRefused, UsageError
+from forecasting.ingest.formats.raw_file import RawFile
+from forecasting.ingest.formats.table import Table, in_memory
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.ingest.shards.clean import clean
-from forecasting.ingest.shards.split import split_tables
+from forecasting.ingest.shards.split import event_tables, split_tables
 from forecasting.ingest.values.text import from_cells
+from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
@@ -23,20 +26,42 @@ logger = logging.getLogger(__name__)
 _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
+Events: TypeAlias = pd.DataFrame | str | Path
+
+
+def _as_table(frame: pd.DataFrame, name: str) -> Table:
+    named = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    rows = frame.reset_index(named) if named else frame
+    return in_memory(name, list(map(str, rows.columns)), lambda position: from_cells(rows.iloc[:, position]))
+
+
+def _event_tables(events: Events, pipeline: Pipeline, folder: Path) -> list[Table]:
+    if isinstance(events, pd.DataFrame):
+        return [_as_table(events, "the frame of events")]
+    if not (isinstance(events, str | Path) and Path(events).is_file()):
+        raise UsageError(f"There is no file of events at {events!s:.200}. Give a DataFrame, or the path of a file.")
+    return event_tables(pipeline, [RawFile(Path(events), Path(events).name)], folder)
+
+
 def read_frame(
-    frame: pd.DataFrame, pipeline: Pipeline, known: Schema | None = None, require_future: bool = True
+    frame: pd.DataFrame,
+    pipeline: Pipeline,
+    known: Schema | None = None,
+    require_future: bool = True,
+    events: Events | None = None,
+    stored_events: EventList | None = None,
 ) -> tuple[Panel, Schema]:
     """The frame holds every column, also those of joined sources, and all of it counts as known.
 
     It is read by the `known` schema, and refused if it contradicts it. Fitting and backtests need no future
-    covariates beyond the origin: they turn `require_future` off.
+    covariates beyond the origin: they turn `require_future` off. A fitted model passes its `stored_events`.
     """
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    rows = frame.reset_index(named) if named else frame
-    table = in_memory("the frame", list(map(str, rows.columns)), lambda position: from_cells(rows.iloc[:, position]))
-    with tempfile.TemporaryDirectory() as folder:
+    table = _as_table(frame, "the frame")
+    with tempfile.TemporaryDirectory() as name:
+        folder, sources = Path(name), [lambda: iter([table])]
+        given = None if events is None else _event_tables(events, pipeline, folder)
         found = split_tables(
-            pipeline, [lambda: iter([table])], _END_OF_TIME, Path(folder), math.inf, 0, require_future, known
+            pipeline, sources, _END_OF_TIME, folder, math.inf, 0, require_future, known, given, stored_events
         )
         if known and (changes := [text for texts in found.schema.changes_since(known).values() for text in texts]):
             raise DataRefused(

@@ -6,7 +6,7 @@ import numpy as np
 
 from forecasting.panel.durations import ONE_DAY, ONE_WEEK, period_length, periods_in, probation
 from forecasting.panel.missing import median_of
-from forecasting.panel.panel import CLOSED, Panel
+from forecasting.panel.panel import CLOSED, EXCLUDED, Panel
 from forecasting.pipeline import HOLIDAYS
 
 BEYOND_EXCUSE = 50
@@ -30,11 +30,11 @@ def _holiday_periods(panel: Panel) -> np.ndarray:
 
 
 def excused_periods(panel: Panel, start: int, stop: int) -> np.ndarray:
-    """(series, stop - start): holidays, declared events and closures, and what a future covariate marks.
+    """(series, stop - start): holidays, declared events, closures and exclusions, and what a future covariate marks.
 
     A covariate marks an event where it leaves its usual values: a flag that is set, a price cut, a heat wave.
     """
-    excused = (_holiday_periods(panel) | panel.during(CLOSED, *panel.events))[:, start:stop]
+    excused = (_holiday_periods(panel) | panel.during(CLOSED, EXCLUDED, *panel.events))[:, start:stop]
     end = max(panel.length - probation(panel), 1)
     span = max(periods_in(_USUAL_SPAN, panel), _USUAL_PERIODS)
     for name in panel.future.keys() - {HOLIDAYS}:

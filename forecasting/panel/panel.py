@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.panel.calendar import Calendar
+from forecasting.panel.event_list import EventList
 from forecasting.panel.fills import completed, forward, interpolated, with_zeros
 from forecasting.panel.spans import Bounds, covered, period_bounds
 
@@ -62,6 +63,8 @@ class Panel:
     """(series,), text: the countries whose holidays each series keeps, joined by commas."""
     spans: dict[str, np.ndarray] = field(default_factory=dict)
     """SPAN records by the name of an event, CLOSED or EXCLUDED. All are known ahead."""
+    event_list: EventList = field(default_factory=EventList)
+    """The events of all the pipeline's series, also of those in other shards."""
 
     @property
     def series(self) -> int:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from forecasting.panel.arrow_streams import append, streams
 from forecasting.panel.calendar import Calendar
+from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import EARLIER, Panel
 from forecasting.panel.spans import SPAN
 from forecasting.records import Stored
@@ -28,6 +29,7 @@ class _Contents(Stored):
     calendar: Calendar | None = None
     places: tuple[str, ...] | None = None
     spans: tuple[str, ...] = ()
+    event_list: EventList = EventList()
 
 
 def save_panel(panel: Panel, path: Path) -> None:
@@ -44,6 +46,7 @@ def save_panel(panel: Panel, path: Path) -> None:
         calendar=panel.calendar,
         places=None if panel.places is None else tuple(panel.places.tolist()),
         spans=tuple(panel.spans),
+        event_list=panel.event_list,
     )
     path.unlink(missing_ok=True)
     append(path, pa.table({"times": panel.times}, metadata={"panel": contents.model_dump_json()}))
@@ -83,6 +86,7 @@ def load_panel(path: Path) -> Panel:
         calendar=contents.calendar,
         places=None if contents.places is None else np.array(contents.places, str),
         spans=spans,
+        event_list=contents.event_list,
     )
 
 

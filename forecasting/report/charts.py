@@ -11,6 +11,7 @@ from forecasting.report.traces import Fan, Trace, Values
 from forecasting.report.words import roughly
 
 if TYPE_CHECKING:
+    from forecasting.report.found_effects import FoundEffect
     from forecasting.report.patterns import Masking, Rhythm, Trend
     from forecasting.report.performance import Estimate, Example, Histogram
 
@@ -109,6 +110,13 @@ def periodogram(rhythm: "Rhythm") -> Drawing:
         peak = np.abs(periods - cycle.periods).argmin()
         drawing.notes.append(Note(np.log10(periods[peak]), power[peak], f"{roughly(cycle.periods):g}"))
     return drawing
+
+
+def effect_axis(effects: Iterable["FoundEffect"]) -> Axis:
+    """For bars from zero, in a table of effects."""
+    sizes = np.array([0, *(effect.size for effect in effects)])
+    room = max(np.ptp(sizes), 0.05)
+    return Axis(sizes.min() - 0.02 * room, sizes.min() + 1.02 * room, ())
 
 
 def share_axis(estimates: Iterable["Estimate | None"]) -> Axis:

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from forecasting.records import Stored
+from forecasting.report.found_effects import FoundEffects
 from forecasting.report.importance import Importance
 from forecasting.report.patterns import Patterns
 from forecasting.report.performance import Performance
@@ -21,3 +22,4 @@ class Findings(Stored):
     performance: Performance
     importance: Importance
     patterns: Patterns
+    effects: FoundEffects = FoundEffects()

@@ -1,13 +1,14 @@
 """What the data itself shows, from a bounded sample of its series."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from forecasting.models.problem.autocorrelation import autocorrelation, detrend
 from forecasting.panel.missing import mean_of
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import CLOSED, EXCLUDED, Panel
 from forecasting.records import Record
 from forecasting.report.performance import BINS, Histogram, spread_rows
 from forecasting.report.traces import Trace, Values
@@ -161,6 +162,8 @@ def _masking(panel: Panel) -> Masking | None:
     """Each masked value beside those that were kept in the same series."""
     if panel.masked is None:
         return None
+    panel = replace(panel, masked=np.where(panel.during(CLOSED, EXCLUDED)[:, : panel.length], np.nan, panel.masked))
+    assert panel.masked is not None
     from scipy.stats import mannwhitneyu  # It is slow to import, and few pipelines have a mask.
 
     counts = np.isfinite(panel.masked).sum(axis=1)

@@ -8,7 +8,7 @@ from forecasting.pipeline import Pipeline, load_pipeline, pipeline_files
 
 
 def poll_schedules(pipeline: Pipeline) -> list[str]:
-    return sorted({source.poll for source in (pipeline.source, *pipeline.join) if source.poll})
+    return sorted({source.poll for source in pipeline.sources if source.poll})
 
 
 def _load(path: Path) -> Pipeline:

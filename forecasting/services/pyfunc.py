@@ -23,7 +23,7 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    needed = (*pipeline.id, *pipeline.time, *pipeline.static, *pipeline.future, *pipeline.past)
+    needed = (*pipeline.id, *pipeline.time, *pipeline.labels, *pipeline.known_ahead, *pipeline.past)
     optional = (pipeline.target, pipeline.available_at, pipeline.mask and pipeline.mask.column)
     # Any type, since we read numbers, ids and dates in more spellings than MLflow would let through.
     required = {name: False for name in optional if name} | dict.fromkeys(needed, True)

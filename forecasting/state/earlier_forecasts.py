@@ -109,7 +109,8 @@ def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | N
     if not parts:
         return None
     rows = pa.concat_tables(parts).to_pandas().set_index(time)
-    return SeriesForecast(rows.pop("model").iloc[0], rows.pop("status").iloc[0], levels, rows)
+    status = min(rows.pop("status"), key="closed".__eq__)  # The series' own, unless all its steps are closed.
+    return SeriesForecast(rows.pop("model").iloc[0], status, levels, rows)
 
 
 def read_forecasts(store: Store, files: Sequence[StoredObject], ids: Sequence[str]) -> list[SeriesForecast | None]:

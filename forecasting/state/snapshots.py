@@ -17,6 +17,7 @@ from forecasting.ingest.formats.archives import unpacked
 from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.partitions import partition_of
 from forecasting.ingest.formats.raw_file import RawFile
+from forecasting.pipeline import EVENT_COLUMNS
 from forecasting.records import Record, Stored, digest
 from forecasting.services.sources import list_items, source_label
 from forecasting.services.sources.item import Item
@@ -40,7 +41,7 @@ class PulledFile(Record):
 
 class Snapshot(Stored):
     sources: tuple[tuple[PulledFile, ...], ...]
-    """The files of `source`, then those of each `join`."""
+    """The files of `source`, then those of each `join`, then those of `events`."""
 
     @property
     def id(self) -> str:
@@ -71,10 +72,6 @@ def _each(function: Callable[[T], U], values: Sequence[T]) -> list[U]:
         return [function(values[0])]
     with ThreadPoolExecutor(_PARALLEL_TRANSFERS) as pool:
         return list(pool.map(function, values))
-
-
-def _sources(run: Run) -> tuple[Source, ...]:
-    return (run.pipeline.source, *run.pipeline.join)
 
 
 def _accumulates(source: Source) -> bool:
@@ -119,9 +116,10 @@ def _pull_source(run: Run, source: Source, sizes: dict[str, int], folder: Path) 
 
 def _has_rows(run: Run, source: Source, file: PulledFile, folder: Path) -> bool:
     """Refuses an answer that is unreadable or lacks a column that the last one had: kept, it would stop every run."""
-    key, wanted = run.keys.last_answer(_feed(source)), run.pipeline.columns
+    key = run.keys.last_answer(_feed(source))
+    wanted = EVENT_COLUMNS if source is run.pipeline.events else run.pipeline.columns
     raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
-    known = read_schema(run).source(_sources(run).index(source))
+    known = read_schema(run).source(run.pipeline.sources.index(source))
     tables = [table for member in raw if (table := open_table(member, source, wanted, known)).columns]
     last = read_if_valid(run.store, key, Answer)
     for table in tables:
@@ -163,7 +161,7 @@ def _accumulated(run: Run, source: Source, folder: Path) -> list[PulledFile]:
 
 def poll_sources(run: Run, folder: Path) -> None:
     """Poll each accumulated source once."""
-    for source in filter(_accumulates, _sources(run)):
+    for source in filter(_accumulates, run.pipeline.sources):
         _poll(run, source, folder)
         log.info("Polled %s", source_label(source))
 
@@ -172,7 +170,7 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
     """Pull every source into the store. Whatever had to be fetched also stays in `folder`, under its hash."""
     sizes = {id_in(entry.key): entry.size for entry in run.store.entries(run.keys.folder("objects"))}
     sources = []
-    for source in _sources(run):
+    for source in run.pipeline.sources:
         distinct: dict[object, PulledFile] = {}
         files = _accumulated(run, source, folder) if _accumulates(source) else _pull_source(run, source, sizes, folder)
         for file in files:
@@ -205,7 +203,7 @@ def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:
 
     wanted = [sha256 for sha256 in snapshot.hashes if not (folder / sha256).exists()]
     lost = {sha256 for sha256, good in zip(wanted, _each(intact, wanted), strict=True) if not good}
-    for source, files in zip(_sources(run), snapshot.sources, strict=True):
+    for source, files in zip(run.pipeline.sources, snapshot.sources, strict=True):
         if not (names := {file.name for file in files if file.sha256 in lost}):
             continue
         log.warning(

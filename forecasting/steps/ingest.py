@@ -78,7 +78,7 @@ def ingest(run: Run, snapshot: str | None = None, schema: Schema | None = None) 
         else:
             pulled = snapshots.read_snapshot(run.store, run.pipeline.name, snapshot)
         reading = settings_with(Effect.DATA, run.pipeline)
-        key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.future) and run.trains_only)
+        key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.known_ahead) and run.trains_only)
         if record := read_sealed(run.store, run.keys.dataset(key).record):
             return Dataset.model_validate_json(record).model_copy(update={"as_of": run.as_of})
         return _derive(run, pulled, key, schema or read_schema(run), folder)

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 def gather_findings(run: Run, contest: "Contest", selection: "Selection", model: "Forecaster", panel: "Panel") -> None:
     """Store what the report will show. A run that registers nothing has no report."""
     from forecasting.report.findings import Findings
+    from forecasting.report.found_effects import found_effects
     from forecasting.report.importance import importance
     from forecasting.report.patterns import patterns
     from forecasting.report.performance import performance
@@ -45,6 +46,7 @@ def gather_findings(run: Run, contest: "Contest", selection: "Selection", model:
         accepted=validation.accepted,
         performance=performance(selection, model, panel, run.pipeline),
         importance=importance(selection, model, panel, run.pipeline),
+        effects=found_effects(model.blend.effects, panel),
         patterns=patterns(panel, (problem.season, *problem.long_seasons)),
     )
     run.store.write(run.keys.training(contest.id).findings, to_json(findings))

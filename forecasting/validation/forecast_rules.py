@@ -11,7 +11,7 @@ from forecasting.models.contract import Forecast
 from forecasting.panel.durations import a_year_before, period_length, periods_in, usual_cycle
 from forecasting.panel.excused import excused_periods
 from forecasting.panel.missing import mean_of
-from forecasting.panel.panel import Panel, series_names
+from forecasting.panel.panel import CLOSED, Panel, series_names
 from forecasting.pipeline import Pipeline
 from forecasting.validation.rule import Rule, Suite, between, few
 
@@ -61,7 +61,7 @@ def _far_from_history(panel: Panel, mean: np.ndarray, reach: int) -> np.ndarray:
     spread = np.maximum(high - low, _NARROWEST_RANGE * np.maximum(np.abs(low), np.abs(high)))
     # A trend may go on for as long as the forecast does.
     room = FAR_SPREADS * spread * np.maximum(1, reach / np.maximum(seen, 1))
-    outside = (mean.min(axis=1) < low - room) | (mean.max(axis=1) > high + room)
+    outside = (np.fmin.reduce(mean, axis=1) < low - room) | (np.fmax.reduce(mean, axis=1) > high + room)
     return outside & (seen >= _ENOUGH_TO_JUDGE) & (spread > 0)
 
 
@@ -101,7 +101,8 @@ def _collapses_or_leaps(panel: Panel, mean: np.ndarray, gap: int) -> np.ndarray:
 def summarise_forecast(screened: Screened, forecast: Forecast, pipeline: Pipeline) -> pd.DataFrame:
     """One row per series, with the count of each kind of fault in its forecast."""
     panel = screened.panel
-    far = _far_from_history(panel, forecast.mean, pipeline.reach)
+    closed = panel.during(CLOSED)[:, panel.length + pipeline.gap :][:, : forecast.mean.shape[1]]
+    far = _far_from_history(panel, np.where(closed, np.nan, forecast.mean), pipeline.reach)
     values = np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)
     low = -np.inf if pipeline.bounds.min is None else pipeline.bounds.min
     high = np.inf if pipeline.bounds.max is None else pipeline.bounds.max
@@ -112,7 +113,7 @@ def summarise_forecast(screened: Screened, forecast: Forecast, pipeline: Pipelin
             "missing_steps": pipeline.horizon - forecast.mean.shape[1],
             "not_finite": (~np.isfinite(values)).sum(axis=(1, 2)),
             "crossed": (np.diff(forecast.quantiles, axis=-1) < 0).sum(axis=(1, 2)),
-            "out_of_bounds": ((values < low) | (values > high)).sum(axis=(1, 2)),
+            "out_of_bounds": (((values < low) | (values > high)) & ~closed[..., None]).sum(axis=(1, 2)),
             "far": far | _collapses_or_leaps(panel, forecast.mean, pipeline.gap),
             "failed": forecast.failed,
         }

@@ -8,7 +8,9 @@ import pandas as pd
 from forecasting.panel.calendar import to_datetime, to_micros
 from forecasting.panel.durations import ONE_WEEK, a_year_before
 from forecasting.panel.grid import Grid
+from forecasting.panel.panel import CLOSED, EXCLUDED
 from forecasting.panel.public_holidays import holidays_in
+from forecasting.panel.spans import covered
 from forecasting.pipeline import Pipeline
 from forecasting.validation.rule import Rule, Suite, between
 from forecasting.validation.summary import Summary
@@ -24,7 +26,8 @@ _USUAL_WEEKS = 3
 def _expected_silence(pipeline: Pipeline, grid: Grid, summary: Summary, periods: int) -> np.ndarray:
     """For the `periods` after the origin, whether the feed is known to rest then.
 
-    It does on declared holidays, on the days that were empty last year, and at times of the week that always are.
+    It does on declared holidays, closures and exclusions, on the days that were empty last year, and at times of
+    the week that always are.
     """
     history, silent = pd.DatetimeIndex(summary.periods.index), summary.periods["observed"].to_numpy() == 0
     ahead = grid.times(grid.length + np.arange(periods))
@@ -35,9 +38,12 @@ def _expected_silence(pipeline: Pipeline, grid: Grid, summary: Summary, periods:
     empty = history.tz_localize(None)[silent]
     weeks = (wall - (weeks_ahead + back) * pd.Timedelta(ONE_WEEK) for back in range(1, _USUAL_WEEKS + 1))
     expected |= np.all([week.isin(empty) for week in weeks], axis=0)
-    if pipeline.holidays:
+    if summary.sample.places is not None:
         from_origin = grid.model_copy(update={"first": grid.first + grid.length})
-        expected |= holidays_in(pipeline.holidays, from_origin, periods) > 0
+        expected |= holidays_in(",".join(np.unique(summary.sample.places)), from_origin, periods) > 0
+    bounds = grid.bounds(grid.length + np.arange(periods))
+    for spans in (summary.sample.spans[name] for name in (CLOSED, EXCLUDED) if name in summary.sample.spans):
+        expected |= covered(spans, summary.sample.series, bounds).mean(axis=0) > 1 / 2
     return expected
 
 

@@ -10,7 +10,7 @@ from forecasting.forecaster.suspects import find_stretches
 from forecasting.panel.durations import probation
 from forecasting.panel.excused import BEYOND_EXCUSE, excused_periods
 from forecasting.panel.missing import mean_of
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import CLOSED, EXCLUDED, Panel
 from forecasting.validation.series_sample import KEY_SEPARATOR, sample_of, series_keys
 
 LATE_PERIODS = 3
@@ -128,6 +128,14 @@ def _jump_figures(panel: Panel, sizes: np.ndarray) -> tuple[dict[str, np.ndarray
     return {"jump": factor, "jumped_at": position}, {"jumped": jumped.sum(axis=0), "lasting": lasting.sum(axis=0)}
 
 
+def _declared_gaps(panel: Panel, observed: np.ndarray) -> np.ndarray | int:
+    """(series,): the closed and excluded periods between its first and last observation. They are not missing."""
+    if not panel.spans.keys() & {CLOSED, EXCLUDED}:
+        return 0
+    alive = np.logical_or.accumulate(observed, axis=1) & np.logical_or.accumulate(observed[:, ::-1], axis=1)[:, ::-1]
+    return np.asarray((alive & panel.during(CLOSED, EXCLUDED)[:, : panel.length]).sum(axis=1))
+
+
 def summarise_panel(panel: Panel, twins: pd.DataFrame) -> Summary:
     """The summary of one shard, with the `twins` that cleaning counted."""
     target, keys, status = panel.target, series_keys(panel), panel.status()
@@ -146,7 +154,7 @@ def summarise_panel(panel: Panel, twins: pd.DataFrame) -> Summary:
     series = {
         "series": keys,
         "observations": observations,
-        "missing": span - observations,
+        "missing": span - observations - _declared_gaps(panel, observed),
         "active": ~np.isin(status, ("retired", "new")),
         "retired": status == "retired",
         "level": np.where(reports >= ENOUGH, np.exp(level), np.nan),

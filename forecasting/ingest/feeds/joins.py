@@ -88,8 +88,8 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     main, *further = (next(tables()) for tables in sources)
     made = made_columns(layout_of(main, pipeline), pipeline)
     target = None if pipeline.aggregate == "count" and not (made or main.has(pipeline.target)) else pipeline.target
-    series = tuple(dict.fromkeys((*pipeline.id, *pipeline.static)))
-    covariates, mask = (*pipeline.future, *pipeline.past), pipeline.mask and pipeline.mask.column
+    series = pipeline.labels
+    covariates, mask = (*pipeline.known_ahead, *pipeline.past), pipeline.mask and pipeline.mask.column
     needed = [name for name in pipeline.columns if name == mask or name not in (pipeline.target, pipeline.available_at)]
     own = [name for name in needed if name in made or main.has(name)]
     lacking = [name for name in needed if name not in own]

@@ -8,15 +8,15 @@ import pandas as pd
 
 from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.shards.declared_days import with_declared_days
 from forecasting.ingest.shards.feed_cells import FeedCells
 from forecasting.ingest.shards.overlap import without_overlap
-from forecasting.ingest.shards.shard_file import ID, KEY, STATIC, columns_of, read_shard
+from forecasting.ingest.shards.shard_file import ID, KEY, LABEL, STATIC, columns_of, events_of, read_shard
 from forecasting.ingest.shards.target import clean_target
 from forecasting.ingest.shards.twins import count_twins
 from forecasting.panel.grid import Grid
 from forecasting.panel.panel import Panel
-from forecasting.panel.public_holidays import holidays_in
-from forecasting.pipeline import HOLIDAYS, Pipeline
+from forecasting.pipeline import Pipeline
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,13 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     for name in (*pipeline.future, *pipeline.past):
         feed = next(feed for feed in feeds if COVARIATE + name in feed.rows)
         covariates[name], earlier[name] = feed.covariate(name)
-    future = {name: covariates[name] for name in pipeline.future}
-    if pipeline.holidays:
-        future[HOLIDAYS] = np.tile(holidays_in(pipeline.holidays, grid, width), (len(ids), 1))
     panel = Panel(
         ids=ids,
         times=grid.times(np.arange(width)),
         frequency=grid.frequency,
         target=target.values,
         static=columns_of(table, STATIC),
-        future=future,
+        future={name: covariates[name] for name in pipeline.future},
         past={name: covariates[name] for name in pipeline.past},
         categorical=frozenset(grid.categorical),
         fill=pipeline.fill if pipeline.fill in ("forward", "interpolate") else None,
@@ -63,9 +60,9 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
         masked=target.masked,
         presence=target.presence,
         calendar=grid.calendar,
-        places=np.full(len(ids), pipeline.holidays) if pipeline.holidays else None,
         earlier={name: cells for name, cells in earlier.items() if cells is not None},
     )
+    panel = with_declared_days(panel, pipeline, grid, feeds, ids.join(columns_of(table, LABEL)), events_of(table))
     # A series whose rows all lie beyond the last step does not exist yet.
     exists = has_row[:, :width].any(axis=1)
     panel = panel if exists.all() else panel.select(np.flatnonzero(exists))

@@ -31,7 +31,7 @@ class FeedCells:
     def cells(self, name: str, values: np.ndarray, how: str | None) -> tuple[np.ndarray, np.ndarray | None]:
         """(series, periods) from one value for each row; and the EARLIER values, if rows say when they were known."""
         rows, grid = self.rows, self.grid
-        lead = self.pipeline.reach if name in self.pipeline.future else 0
+        lead = self.pipeline.reach if name in self.pipeline.known_ahead else 0
         width = grid.length + lead
         used = ~np.isnan(values) & (rows["period"] >= 0) & (rows["period"] < width)
         owners, owner_of = rows["series"], np.arange(len(self.ids))

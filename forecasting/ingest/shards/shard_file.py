@@ -17,12 +17,17 @@ from forecasting.ingest.shards.ids import SeriesList
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.arrow_streams import append, appending, streams
 from forecasting.panel.calendar import DAY, Calendar, to_index, to_utc, to_wall
+from forecasting.panel.event_list import EventList
 from forecasting.panel.grid import Listing
 from forecasting.panel.panel import expand_ranges
 from forecasting.pipeline import Pipeline
 
-ID, STATIC, KEY = "id:", "static:", "key:"
-"""Prefixes in the table of series. A series' KEY for a feed is the number that its rows have there."""
+ID, STATIC, KEY, LABEL = "id:", "static:", "key:", "label:"
+"""Prefixes in the table of series. A series' KEY for a feed is the number that its rows have there.
+
+A LABEL is a column as it is written, by which events and holidays find their series.
+"""
+_EVENTS = b"events"
 NO_COPIES = -1
 """In the column `copies`, marks the rows of a file that neither repeats another nor is repeated."""
 _LONG_AGO, _EARLIEST_CHANGE = np.iinfo(np.int32).min, -100 * 365 * DAY
@@ -52,6 +57,7 @@ def write_shards(
     window: TimeRange,
     copies: np.ndarray,
     listings: dict[str, Listing],
+    events: EventList,
     folder: Path,
     shard_cells: float,
     repairs: RepairLog,
@@ -71,6 +77,8 @@ def write_shards(
         {ID + name: from_cells(series.keys[name]) for name in pipeline.id}
         | {STATIC + name: from_cells(series.static[name]) for name in pipeline.static}
         | {KEY + str(n): numbers for n, numbers in enumerate(keys)}
+        | {LABEL + name: from_cells(series.keys[name]) for name in pipeline.labels if name not in pipeline.id},
+        metadata={_EVENTS: events.model_dump_json()},
     )
     for n, path in enumerate(paths):
         path.unlink(missing_ok=True)
@@ -176,7 +184,7 @@ def _placed(
                 examples = to_index(strays, pipeline.timezone)
                 repairs.set_aside("stray_time", len(strays), ({"row": f"{pipeline.time_column}={t}"} for t in examples))
                 keep &= ~(stray[codes] & valued)
-                if pipeline.future:
+                if pipeline.known_ahead:
                     columns["target"] = np.where(unknown[codes], np.nan, batch["target"].to_numpy())
                 else:
                     keep &= ~(unknown[codes] & valued)
@@ -198,6 +206,11 @@ def read_shard(path: Path) -> tuple[pa.Table, list[RowArrays]]:
     rows = [{name: feed[name].to_numpy() for name in feed.column_names} for feed in feeds]
     rows[0]["series"] = rows[0]["series"] - table[KEY + "0"][0].as_py()
     return table, rows
+
+
+def events_of(table: pa.Table) -> EventList:
+    """Those of all series, which every shard holds. Format 1 has none."""
+    return EventList.model_validate_json((table.schema.metadata or {}).get(_EVENTS, "{}"))
 
 
 def columns_of(table: pa.Table, prefix: str) -> pd.DataFrame:

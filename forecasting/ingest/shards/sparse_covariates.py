@@ -77,7 +77,7 @@ def _of_a_join(pipeline: Pipeline, typed_rows: TypedRows, names: list[str], wind
         named = always_on and _EVENT_WORDS.search(name) is not None
         if has_gaps(column) and (given["value"].eq(1).all() or (text and named)):
             found[name] = "events"
-        elif (listing := _by_spacing(name, given, text, always_on, named)) == "events" or name in pipeline.future:
+        elif (listing := _by_spacing(name, given, text, always_on, named)) == "events" or name in pipeline.known_ahead:
             found[name] = listing
     return {name: listing for name, listing in found.items() if listing}
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused
+from forecasting.ingest.feeds.event_rows import check_matches, read_events
 from forecasting.ingest.feeds.joins import Tables, plan_feeds
 from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.formats.archives import unpacked
@@ -23,14 +24,15 @@ from forecasting.ingest.repairs import UNPLACED, RepairLog, count_set_aside
 from forecasting.ingest.shards.copies import find_copies
 from forecasting.ingest.shards.ids import SeriesList, list_series
 from forecasting.ingest.shards.raw_sample import RawRows
-from forecasting.ingest.shards.shard_file import write_shards
+from forecasting.ingest.shards.shard_file import TimeRange, write_shards
 from forecasting.ingest.shards.sparse_covariates import find_listings
 from forecasting.ingest.shards.survey import survey
 from forecasting.ingest.shards.time_range import find_time_range
 from forecasting.panel.calendar import to_micros
+from forecasting.panel.event_list import EventList
 from forecasting.panel.grid import Grid
 from forecasting.panel.schema import Schema, SourceFormat
-from forecasting.pipeline import Pipeline
+from forecasting.pipeline import EVENT_COLUMNS, Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -65,15 +67,22 @@ def split(
     require_future: bool = True,
     known: Schema | None = None,
 ) -> Split:
-    """Read the files of `source`, then those of each `join`, as they were known at `as_of`. Shards go into `folder`."""
+    """Read the files of each of the pipeline's `sources` as they were known at `as_of`. Shards go into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     known = known or Schema()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         sources = [
             _tables(pipeline, source, unpacked(delivered, Path(scratch), pipeline.columns), known.source(position))
-            for position, (source, delivered) in enumerate(zip((pipeline.source, *pipeline.join), files, strict=True))
+            for position, (source, delivered) in enumerate(zip((pipeline.source, *pipeline.join), files, strict=False))
         ]
-        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future, known)
+        events = event_tables(pipeline, files[-1], Path(scratch)) if pipeline.events else None
+        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future, known, events)
+
+
+def event_tables(pipeline: Pipeline, files: Sequence[RawFile], folder: Path) -> list[Table]:
+    """Archives are unpacked into `folder`."""
+    wanted, source = (*EVENT_COLUMNS, *pipeline.labels), pipeline.events or Source(uri="events")
+    return [open_table(file, source, wanted) for file in unpacked(files, folder, wanted)]
 
 
 def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile], known: SourceFormat) -> Tables:
@@ -101,7 +110,10 @@ def split_tables(
     sample_rows: int,
     require_future: bool = True,
     known: Schema | None = None,
+    events: Sequence[Table] | None = None,
+    stored_events: EventList | None = None,
 ) -> Split:
+    """A fitted model passes its `stored_events`, which `events` then continue."""
     repairs, known = RepairLog(), known or Schema()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         feeds = plan_feeds(pipeline, sources)
@@ -118,16 +130,21 @@ def split_tables(
         window = find_time_range(pipeline, feeds_rows[0], series, to_micros(as_of), known.calendar)
         copies = find_copies(pipeline, feeds_rows[0], series, window, Path(scratch))
         listings = find_listings(pipeline, feeds_rows, window, known.listings)
-        shards = write_shards(pipeline, feeds_rows, series, window, copies, listings, folder, shard_cells, repairs)
+        declared = _events(pipeline, events, stored_events, feeds_rows[0], series, window)
+        shards = write_shards(
+            pipeline, feeds_rows, series, window, copies, listings, declared, folder, shard_cells, repairs
+        )
         found = survey(
             pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical], listings
         )
         grid = found.grid
         if require_future and found.unknown_ahead:
             first, last = grid.times(grid.length + np.array([pipeline.gap, pipeline.reach - 1]))
+            name = found.unknown_ahead[0]
+            otherwise = "name the column under 'mask'" if name == pipeline.closed else "list the column under 'past'"
             raise DataRefused(
-                f"The future column '{found.unknown_ahead[0]}' has no value from {first} to {last}. Add rows for "
-                f"those times with an empty '{pipeline.target}', or list the column under 'past'."
+                f"The future column '{name}' has no value from {first} to {last}. Add rows for "
+                f"those times with an empty '{pipeline.target}', or {otherwise}."
             )
         schema = _schema_of(sources, feeds_rows, series, grid)
         raw_rows = RawRows(pipeline, feeds_rows[0], series, grid)
@@ -140,6 +157,24 @@ def split_tables(
         "Read %s rows: %s series, frequency %s, origin %s", f"{rows:,}", f"{count:,}", grid.frequency, grid.origin
     )
     return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, chunks, schema)
+
+
+def _events(
+    pipeline: Pipeline,
+    tables: Sequence[Table] | None,
+    stored: EventList | None,
+    main: TypedRows,
+    series: SeriesList,
+    window: TimeRange,
+) -> EventList:
+    """A fitted model may be asked for only some series, so there an event for none of them is just a warning."""
+    if tables is None:
+        return stored or EventList()
+    order = main.date_orders.get(", ".join(pipeline.time))
+    events = read_events(tables, pipeline, window.calendar, next(main.feed.tables()).columns, order)
+    check_matches(events, series.keys, refuse=stored is None)
+    now = window.calendar.bounds(np.array([window.first + window.length]))[0][0]
+    return stored.continued_by(events, int(now)) if stored else events
 
 
 def _schema_of(sources: Sequence[Tables], feeds: Sequence[TypedRows], series: SeriesList, grid: Grid) -> Schema:

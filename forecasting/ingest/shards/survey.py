@@ -40,7 +40,7 @@ def survey(
 ) -> Survey:
     length, width = window.length, window.length + pipeline.reach
     reporters, rows, released = np.zeros(length, int), np.zeros(width, int), np.full(length, NEVER)
-    known = {name: np.zeros(width, bool) for name in pipeline.future}
+    known = {name: np.zeros(width, bool) for name in pipeline.known_ahead}
     listed = np.zeros(length, int)
     arrived = np.full(length, np.iinfo(np.int64).max)
     firsts, repeats, adjacent = [], False, False

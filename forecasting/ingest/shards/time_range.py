@@ -67,6 +67,6 @@ def find_time_range(
             f"{len(series.rows):,} series. The limits are {MAX_PERIODS:,} periods, and {MAX_CELLS:,} cells or "
             f"{MAX_CELLS_PER_ROW} for each row. Check the earliest dates, or set a longer 'frequency'."
         )
-    plans = len(empty) and set(pipeline.future) & set(typed_rows.feed.covariates)
+    plans = len(empty) and set(pipeline.known_ahead) & set(typed_rows.feed.covariates)
     last_planned = int(calendar.periods(empty[-1:], snap)[0]) - first if plans else None
     return TimeRange(calendar, snap, first, length, (int(low), int(high)), as_of, last_planned)
