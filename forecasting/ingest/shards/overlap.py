@@ -23,10 +23,8 @@ def without_overlap(pipeline: Pipeline, rows: RowArrays, repairs: RepairLog) -> 
         identity = [values for name, values in rows.items() if name not in ("poll", "available", "file", "copies")]
         rows = _without(rows, _repeated(rows, rows["poll"], identity), "duplicates", repairs)
         del rows["poll"]  # What is left are different events, which a later poll does not overrule.
-    if pipeline.aggregate in ("sum", "mean", "max"):
-        for within in ("time", "period"):
-            if (subtotals := find_subtotals(rows, within)).any():
-                rows = _without(rows, subtotals, "subtotals", repairs)
+    if pipeline.aggregate in ("sum", "mean", "max") and (subtotals := find_subtotals(rows)).any():
+        rows = _without(rows, subtotals, "subtotals", repairs)
     return rows
 
 
