@@ -17,6 +17,7 @@ from forecasting.services.store.working_files import read_sealed, write_sealed
 from forecasting.state import snapshots
 from forecasting.state.accepted_schema import read_schema
 from forecasting.state.datasets import Dataset
+from forecasting.state.polls import poll_sources
 from forecasting.state.run import Run
 from forecasting.state.snapshots import Snapshot
 from forecasting.state.verdict import refusal_recorded
@@ -36,7 +37,7 @@ def scratch() -> Iterator[Path]:
 def poll(run: Run) -> None:
     """Add the present answers of the accumulated sources to those kept."""
     with scratch() as folder:
-        snapshots.poll_sources(run, folder)
+        poll_sources(run, folder)
 
 
 def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path) -> Dataset:

@@ -133,6 +133,20 @@ def test_polls_accumulate_and_an_earlier_run_does_not_see_later_ones(tmp_path):
     }
 
 
+def test_accumulated_files_keep_the_columns_of_their_folders(tmp_path):
+    keys = {"source": {"uri": "feed", "accumulate": True}}
+    rows = sales(6, 1).drop(columns="shop")
+    for day in (3, 6):
+        for shop in ("a", "b%2Fc"):  # Both have the same bytes.
+            (folder := tmp_path / f"feed/shop={shop}").mkdir(parents=True, exist_ok=True)
+            rows[day - 3 : day].to_csv(folder / "now.csv", index=False)
+        poll(make_run(tmp_path, day, keys))
+    run = make_run(tmp_path, 6, keys)
+    panel = load_shard(run, ingest(run), 0)
+    assert panel.ids["shop"].tolist() == ["a", "b/c"]
+    np.testing.assert_array_equal(panel.target, [rows["units"]] * 2)
+
+
 @pytest.mark.parametrize("aggregate", [None, "last"])
 def test_of_overlapping_answers_the_latest_counts_and_only_once(tmp_path, aggregate):
     revised = json.loads(answer(5))

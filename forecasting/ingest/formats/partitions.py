@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,11 @@ def path_columns(name: str) -> dict[str, str]:
     folders = [] if "://" in name or "?" in name else name.split("/")[:-1]
     pairs = (folder.partition("=") for folder in folders)
     return {unquote(key): "" if value == _NO_VALUE else unquote(value) for key, sign, value in pairs if key and sign}
+
+
+def partition_folder(name: str) -> str:
+    """Those folders of a file's name that give columns, as the start of another name: `store=a/year=2026/`."""
+    return "".join(f"{quote(key, safe='')}={quote(value, safe='')}/" for key, value in path_columns(name).items())
 
 
 def partition_of(name: str, wanted: Collection[str] | None = None) -> tuple[tuple[str, str], ...]:
