@@ -6,7 +6,7 @@ from pathlib import Path
 
 from forecasting.checksums import checksum
 from forecasting.errors import DataRefused, ForecastingError
-from forecasting.ingest.formats.partitions import partition_of
+from forecasting.ingest.formats.redelivery import delivery_keys
 from forecasting.records import Stored, digest
 from forecasting.services.sources import list_items, source_label
 from forecasting.services.store import Store, read_if_valid, read_record, to_json
@@ -47,8 +47,9 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
         files = (
             accumulated_files(run, source, folder) if accumulates(source) else pull_source(run, source, sizes, folder)
         )
-        for file in files:
-            distinct.setdefault((file.sha256, partition_of(file.name)), file)
+        deliveries = delivery_keys([file.name for file in files], [file.sha256 for file in files])
+        for delivery, file in zip(deliveries, files, strict=True):
+            distinct.setdefault(delivery, file)
         sources.append(tuple(distinct.values()))
         log.info("Pulled %s%s", source_label(source), f": {len(distinct):,} files" if len(distinct) > 1 else "")
     snapshot = Snapshot(sources=tuple(sources))

@@ -133,6 +133,18 @@ def test_polls_accumulate_and_an_earlier_run_does_not_see_later_ones(tmp_path):
     }
 
 
+def test_the_files_of_two_tills_both_count_when_they_are_equal_but_a_redelivery_does_not(tmp_path):
+    units = np.random.default_rng(0).integers(1, 5, (2, 40))
+    assert (units[0] == units[1]).any()
+    for till, sold in zip(("web", "shop"), units, strict=True):
+        (tmp_path / "feed" / till).mkdir(parents=True)
+        for date, row in sales(40, 1).assign(units=sold).groupby("date"):
+            row.to_csv(tmp_path / f"feed/{till}/{date:%F}.csv", index=False)
+    shutil.copy(tmp_path / "feed/web/2026-01-09.csv", tmp_path / "feed/web/2026-01-09 (1).csv")
+    run = make_run(tmp_path, 40, {"source": "feed", "aggregate": "sum"})
+    np.testing.assert_array_equal(target(run), [units.sum(axis=0)])
+
+
 def test_accumulated_files_keep_the_columns_of_their_folders(tmp_path):
     keys = {"source": {"uri": "feed", "accumulate": True}}
     rows = sales(6, 1).drop(columns="shop")

@@ -10,8 +10,8 @@ from typing import IO
 
 from forecasting.checksums import checksum
 from forecasting.errors import DataRefused
-from forecasting.ingest.formats.partitions import partition_of
 from forecasting.ingest.formats.raw_file import RawFile, first_bytes, refusing_damage
+from forecasting.ingest.formats.redelivery import delivery_keys
 
 MAX_UNPACKED, MAX_RATIO = 256 << 20, 200
 """An archive may unpack to this many bytes, or to this many times its own size if that is more."""
@@ -20,17 +20,17 @@ _DOCUMENTATION = (".md", ".pdf", ".html", ".xml")
 
 
 def unpacked(files: Sequence[RawFile], folder: Path, wanted: Collection[str] | None = None) -> list[RawFile]:
-    """The files that differ in their bytes or partition, out of their archives. What is unpacked goes into `folder`."""
+    """The files without their redeliveries, out of their archives. What is unpacked goes into `folder`."""
     plain = []
     for file in files:
         with refusing_damage(file.name):
             plain += _members(file, folder)
     sizes = Counter(file.path.stat().st_size for file in plain)
+    contents = [size if sizes[size := file.path.stat().st_size] == 1 else checksum(file.path) for file in plain]
+    keys = delivery_keys([file.name for file in plain], contents, wanted)
     distinct: dict[object, RawFile] = {}
-    for file in reversed(plain):  # Of equal polls, the latest keeps its place.
-        size = file.path.stat().st_size
-        content = size if sizes[size] == 1 else checksum(file.path)
-        distinct.setdefault((content, partition_of(file.name, wanted)), file)
+    for key, file in zip(keys[::-1], plain[::-1], strict=True):  # Of equal polls, the latest keeps its place.
+        distinct.setdefault(key, file)
     # A day without rows may be exported as no bytes.
     return [file for file in reversed(distinct.values()) if file.path.stat().st_size or len(distinct) == 1]
 
