@@ -42,6 +42,19 @@ def test_what_stood_out_once_is_hidden(frequency, length, first, end, factor):
     assert changed(values, frequency) == list(range(first, end))
 
 
+def test_two_accidents_are_hidden_unless_they_came_at_one_time_of_year():
+    for peaks, hidden in (([500, 1000], [500, 1000]), ([500, 885], [])):
+        values = noise(1200)
+        values[peaks] *= 4
+        assert changed(values) == hidden
+
+
+def test_a_surge_no_larger_than_the_season_is_hidden():
+    values = noise(1500) * (1 + 0.6 * np.sin(2 * np.pi * np.arange(1500) / 365.25))
+    values[1150:1180] *= 2
+    assert changed(values) == list(range(1150, 1180))
+
+
 def test_a_peak_that_came_every_year_or_has_had_no_second_chance_stays():
     for length, peaks in ((48, [11, 23, 35, 47]), (30, [11, 23]), (20, [9])):
         values = noise(length)

@@ -20,9 +20,9 @@ _FORESEEN_START = 0.25
 def limit_tails(quantiles: np.ndarray, target: np.ndarray) -> None:
     """No tail lies far beyond both the series' record and the median. The median itself may go where it likes."""
     lowest, highest = np.fmin.reduce(target, axis=1), np.fmax.reduce(target, axis=1)
-    ages = (~np.isnan(target)).sum(1)
+    ages = target.shape[1] - np.count_nonzero(np.isnan(target), axis=1)
     # One or two sales say little about the next.
-    known = (highest > lowest) & ((np.nan_to_num(target) != 0).sum(1) >= _FEWEST_VALUES)
+    known = (highest > lowest) & (ages - np.count_nonzero(target == 0, axis=1) >= _FEWEST_VALUES)
     shares = _HEADROOM + _SHORT_HEADROOM * np.arange(1, quantiles.shape[1] + 1) / ages[:, None]
     room = np.where(known, highest - lowest, np.inf)[:, None] * shares
     median = quantiles[..., MEDIAN]
@@ -32,11 +32,14 @@ def limit_tails(quantiles: np.ndarray, target: np.ndarray) -> None:
 
 def give_width(quantiles: np.ndarray, target: np.ndarray, nonnegative: bool) -> None:
     """The interval of a series that has ever varied is not a single point, also where it rests on zero."""
-    deviation = _LEAST_DEVIATION * np.nan_to_num(mean_of(np.abs(np.diff(target)), 1))
-    at_zero = nonnegative & (np.fmin.reduce(target, axis=1) >= 0)
-    floor = np.where(at_zero, 0, -np.inf)
-    narrow = quantiles[..., _HIGH] - np.maximum(quantiles[..., _LOW], floor[:, None]) < deviation[:, None]
-    narrow &= (deviation > 0)[:, None]
+    lowest, highest = np.fmin.reduce(target, axis=1), np.fmax.reduce(target, axis=1)
+    floor = np.where(nonnegative & (lowest >= 0), 0, -np.inf)
+    widths = quantiles[..., _HIGH] - np.maximum(quantiles[..., _LOW], floor[:, None])
+    # No change exceeds the range, so only the series that are narrow by that measure need a closer look.
+    close = (highest > lowest) & (widths.min(axis=1) < _LEAST_DEVIATION * (highest - lowest))
+    deviation = np.zeros(len(target))
+    deviation[close] = _LEAST_DEVIATION * mean_of(np.abs(np.diff(target[close])), 1)
+    narrow = close[:, None] & (widths < deviation[:, None])
     rows = np.nonzero(narrow)[0]
     part, scores = np.maximum(quantiles[narrow], floor[rows, None]), normal_scores(LEVELS)
     least = part[:, MEDIAN, None] + deviation[rows, None] * scores
@@ -48,7 +51,7 @@ def match_starts(quantiles: np.ndarray, target: np.ndarray, starts: Starts) -> N
 
     All of that mean lies in the last few percent of the distribution, which thirteen quantiles cannot resolve.
     """
-    rows = np.flatnonzero(~np.nan_to_num(target).any(axis=1))
+    rows = np.flatnonzero(~((target > 0) | (target < 0)).any(axis=1))
     still_waiting = (1 - starts.chance) ** np.arange(quantiles.shape[1])
     wanted = still_waiting * starts.chance * starts.first_sale + (1 - still_waiting) * starts.later_mean
     given = quantiles[rows].clip(min=0)

@@ -18,6 +18,8 @@ _BAND_RATIO = 3
 """Each band is this many times as broad as the one before. The broadest spans at most a third of the cycle."""
 _STANDARD_ERRORS = 0.5
 """The correlation between cycles is lowered by this many standard errors, so that noise seldom passes for a season."""
+_LEAST_PAIRS = 0.1
+"""Bounds that standard error, where hardly anything has been seen twice."""
 _CLEAR_PEAK = 3.0
 """A phase that lies this many standard errors from zero starts to count, whatever the rest of its band does."""
 _STEADY_DRIFT = 1.05
@@ -59,23 +61,28 @@ def _swings(values: np.ndarray, cycle: int) -> np.ndarray:
 
 
 def by_cycle(values: np.ndarray, season: float) -> np.ndarray:
-    """(series, cycles, phases), counted back from the end of the history."""
+    """(series, cycles, phases), oldest first. The last cycle ends with the history."""
     length = values.shape[1]
-    starts = length - np.round(season * np.arange(1, ceil(length / season) + 1)).astype(int)
+    starts = length - np.round(season * np.arange(ceil(length / season), 0, -1)).astype(int)
     columns = starts[:, None] + np.arange(round(season))
     return np.where(columns >= 0, values[:, columns.clip(min=0)], np.nan)
 
 
-def _bands(swings: np.ndarray, cycle: int, finest: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Differences between ever broader running means, each with its width. They add up to the finest mean."""
-    (sums, counts), periods = _running_sums(swings), np.arange(swings.shape[1])
+def _bands(cycles: np.ndarray, finest: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Differences between ever broader running means of `cycles`, each with its width."""
+    series, count, phases = cycles.shape
+    # Gaps and both ends get what the cycles agree on. A plain mean would make their neighbours seem to agree.
+    usual = _agreed(cycles, 1)[0][:, None]
+    filled = np.concatenate([usual, np.where(np.isnan(cycles), usual, cycles), usual], axis=1)
+    sums = filled.reshape(series, -1).cumsum(1)
 
     def running_mean(width: int) -> np.ndarray:
-        starts, ends = ((periods - width // 2 + shift).clip(0, len(periods)) for shift in (0, width))
-        return (sums[:, ends] - sums[:, starts]) / np.maximum(counts[:, ends] - counts[:, starts], 1) + 0 * swings
+        before = phases - 1 - width // 2
+        totals = sums[:, before + width :][:, : count * phases] - sums[:, before:][:, : count * phases]
+        return totals.reshape(cycles.shape) / width + 0 * cycles
 
-    width, finer = finest, swings if finest == 1 else running_mean(finest)
-    while (broader_width := _BAND_RATIO * width) <= cycle / _BAND_RATIO:
+    width, finer = finest, cycles if finest == 1 else running_mean(finest)
+    while (broader_width := _BAND_RATIO * width) <= phases / _BAND_RATIO:
         broader = running_mean(broader_width)
         yield width, finer - broader
         width, finer = broader_width, broader
@@ -92,7 +99,7 @@ def _agreed(cycles: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     # The intraclass correlation: the share of a band's variance that all cycles have in common.
     total = (squares * repeated).sum(1, keepdims=True) + 1e-300
     unshared = np.where(repeated.any(1, keepdims=True), (noise * counts).sum(1, keepdims=True) / total, 1)
-    independent_pairs = np.maximum((counts * (counts - 1) / 2).sum(1, keepdims=True) / width, 1e-9)
+    independent_pairs = np.maximum((counts * (counts - 1) / 2).sum(1, keepdims=True) / width - 1, _LEAST_PAIRS)
     correlation = (1 - unshared * (1 + _STANDARD_ERRORS / np.sqrt(independent_pairs))).clip(0, 1)
     trust = counts * correlation / (1 + np.maximum(counts - 1, 0) * correlation)
 
@@ -110,6 +117,6 @@ def seasonal_profile(values: np.ndarray, season: float, shorter: int = 1, finest
     if finest < shorter < cycle:
         usual = np.nan_to_num(mean_of(by_cycle(swings, shorter), 1))
         swings = swings - usual[:, phases_of(np.arange(-swings.shape[1], 0), shorter)]
-    parts = [_agreed(by_cycle(band, season), width) for width, band in _bands(swings, cycle, finest)]
+    parts = [_agreed(band, width) for width, band in _bands(by_cycle(swings, season), finest)]
     profile = np.sum([part for part, _ in parts], axis=0)
     return Profile(profile - profile.mean(1, keepdims=True), fitted_noise=parts[0][1] / finest)
