@@ -18,7 +18,7 @@ def ids(data, **keys):
 WESTERN = [
     "Köln", "Málaga,A Coruña", "Århus,Tromsø", "Besançon,Orléans", "São Paulo", "°C", "£5", "€", "Forlì",
     "Ærø", "½ kg", "Ísafjörður,Þórshöfn", "Crème brûlée", "Müller®", "Škoda", "Liège", "Niño", "Malmö,Umeå,Växjö",
-    "Genève,Cádiz", "Città,Zürich,Coruña,Crème,Setúbal,Søndre", "µg/m³", "España", "Nîmes",
+    "Genève,Cádiz", "Città,Zürich,Coruña,Crème,Setúbal,Søndre", "España", "Nîmes",
 ]  # fmt: skip
 
 
@@ -43,6 +43,8 @@ def test_unicode_needs_no_option(encoding):
         ("Москва,Казань", "cp1251"),
         ("北京,上海", "gbk"),
         ("서울,부산", "euc_kr"),
+        ("Győr,Pécs", "cp1250"),
+        ("µg/m³", "cp1252"),
         ("Sørlandet,Málaga,Belém,Zürich", "cp1252"),
     ],
 )

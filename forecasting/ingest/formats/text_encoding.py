@@ -11,8 +11,8 @@ _WESTERN = "cp1252"
 _NEAR_TIE = 0.75
 """On a few names, a guess with this share of the best one's confidence is as good as it."""
 _SAMPLE_BYTES = 1 << 20
-_WORD = re.compile(rb"[\0@-\xff]+")
-"""Digits and punctuation make up most of a table, and only mislead the detector."""
+_WORD = re.compile(rb"[@-\xff]+")
+"""Anything but digits and punctuation."""
 _CANDIDATES = (
     "utf-8", "utf-8-sig", "utf-16", "utf-32",
     "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030", "big5",
@@ -21,11 +21,13 @@ _CANDIDATES = (
 
 
 def _sample(path: Path) -> bytes:
-    """The distinct words of the first lines that are not plain ASCII."""
+    """The distinct words beyond ASCII, from the first stretch of the file that has any. The rest says nothing."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
         block = next((block for block in blocks if not block.isascii()), b"")
-    return b" ".join(dict.fromkeys(_WORD.findall(block)))
+    if b"\0" in block:  # UTF-16 and UTF-32 cannot be cut into words byte by byte.
+        return block
+    return b" ".join(word for word in dict.fromkeys(_WORD.findall(block)) if not word.isascii())
 
 
 def find_encoding(path: Path, name: str, known: str | None) -> str:
