@@ -66,10 +66,12 @@ def _cheap_first(candidates: list[Candidate]) -> list[Candidate]:
 def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, series: int | None = None) -> Plan:
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
-    history = panel.known_at(cutoffs[0])
-    effects = DateEffects.learn(history)
-    history = effects.adjustment(history).take_out(history)
+    known = panel.known_at(cutoffs[0])
+    effects = DateEffects.learn(known)
+    history = effects.adjustment(known).take_out(known)
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
+    # Counts are still counts, though they are no whole numbers while their effects are out.
+    problem = problem.model_copy(update={"whole": not (known.target % 1 > 0).any()})
     problem = problem.model_copy(update={"all_series": series in (None, panel.series)})
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
     fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)

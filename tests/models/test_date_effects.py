@@ -6,9 +6,12 @@ import pandas as pd
 import pytest
 from dateutil.easter import easter
 
+from forecasting.evaluation.plan import make_plan
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.models.effects.date_effects import DateEffects
+from forecasting.models.effects.date_keys import DateKey, Days
 from forecasting.panel.spans import spans_of
+from forecasting.report.found_effects import title_of
 from tests.panels import leaderboard, panel_of, pipeline_of, train
 
 
@@ -175,3 +178,24 @@ def test_a_backtest_learns_no_effect_from_after_its_cutoff():
     _, other_trials, other_plan = leaderboard(replace(panel, target=changed), pipeline)
     assert plan.effects == other_plan.effects != DateEffects()
     np.testing.assert_array_equal(trials[1].quantiles[:, 0], other_trials[1].quantiles[:, 0])
+
+
+def test_counts_with_effects_are_still_forecast_as_counts():
+    times = pd.date_range("2023-01-01", "2024-12-31")
+    counts = np.random.default_rng(0).poisson(np.where(times.day == 1, 6, 2), (20, len(times)))
+    plan = make_plan(dated(counts, times, "D", 7, noise=0), pipeline_of())
+    assert plan.effects.effects and plan.problem.whole
+
+
+def test_a_key_is_named_as_people_would_name_it():
+    titles = {
+        "14 February": DateKey(kind="date", code=214),
+        "1 day after the 4th Thursday of November": DateKey(kind="weekday_of_year", code=1133, offset=1),
+        "The last Friday of the month": DateKey(kind="weekday_of_month", code=44),
+        "The 2nd last business day of the month": DateKey(kind="business_days_to_month_end", code=1),
+        "The 25th of the month, or the Friday before": DateKey(kind="day_of_month", code=25, weekend="friday_before"),
+    }
+    days = Days(*np.array(["2025-01-01", "2026-01-01"], "M8[D]").astype(int))
+    for (title, key), day in zip(titles.items(), ["02-14", "11-28", "01-31", "05-29", "10-24"], strict=True):
+        assert title_of(key) == title
+        assert np.datetime64(f"2025-{day}").astype(int) in days.of(key)

@@ -13,6 +13,8 @@ _VARIANT = 0.9
 """A roundabout key is chosen over a plain one only if this share of its evidence still exceeds the plain one's."""
 _FEWEST_YEARS, _FEWEST_MONTHS = 2, 4
 """How often a key that comes every year, or every month, must have been seen."""
+_FEWEST_YEARS_OF_WEEKS = 3
+"""Two years of weeks fit six neighbouring dates equally well, and those fall in different weeks of the next."""
 _WITHIN_A_MONTH = {
     "days_to_month_end": range(7),
     "day_of_month": range(1, 31),
@@ -126,11 +128,16 @@ class KeyTable:
         entries, amounts = np.unique(keys[held] * len(starts) + columns[held], return_counts=True)
         fields = [key for group in groups for key in group.keys]
         neighbours = np.array([key["kind"] == "weekday_of_year" and key["offset"] != 0 for key in fields])
+        fewest = np.repeat([group.fewest for group in groups], sizes)
+        if grid.column_days > 2 and not grid.monthly:
+            fewest[[key["kind"] in ("date", "week_of_year", "weekday_of_year") for key in fields]] = (
+                _FEWEST_YEARS_OF_WEEKS
+            )
         return cls(
             fields=fields,
             rivals=np.where(neighbours, neighbours.sum(), np.repeat(sizes, sizes)),
             preference=np.repeat([group.preference for group in groups], sizes),
-            fewest=np.repeat([group.fewest for group in groups], sizes),
+            fewest=fewest,
             key=entries // len(starts),
             column=entries % len(starts),
             amount=amounts.astype(float),
