@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import parameters_to_vector
 
 from forecasting.models.contract import LEVELS, Problem, State
 from forecasting.models.features.encoding import Encoding
@@ -13,6 +12,7 @@ from forecasting.models.features.inputs import predict_windows
 from forecasting.models.features.sampler import Examples, Sampler
 from forecasting.models.features.windows import Windows
 from forecasting.models.neural.network import RIDGE, Network
+from forecasting.models.neural.training import assign_weights, descend, shuffled_batches
 from forecasting.models.parameters import RecurrentParameters
 from forecasting.models.tabular.ridge import apply_ridge, fit_ridge
 from forecasting.panel.panel import Panel
@@ -40,14 +40,8 @@ _CHECKPOINTS = (1 / 6, 1 / 3, 2 / 3, 1)
 _TIE = 0.01
 """Losses this close go to the longer training, since the final fit has more data."""
 
-_MOMENTUM_RATE, _VARIANCE_RATE = 0.1, 0.02
-"""One less each of AdamW's betas."""
-_WARM_UP_UPDATES, _FINAL_RATE_SHARE = 20, 0.1
-"""The learning rate rises at first, and falls to this share over the second half."""
 _WEIGHT_DECAY, _TOTAL_DECAY = 0.4, 200
 """A long training gets less decay in each update, so that their sum stays within the total."""
-_AVERAGED_PART = 6
-"""The running average of the weights spans about the last sixth of the updates so far."""
 
 
 def _on_ridge(windows: Windows, state: State) -> Windows:
@@ -65,38 +59,20 @@ def _loss(network: Network, examples: Examples, levels: Tensor, random: torch.Ge
     return (errors * slopes).mean()
 
 
-@torch.no_grad()
-def _assign(weights: list[nn.Parameter], vector: Tensor) -> None:
-    """Copy, where torch would alias: cuDNN needs the recurrent weights to stay in its own block."""
-    for weight, part in zip(weights, vector.split([weight.numel() for weight in weights]), strict=True):
-        weight.copy_(part.view_as(weight))
-
-
 def _train(network: Network, examples: Examples, updates: int, rate: float, sampler: Sampler) -> Tensor:
-    """The running average of the weights at each checkpoint.
-
-    AdamW is written out on one flat vector, since torch.optim imports torch's compiler, which outlasts a small fit.
-    """
-    weights, device = list(network.parameters()), examples.target.device
-    vector = parameters_to_vector(weights).detach()
-    average, momentum, variance = vector.clone(), torch.zeros_like(vector), torch.zeros_like(vector)
-    levels, count = torch.tensor(LEVELS, device=device), len(examples.target)
+    """The running average of the weights at each checkpoint."""
+    device, count = sampler.history.device, len(examples.target)
+    levels = torch.tensor(LEVELS, device=device)
     random = torch.Generator(device).manual_seed(int(sampler.random.integers(2**31)))
-    batch = min(_BATCH, max(_SMALLEST_BATCH, count // _BATCHES_PER_POOL))
-    order = np.concatenate([sampler.random.permutation(count) for _ in range(math.ceil(updates * batch / count))])
+    size = min(_BATCH, max(_SMALLEST_BATCH, count // _BATCHES_PER_POOL))
+    batches = shuffled_batches(count, size, updates, sampler.random, device)
+
+    def loss_of(positions: Tensor) -> Tensor:
+        return _loss(network, examples.take(positions), levels, random)
+
     decay = min(_WEIGHT_DECAY, _TOTAL_DECAY / updates)
     checkpoints: list[Tensor] = []
-    for done, positions in enumerate(torch.tensor(order[: updates * batch], device=device).view(updates, batch), 1):
-        loss = _loss(network, examples.take(positions), levels, random)
-        gradient = parameters_to_vector(torch.autograd.grad(loss, weights))
-        gradient /= gradient.norm().clamp(min=1)
-        momentum.lerp_(gradient, _MOMENTUM_RATE)
-        variance.lerp_(gradient.square(), _VARIANCE_RATE)
-        rate_now = rate * min(done / _WARM_UP_UPDATES, 1, _FINAL_RATE_SHARE + 2 * (1 - done / updates))
-        size = (variance / (1 - (1 - _VARIANCE_RATE) ** done)).sqrt_().add_(1e-8)
-        vector.mul_(1 - decay * rate_now).addcdiv_(momentum, size, value=-rate_now / (1 - (1 - _MOMENTUM_RATE) ** done))
-        average.lerp_(vector, min(1, _AVERAGED_PART / done))
-        _assign(weights, vector)
+    for done, average in enumerate(descend(network, loss_of, batches, rate, decay), 1):
         checkpoints += [average.clone() for share in _CHECKPOINTS if math.ceil(share * updates) == done]
     return torch.stack(checkpoints)
 
@@ -109,10 +85,10 @@ def _resume(network: Network, start: State, later: Examples | None, device: str)
         later = later._replace(windows=_on_ridge(later.windows, start))
     losses = []
     for checkpoint, share in zip(checkpoints, _CHECKPOINTS, strict=True):
-        _assign(list(network.parameters()), checkpoint)
+        assign_weights(network, checkpoint)
         losses.append((float(_loss(network, later, levels)) if later else 1) * (1 - _TIE * share))
     best = int(np.argmin(losses))
-    _assign(list(network.parameters()), checkpoints[best])
+    assign_weights(network, checkpoints[best])
     return _CHECKPOINTS[best]
 
 
@@ -152,7 +128,7 @@ def predict(
         if not networks:
             # In float64 the result depends neither on the batch nor on the device's kernels.
             networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())
-            _assign(list(networks[0].parameters()), torch.tensor(state["checkpoints"][-1], device=device))
+            assign_weights(networks[0], torch.tensor(state["checkpoints"][-1], device=device))
         return networks[0](windows)
 
     return predict_windows(state, panel, problem, parameters, device, quantiles_of)
