@@ -22,13 +22,20 @@ _STRETCH_NOISE, _LEAST_STRETCH_NOISE = 0.6, 0.1
 """The standard error of a log factor, for evidence of a relative variance of 1, and for unlimited evidence."""
 _TIME_BLOCKS = 6
 """The backtest is cut into this many blocks of time, to see whether a bias persists."""
-_LIFT_NOISE, _LARGEST_LIFT = 0.03, 0.25
-"""In widths of the 80% interval."""
+_LIFT_NOISE, _LARGEST_LIFT = 0.2, 0.25
+"""In widths of the 80% interval. The first is how far the mean misses in one window by a shift that will pass."""
+_SHARE_ON_FLOOR, _NEAR_FLOOR = 0.02, 0.1
+"""Where this share of the truths rests on the floor, lower quantiles within so many widths of it are put on it."""
 _WEIGHT_CAP = 0.1
 """Weights fall with a series' size. Capped at this quantile, series count by size, but the largest count alike."""
 _ROUNDING_GAIN = 0.995
 """Quantiles of counts are rounded if that brings the loss below this share."""
 _LOW, _HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
+
+
+def _width(quantiles: np.ndarray) -> np.ndarray:
+    """Of the 80% interval."""
+    return quantiles[..., _HIGH] - quantiles[..., _LOW]
 
 
 def _shrunk(estimate: np.ndarray, variance: float) -> np.ndarray:
@@ -58,7 +65,7 @@ def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
     """The mean's shortfall in widths of the 80% interval, as far as successive blocks of time agree on it."""
     weight = np.minimum(evidence.weight, np.quantile(evidence.weight, _WEIGHT_CAP))
     block = (evidence.period - evidence.period.min()) * _TIME_BLOCKS // (np.ptp(evidence.period) + 1)
-    widths = np.bincount(block, (quantiles[:, _HIGH] - quantiles[:, _LOW]) * weight)
+    widths = np.bincount(block, _width(quantiles) * weight)
     if not widths.any():
         return 0.0
     shortfalls = np.bincount(block, (evidence.truth - expectation(quantiles)) * weight)
@@ -75,6 +82,10 @@ class Calibration(Record):
     """Added to the mean, in widths of the 80% interval."""
     rounded: bool = False
     """The quantiles of small counts are whole numbers."""
+    snap: float = 0.0
+    """Quantiles below the median that lie nearer to the floor than this many widths of the 80% interval rest on it."""
+    stretches_mean: bool = True
+    """True only in older models, whose mean is that of the stretched quantiles. That inflates it if they are skewed."""
 
     @classmethod
     def learn(cls, evidence: Evidence, quantiles: np.ndarray, horizon: int, whole: bool) -> Self:
@@ -87,12 +98,15 @@ class Calibration(Record):
             steps=tuple(np.bincount(groups, evidence.step) / np.bincount(groups)),
             stretches=tuple(tuple(_shrunk(_stretch(evidence, quantiles, tail, groups), variance)) for tail in _TAILS),
         )
+        lift = _lift(evidence, np.maximum(quantiles, evidence.floor[:, None]), horizon)
         quantiles = np.maximum(stretched._stretched(quantiles, evidence.step), evidence.floor[:, None])
         plain, rounded = (
             pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
         )
         update = {
-            "lift": _lift(evidence, quantiles, horizon),
+            "lift": lift,
+            "stretches_mean": False,
+            "snap": _NEAR_FLOOR if (evidence.truth == evidence.floor).mean() >= _SHARE_ON_FLOOR else 0.0,
             "rounded": bool(whole and rounded < _ROUNDING_GAIN * plain),
         }
         return stretched.model_copy(update=update)
@@ -117,8 +131,12 @@ class Calibration(Record):
         def bounded(values: np.ndarray) -> np.ndarray:
             return values.clip(floors.reshape(-1, *[1] * (values.ndim - 1)), output.high, out=values)
 
-        quantiles = bounded(self._stretched(quantiles, np.arange(quantiles.shape[1])))
-        mean = expectation(quantiles) + self.lift * (quantiles[..., _HIGH] - quantiles[..., _LOW])
+        stretched = bounded(self._stretched(quantiles, np.arange(quantiles.shape[1])))
+        for_mean, quantiles = stretched if self.stretches_mean else bounded(quantiles.copy()), stretched
+        mean = expectation(for_mean) + self.lift * _width(for_mean)
+        if self.snap:
+            lower, floor = quantiles[..., :MEDIAN], floors[:, None, None]
+            np.copyto(lower, floor, where=lower - floor < self.snap * _width(quantiles)[..., None])
         wanted, median = interpolate(quantiles, LEVELS, output.levels), quantiles[..., MEDIAN].copy()
         if self.rounded:
             wanted, median = wanted.round(), median.round()

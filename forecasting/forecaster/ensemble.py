@@ -8,11 +8,11 @@ from forecasting.forecaster.evidence import Evidence
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
 from forecasting.models.families import find_family
 
-_SMALLEST = 0.04
-"""A member with less weight is dropped, and so costs no time."""
+_SMALLEST = 0.07
+"""A member with less weight is dropped, and so costs no time. Among many members, half an equal share is enough."""
 _ROUNDS, _LARGEST_STEP = 40, 8.0
 """Of the descent on the weights' logarithms."""
-_PULL = 0.05
+_PULL = 0.12
 """The strength of the pull toward the prior, for evidence of a relative variance of 1."""
 _POINT_METRICS = ("mase", "mae", "smape", "mape")
 """They judge only the median."""
@@ -51,7 +51,7 @@ def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: 
             logits = (logits - (step * gradient).clip(-1, 1)) / (1 + step * pull)
             weights = prior * np.exp(logits - logits.max())
             weights /= weights.sum()
-    weights = np.where(weights < min(_SMALLEST, weights.max()), 0, weights)
+    weights = np.where(weights < min(_SMALLEST, 0.5 / len(weights)), 0, weights)
     return weights / weights.sum()
 
 

@@ -41,9 +41,10 @@ _CHANGE_LIMIT = 4
 _CLEAR_EFFECT = 2.5
 """The F ratio above which the phase of the month or the year has an effect."""
 
-_SHORT_SERIES = 400
+_PER_SERIES_MEMORY = 160
+"""About the periods that a per-series model reads. Its prior falls with the share of the history that it ignores."""
 _CLASSICAL_WEIGHT, _SLIGHT_WEIGHT = 0.7, 0.08
-"""The prior of a per-series model on short, smooth series, and on others. XGBoost's is 1."""
+"""The prior of a per-series model on smooth series, and on spiky or intermittent ones. XGBoost's is 1."""
 _SCARCE_OBSERVATIONS, _LARGEST_SCARCITY = 1000, 5.0
 """Scarcity is this over the number of observations, and is added to that prior."""
 _SPIKY_SCARCITY_SHARE = 0.1
@@ -118,7 +119,7 @@ def _classical(seen: np.ndarray, length: int, spiky: bool) -> float:
     scarcity = min(_LARGEST_SCARCITY, _SCARCE_OBSERVATIONS / max(seen.size, 1))
     if spiky or _intermittent(seen):
         return _SLIGHT_WEIGHT + _SPIKY_SCARCITY_SHARE * scarcity
-    return (_CLASSICAL_WEIGHT if length <= _SHORT_SERIES else _SLIGHT_WEIGHT) + scarcity
+    return _CLASSICAL_WEIGHT * min(1, _PER_SERIES_MEMORY / length) + scarcity
 
 
 def _context(pipeline: Pipeline, season: int, length: int) -> int:
