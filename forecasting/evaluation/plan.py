@@ -67,6 +67,9 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     known = panel.known_at(cutoffs[0])
+    if pipeline.models is None:
+        observations = (~np.isnan(known.target)).sum() * (series or panel.series) / panel.series
+        wanted = [each for each in wanted if observations <= find_family(each.family).most_observations]
     effects = DateEffects.learn(known)
     history = effects.adjustment(known).take_out(known)
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))

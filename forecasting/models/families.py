@@ -15,6 +15,7 @@ from forecasting.models.parameters import (
     BoostingParameters,
     ChronosParameters,
     ForestParameters,
+    GeneralistParameters,
     Parameters,
     ProphetParameters,
     RecurrentParameters,
@@ -59,6 +60,8 @@ class Family(NamedTuple):
     """It is as dear to run as Chronos: backtested on a sample, and weighed against the blend of all other members."""
     search_space: SearchSpace = {}
     """What `tune` tries by default: for each parameter a `Range`, or a tuple of values."""
+    most_observations: float = float("inf")
+    """Presets include it only for data with no more observations than this."""
 
     def predict_seconds(self, reach: int, covariates: int = 0) -> float:
         """The rough cost of forecasting `reach` periods of one series."""
@@ -73,6 +76,11 @@ def _classical_prior(problem: "Problem") -> float:
 def _linear_prior(problem: "Problem") -> float:
     """It gains on small data as the classical models do, but later."""
     return max(0.2, problem.classical - 0.5)
+
+
+def _generalist_prior(problem: "Problem") -> float:
+    """It counts for more than all the others together, but has no lead on spiky or intermittent data."""
+    return 1.0 if problem.dormant_scale or problem.log_offset else 10.0
 
 
 def _chronos_prior(problem: "Problem") -> float:
@@ -113,6 +121,14 @@ FAMILIES = {
         f"{_STATISTICAL}.arima", ArimaParameters, series_seconds=3e-4, prior=_classical_prior, search_space=_ARIMA_SPACE
     ),
     "linear": Family(f"{_TABULAR}.linear", TableParameters, fit_seconds=0.3, series_seconds=5e-5, prior=_linear_prior),
+    "generalist": Family(
+        "forecasting.models.generalist.fine_tuning",
+        GeneralistParameters,
+        fit_seconds=0.4,
+        series_seconds=1e-4,
+        prior=_generalist_prior,
+        most_observations=150_000,  # From more, the others learn as much themselves.
+    ),
     "random_forest": Family(
         f"{_TABULAR}.random_forest", ForestParameters, fit_seconds=1.0, series_seconds=1e-4, search_space=_FOREST_SPACE
     ),
@@ -167,8 +183,8 @@ class Preset(NamedTuple):
     effort: float
 
 
-_PER_SERIES: _Models = {"theta": {}, "ets": {}}
-_BALANCED: _Models = _PER_SERIES | {"linear": {}, "random_forest": {}, "xgboost": {}, "lstm": {}}
+_FAST: _Models = {"theta": {}, "ets": {}, "linear": {}, "generalist": {}, "lstm": {}}
+_BALANCED: _Models = _FAST | {"random_forest": {}, "xgboost": {}}
 _MORE: _Models = {
     "arima": {},
     "gru": {"seed": 1},
@@ -178,7 +194,7 @@ _MORE: _Models = {
 }
 
 PRESETS = {
-    "fast": Preset(_PER_SERIES | {"linear": {}, "lstm": {}}, 0.65),
+    "fast": Preset(_FAST, 0.65),
     "balanced": Preset(_BALANCED, 1.0),
     "best": Preset(_BALANCED | _MORE, 1.5),
 }

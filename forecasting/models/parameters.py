@@ -96,6 +96,13 @@ class RecurrentParameters(WindowParameters):
     learning_rate: float = Field(0.008, gt=0, le=1)
 
 
+class GeneralistParameters(Parameters):
+    steps: int | None = Field(None, ge=0, le=100_000)
+    """The updates on the user's data. With 0 the pretrained network forecasts as it is."""
+    learning_rate: float = Field(0.001, gt=0, le=1)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+
 class SklearnParameters(TableParameters):
     """Keys that are not ours are the estimator's arguments."""
 

@@ -126,3 +126,10 @@ def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
     with pytest.raises(UsageError, match=r'pip install ".\[chronos\]"'):
         plan_of(models=["chronos"])
     assert ".[chronos]" in plan_of(preset="best").skipped["chronos"]
+
+
+def test_presets_include_the_generalist_only_on_small_data():
+    assert "generalist" in names(plan_of())
+    large = plan_of(series=145_000)
+    assert "generalist" not in (*names(large), *large.skipped)
+    assert "generalist" in names(plan_of(series=145_000, models=["generalist"]))
