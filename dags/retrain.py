@@ -55,7 +55,7 @@ def promote() -> None:
     """Give the new version the alias, with a person's approval if the pipeline asks for it. Record the decision."""
     from airflow.sdk.exceptions import AirflowSkipException
 
-    from forecasting.services.mlflow.versions import Version
+    from forecasting.services.mlflow.model_versions import Version
     from forecasting.steps import backtest, promote, train
 
     run, contest = started_run(), handed(backtest.Contest, "validate")

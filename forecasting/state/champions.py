@@ -9,8 +9,8 @@ from forecasting.services.store import Store, read_record, to_json
 from forecasting.state.keys import Keys
 
 if TYPE_CHECKING:
+    from forecasting.services.mlflow.model_versions import Version
     from forecasting.services.mlflow.registry import Registry
-    from forecasting.services.mlflow.versions import Version
 
 Outcome = Literal["promoted", "refreshed", "kept", "rolled_back"]
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from forecasting.errors import DataRefused, ForecastingError
+from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
-from forecasting.services.mlflow.versions import Version
 from forecasting.state.champions import Event, current_champion, read_champions
 from forecasting.state.datasets import Dataset
 from forecasting.state.overview import Accuracy

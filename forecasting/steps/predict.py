@@ -13,8 +13,8 @@ from forecasting.forecaster.rows import forecast_input, forecast_rows, statuses
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.records import Record, digest
+from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
-from forecasting.services.mlflow.versions import Version
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import read_if_valid, to_json
 from forecasting.services.store.working_files import intact, reading_folder, write_table

@@ -4,8 +4,8 @@ import logging
 
 from forecasting.config.key_effects import changed_keys, task_of
 from forecasting.errors import UsageError
+from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
-from forecasting.services.mlflow.versions import Version
 from forecasting.services.webhook import announce
 from forecasting.state.champions import Champions, Event, commit, current_champion, new_event, read_champions
 from forecasting.state.published import read_latest

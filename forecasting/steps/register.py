@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from forecasting.config.key_effects import task_of
 from forecasting.errors import ForecastingError, Unavailable
+from forecasting.services.mlflow.model_versions import Provenance, Version
 from forecasting.services.mlflow.registry import Registry
-from forecasting.services.mlflow.versions import Provenance, Version
 from forecasting.services.pyfunc import MODEL_FOLDER, save_pyfunc
 from forecasting.services.store.working_files import reading_folder
 from forecasting.state.run import Run

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
     from forecasting.panel.panel import Panel
     from forecasting.report.findings import Findings
-    from forecasting.services.mlflow.versions import Version
+    from forecasting.services.mlflow.model_versions import Version
     from forecasting.steps.backtest import Contest
     from forecasting.steps.train import Training
 

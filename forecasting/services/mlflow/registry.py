@@ -15,7 +15,7 @@ from forecasting import settings
 from forecasting.records import digest
 from forecasting.services.mlflow import embedded
 from forecasting.services.mlflow.failures import answering, tolerating
-from forecasting.services.mlflow.versions import Provenance, Version, read_version
+from forecasting.services.mlflow.model_versions import Provenance, Version, read_version
 from forecasting.services.pyfunc import MODEL_FOLDER
 
 ALIAS = "champion"
