@@ -55,6 +55,7 @@ def weigh_members(
 
     others = weigh(everywhere, everywhere.quantiles[:, ~pretrained], prior[~pretrained])
     blended = blend(list(in_sample.quantiles[:, ~pretrained].swapaxes(0, 1)), others.tolist())
+    # Beside a few weak members, such as the baseline alone, its family's prior gives it more.
     share = max(prior[pretrained].sum(), _INTERMITTENT_SHARE if problem.dormant_scale else _SHARE)
     shares = weigh(
         in_sample,

@@ -185,13 +185,7 @@ class Preset(NamedTuple):
 
 _FAST: _Models = {"theta": {}, "ets": {}, "linear": {}, "generalist": {}, "lstm": {}}
 _BALANCED: _Models = _FAST | {"random_forest": {}, "xgboost": {}}
-_MORE: _Models = {
-    "arima": {},
-    "gru": {"seed": 1},
-    "xgboost_deep": {"family": "xgboost", "depth": 7, "learning_rate": 0.08, "seed": 1},
-    "lstm_wide": {"family": "lstm", "hidden": 64, "seed": 2},
-    "chronos": {},
-}
+_MORE: _Models = {"arima": {}, "gru": {"seed": 1}, "chronos": {}}
 
 PRESETS = {
     "fast": Preset(_FAST, 0.65),

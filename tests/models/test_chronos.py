@@ -94,6 +94,14 @@ def test_labels_are_read_by_their_effect_whatever_their_codes():
     assert abs(row([1.0, 2, 3, 4])[-1]) < 0.05, "A new label has no effect."
 
 
+def test_only_a_series_of_mostly_zeros_is_held_to_its_record():
+    target = np.zeros((3, 60))
+    target[0, [10, 59]], target[1, 30:] = (3, 2), np.arange(30)
+    given = group_input(panel_of(target), 512, [])
+    highest = given.restored(np.full((3, 7, 1), 100.0)).max(axis=(1, 2))
+    assert highest[0] == 3 and highest[1] > 29 and highest[2] > 0
+
+
 def test_small_changes_of_a_large_level_keep_their_digits(chronos_2):
     small = panel_of(seasonal(1))
     large = replace(small, target=small.target + 1e12)

@@ -12,6 +12,7 @@ from forecasting.panel.panel import Panel
 
 PATCH = 16
 """Chronos reads this many periods of one row as one token."""
+_RECENT_PERIODS = 2 * PATCH
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class GroupInput:
     centre: np.ndarray
     """(series, 1), as is `spread`: what was taken out of the target."""
     spread: np.ndarray
+    ceiling: np.ndarray | float = np.inf
+    """(series, 1, 1): the most that is forecast."""
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -49,7 +52,7 @@ class GroupInput:
 
     def restored(self, quantiles: np.ndarray) -> np.ndarray:
         """Quantiles (series, reach, levels) in the target's own units."""
-        return self.centre[..., None] + self.spread[..., None] * quantiles
+        return np.minimum(self.centre[..., None] + self.spread[..., None] * quantiles, self.ceiling)
 
 
 def _standardised(values: np.ndarray, periods: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,6 +86,13 @@ def covariate_values(panel: Panel, name: str, first: int, target: np.ndarray) ->
     return values
 
 
+def _ceilings(group: Panel) -> np.ndarray:
+    """Chronos takes a sale among zeros for steep growth. So a series of mostly zeros is held to its record."""
+    mostly_zero = (group.target[:, -_RECENT_PERIODS:] == 0).mean(axis=1) > 0.5
+    record = np.fmax.reduce(group.target, axis=1)
+    return np.where(mostly_zero & (record > 0), record, np.inf)[:, None, None]
+
+
 def group_input(group: Panel, context: int, covariates: Collection[str]) -> GroupInput:
     """The last `context` periods. A covariate row that is constant, or that repeats another, is left out."""
     since_first_value = group.length - (~np.isnan(group.target)).any(axis=0).argmax()
@@ -98,4 +108,4 @@ def group_input(group: Panel, context: int, covariates: Collection[str]) -> Grou
                 distinct.setdefault(row.tobytes(), row)
         return list(distinct.values())
 
-    return GroupInput(target, rows(group.future), rows(group.past), centre, spread)
+    return GroupInput(target, rows(group.future), rows(group.past), centre, spread, _ceilings(group))
