@@ -120,7 +120,8 @@ def test_a_model_of_the_first_release_reads_each_series_as_it_is(chronos_2):
 
     panel = panel_of(seasonal(2, 530), future={"price": np.random.default_rng(0).random((2, 537))})
     member = chronos_2(panel)
-    old = replace(member, state={key: member.state[key] for key in ("bfloat16", "newcomer", "revision")})
+    added = ("context", "covariates", "group_members", "group_numbers")
+    old = replace(member, state={key: value for key, value in member.state.items() if key not in added})
     price = panel.future["price"][1]
     given = {
         "target": panel.target[1, 18:],
