@@ -16,7 +16,7 @@ from forecasting.pipeline import Pipeline
 BacktestSample = tuple[tuple[int, ...], ...]
 """For each cutoff, the rows of the series that are forecast from it."""
 
-_BACKTEST_TOKENS = 24_000
+_BACKTEST_TOKENS = 18_000
 """About half a minute of two cores in float32."""
 _FEWEST_GROUP_FORECASTS = 3
 _SHARE, _INTERMITTENT_SHARE = 0.5, 0.3
