@@ -76,6 +76,9 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     # Counts are still counts, though they are no whole numbers while their effects are out.
     problem = problem.model_copy(update={"whole": not (known.target % 1 > 0).any()})
     problem = problem.model_copy(update={"all_series": series in (None, panel.series)})
+    if pipeline.models is None:
+        season = max(problem.season, problem.smooth_season or 0)
+        wanted = [each for each in wanted if season >= find_family(each.family).shortest_season]
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
     fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)
     left = pipeline.time_limit.total_seconds() if pipeline.time_limit else np.inf

@@ -139,5 +139,8 @@ class Calibration(Record):
             np.copyto(lower, floor, where=lower - floor < self.snap * _width(quantiles)[..., None])
         wanted, median = interpolate(quantiles, LEVELS, output.levels), quantiles[..., MEDIAN].copy()
         if self.rounded:
-            wanted, median = wanted.round(), median.round()
+            whole, median = wanted.round(), median.round()
+            # From 0 to 0 says that no sale is likely. Any other count is not as certain as a single point claims.
+            collapsed = (whole[..., :1] == whole[..., -1:]) & (whole[..., :1] != 0) & (len(output.levels) > 1)
+            wanted = np.where(collapsed & output.keeps_width, wanted, whole)
         return Forecast(bounded(mean), bounded(wanted), failed), bounded(median)

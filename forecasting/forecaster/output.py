@@ -19,6 +19,8 @@ class Output(Record):
     nonnegative: bool
     keeps_signs: bool = False
     """In data that is otherwise not negative, a series that is mostly negative has no floor."""
+    keeps_width: bool = False
+    """Quantiles are not rounded where that would make them all one count other than zero."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, problem: Problem) -> Self:
@@ -30,6 +32,7 @@ class Output(Record):
             high=high,
             nonnegative=problem.nonnegative,
             keeps_signs=problem.keeps_signs,
+            keeps_width=problem.limited,
         )
 
     def floors(self, history: Panel) -> np.ndarray:

@@ -62,6 +62,8 @@ class Family(NamedTuple):
     """What `tune` tries by default: for each parameter a `Range`, or a tuple of values."""
     most_observations: float = float("inf")
     """Presets include it only for data with no more observations than this."""
+    shortest_season: int = 1
+    """Presets include it only for data with a season of at least this many periods."""
 
     def predict_seconds(self, reach: int, covariates: int = 0) -> float:
         """The rough cost of forecasting `reach` periods of one series."""
@@ -115,6 +117,12 @@ BASELINE = "seasonal_naive"
 
 FAMILIES = {
     BASELINE: Family(f"{_STATISTICAL}.seasonal_naive", prior=lambda problem: 0.03),
+    "seasonal_median": Family(
+        f"{_STATISTICAL}.seasonal_median",
+        series_seconds=1e-4,
+        prior=lambda problem: 0.3,
+        shortest_season=24,  # Within a shorter cycle, a deviation seldom has time to fade.
+    ),
     "theta": Family(f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior),
     "ets": Family(f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior),
     "arima": Family(
@@ -183,7 +191,7 @@ class Preset(NamedTuple):
     effort: float
 
 
-_FAST: _Models = {"theta": {}, "ets": {}, "linear": {}, "generalist": {}, "lstm": {}}
+_FAST: _Models = {"seasonal_median": {}, "theta": {}, "ets": {}, "linear": {}, "generalist": {}, "lstm": {}}
 _BALANCED: _Models = _FAST | {"random_forest": {}, "xgboost": {}}
 _MORE: _Models = {"arima": {}, "gru": {"seed": 1}, "chronos": {}}
 

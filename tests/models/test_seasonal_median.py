@@ -1,10 +1,12 @@
 """The median of the last cycles."""
 
 import numpy as np
+import pytest
 
+from forecasting.evaluation.plan import make_plan
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
 from forecasting.models.statistical import seasonal_median
-from tests.panels import panel_of
+from tests.panels import panel_of, pipeline_of
 
 LOW, HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
 BUSY = np.arange(48) < 12
@@ -30,3 +32,9 @@ def test_a_passing_deviation_fades_and_an_odd_cycle_is_outvoted():
     excess = quantiles_of(values)[0, :, MEDIAN] - cycle
     assert excess[0] > 20
     np.testing.assert_allclose(excess[24:], 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("frequency", "included"), [("h", True), ("D", False)])
+def test_presets_include_it_only_for_a_season_of_many_periods(frequency, included):
+    plan = make_plan(panel_of(np.random.default_rng(0).normal(size=200), frequency=frequency), pipeline_of())
+    assert ("seasonal_median" in [candidate.name for candidate in plan.candidates]) == included
