@@ -23,6 +23,7 @@ _FEWEST_WINDOWS = 256
 """Above this count, no more windows are drawn than would hold each (origin, step) pair twice."""
 _CYCLES = 10
 """A long season has come round often once the history holds this many."""
+_FEWEST_ROWS, _ROWS_PER_OBSERVATION = 4000, 4
 _LATER_WINDOWS = 3000
 _TARGET_LIMIT = 100
 """Scaled targets are clipped at this size."""
@@ -86,6 +87,10 @@ class Sampler:
     def draw(self, count: int, steps: int) -> Examples:
         """Up to `count` windows of `steps` steps each."""
         return self._draw(count, steps, self.first_origins)
+
+    def affordable(self, rows: float) -> int:
+        """A default budget of table rows, cut to what the data can fill. More would only repeat the observations."""
+        return int(min(rows, max(_FEWEST_ROWS, _ROWS_PER_OBSERVATION * self.observations)))
 
     def later_than(self, start: State, steps: int) -> Examples | None:
         """Windows that lie after all that `start` learned from: they show when its training should have stopped."""
