@@ -110,6 +110,15 @@ def test_a_response_goes_on_rising_beyond_the_seen_range(family, shape):
     np.testing.assert_allclose(forecast, truth, rtol=0.07)
 
 
+@pytest.mark.parametrize("driven", [True, False])
+def test_the_year_stays_in_a_target_only_where_a_covariate_makes_it(driven):
+    random, climate = np.random.default_rng(0), 15 - 12 * np.cos(2 * np.pi * np.arange(707) / 365.25)
+    heat = climate + random.normal(0, 3, 707 // 4 + 1).repeat(4)[:707]
+    target = 500 + 10 * (heat if driven else climate) + random.normal(0, 10, 707)
+    problem = problem_of(panel_of(target[:700], future={"heat": heat[None]}))
+    assert (problem.removed_season is None) == driven
+
+
 @pytest.mark.parametrize("family", ["ets", "linear"])
 def test_an_effect_that_multiplies_follows_the_season(family):
     random = np.random.default_rng(0)

@@ -13,16 +13,16 @@ _CYCLE_FADING = 0.6
 """In the recent profile, each cycle counts this much less than the one after it."""
 _SPIKE = 2.0
 """A residual is tempered from about this many median distances on."""
+_VALUES_FOR_SIZE = 64
 _LEVELS = (Memory.LAST, Memory.SHORT, Memory.MEDIUM, Memory.WHOLE)
 
 
-def _tempered(residuals: Tensor, season: int) -> Tensor:
-    """With spikes drawn in toward the median of their phase, by the inverse hyperbolic sine."""
-    cycles = residuals.unflatten(1, (-1, season))
-    usual = cycles.nanmedian(1, keepdim=True).values
+def _tempered(cycles: Tensor, usual: Tensor) -> Tensor:
+    """`cycles` with spikes drawn in toward the `usual` value of their phase, by the inverse hyperbolic sine."""
     distances = cycles - usual
-    size = _SPIKE * distances.abs().flatten(1).nanmedian(1).values[:, None, None]
-    return torch.where(size > 0, usual + size * (distances / size).asinh(), cycles).flatten(1)
+    sample = distances.flatten(1)[:, :: (distances[0].numel() // _VALUES_FOR_SIZE) | 1]
+    size = _SPIKE * sample.abs().nanmedian(1).values[:, None, None]
+    return torch.where(size > 0, usual + size * (distances / size).float().asinh(), cycles)
 
 
 def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor, regression: Regression) -> None:
@@ -34,9 +34,11 @@ def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor,
     effects = history.effects
     before, after = effects.around(context.rows, context.origins, steps)
     target = regression_scale(context.raw, history, regression)
-    residuals = _tempered(target - before.mean(1), season)
-    centre = residuals.nanmean(1, keepdim=True)
-    cycles = (residuals - centre).unflatten(1, (-1, season))
+    residuals = (target - before.mean(1)).unflatten(1, (-1, season))
+    medians = residuals.nanmedian(1, keepdim=True).values
+    residuals = _tempered(residuals, medians)
+    centre = residuals.flatten(1).nanmean(1, keepdim=True)
+    cycles = residuals - centre[..., None]
     present, phases = context.present.view_as(cycles), steps % season
     fading = _CYCLE_FADING ** torch.arange(cycles.shape[1] - 1, -1, -1, device=steps.device).double()[:, None]
     profile = cycles.nanmean(1).nan_to_num()
@@ -55,7 +57,7 @@ def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor,
         "regression_no_profile": flat + levels[:, Memory.LONG, None],
         "regression_recent_profile": flat + recent_profile.gather(1, phases),
         "regression_last_cycle": flat + filled_with(cycles[:, -1], recent_profile).gather(1, phases),
-        "regression_median_cycle": flat + cycles.nanmedian(1).values.nan_to_num().gather(1, phases),
+        "regression_median_cycle": flat + (medians[:, 0] - centre).nan_to_num().gather(1, phases),
     }
     for name, memory in zip(named("regression_level", _LEVELS), _LEVELS, strict=True):
         guides[name] = seasonal + levels[:, memory, None]

@@ -1,5 +1,6 @@
 """The one sampler of training windows, which feeds every learned model."""
 
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ _FEWEST_WINDOWS = 256
 _CYCLES = 10
 """A long season has come round often once the history holds this many."""
 _FEWEST_ROWS, _ROWS_PER_OBSERVATION = 4000, 4
+_DEAR_SPAN, _STEP_SPACING = 150, 3
+"""From this context on a window gives more steps, if they still lie so many periods apart."""
 _LATER_WINDOWS = 3000
 _TARGET_LIMIT = 100
 """Scaled targets are clipped at this size."""
@@ -91,6 +94,12 @@ class Sampler:
     def affordable(self, rows: float) -> int:
         """A default budget of table rows, cut to what the data can fill. More would only repeat the observations."""
         return int(min(rows, max(_FEWEST_ROWS, _ROWS_PER_OBSERVATION * self.observations)))
+
+    def draw_rows(self, rows: int, steps: int) -> Examples:
+        """About so many (window, step) pairs. A long context is dear, so such a window gives twice the `steps`."""
+        reach = self.history.problem.reach
+        steps *= 2 if self.history.span >= _DEAR_SPAN and reach >= _STEP_SPACING * 2 * steps else 1
+        return self.draw(ceil(rows / min(steps, reach)), steps)
 
     def later_than(self, start: State, steps: int) -> Examples | None:
         """Windows that lie after all that `start` learned from: they show when its training should have stopped."""

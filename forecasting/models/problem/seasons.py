@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.models.problem.autocorrelation import autocorrelation, detrend
+from forecasting.models.problem.driven_season import is_driven
 from forecasting.models.problem.repetition import (
     CLEAR_REPETITION,
     COMPARED_CYCLES,
@@ -164,6 +165,8 @@ def find_seasons(history: Panel, declared: Sequence[int], length: int, backtest_
         mostly_zeros = is_intermittent(history.target).mean() > 0.5
         doubted = untaught and (np.median(shares) > CLEAR_REPETITION or not mostly_zeros)
         return found._replace(removed_season=longest if doubted else None)
+    if is_driven(history, longest):
+        return found
     # The backtest of a long history holds many weeks, but seldom all of a year.
     rarely_tested = longest == periods.get("year") or length < _WELL_TESTED_CYCLES * longest
     if rarely_tested and np.median(shares) > (CLEAR_REPETITION if untaught else DOMINANT_REPETITION):

@@ -34,7 +34,7 @@ def _width_inputs(windows: Windows, trait_names: Sequence[str]) -> Tensor:
 def fit(panel: Panel, problem: Problem, parameters: TableParameters, device: str, start: State | None) -> State:
     """The ridge, a regression for the width of its errors, and the shape of the errors over that width."""
     sampler = Sampler(panel, problem, parameters, device, None)
-    examples = sampler.draw((parameters.rows or sampler.affordable(_ROWS)) // min(_STEPS, problem.reach), _STEPS)
+    examples = sampler.draw_rows(parameters.rows or sampler.affordable(_ROWS), _STEPS)
     coefficients = fit_ridge(examples, sampler.observations, covariates=True)
     scored = examples.weight > 0
     errors = (examples.target - apply_ridge(coefficients, examples.windows, covariates=True))[scored].double()

@@ -22,7 +22,7 @@ _LEAF_OBSERVATIONS = 20
 def fit(panel: Panel, problem: Problem, parameters: ForestParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
     budget = parameters.rows or sampler.affordable(_ROWS * problem.effort**0.7)
-    examples = sampler.draw(budget // min(STEPS, problem.reach), STEPS)
+    examples = sampler.draw_rows(budget, STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = TrainingRows.of(examples, ridge)
     leaf = _LEAF_OBSERVATIONS * max(1, len(rows.weight) / sampler.observations) ** 0.75

@@ -27,8 +27,8 @@ _LEAF_ROWS, _LEAF_OBSERVATIONS = 60, 15
 def fit_spread(sampler: Sampler, ridge: Tensor, correct: Correction, seed: int) -> State:
     """The rest of the state, given the point model. Newly drawn rows show its errors better than its training rows."""
     problem = sampler.history.problem
-    count = sampler.affordable(_ROWS * problem.effort**0.5) // min(STEPS, problem.reach)
-    features, residual, weight = TrainingRows.of(sampler.draw(count, STEPS), ridge)
+    count = sampler.affordable(_ROWS * problem.effort**0.5)
+    features, residual, weight = TrainingRows.of(sampler.draw_rows(count, STEPS), ridge)
     correction = correct(features)
     rows = TrainingRows(torch.cat([features, correction[:, None]], 1), residual - correction, weight)
     leaf = max(_LEAF_ROWS, _LEAF_OBSERVATIONS * len(weight) / sampler.observations)

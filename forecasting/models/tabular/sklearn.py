@@ -1,7 +1,6 @@
 """Any regressor in scikit-learn's style, on the trees' features. It runs on the CPU."""
 
 from functools import partial
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def _correct(regressor: Any, features: Tensor) -> Tensor:
 def fit(panel: Panel, problem: Problem, parameters: SklearnParameters, device: str, start: State | None) -> State:
     sampler = Sampler(panel, problem, parameters, device, None)
     budget = parameters.rows or min(_MAX_ROWS, 2 * sampler.observations)
-    examples = sampler.draw(ceil(budget / min(STEPS, problem.reach)), STEPS)
+    examples = sampler.draw_rows(budget, STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     features, residual, weight = (part.double().cpu().numpy() for part in TrainingRows.of(examples, ridge))
     regressor = new_regressor(parameters)

@@ -75,7 +75,7 @@ def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: 
     rounds = parameters.rounds or int(min(_ROUNDS * problem.effort**0.3, 5 + sampler.observations**0.5))
     if start and not parameters.rounds and (later := sampler.later_than(start, STEPS)):
         rounds = min(rounds, _SPARE_ROUNDS + int(_ROUNDS_FACTOR * _useful_rounds(start, later, device)))
-    examples = sampler.draw((parameters.rows or sampler.affordable(_ROWS * problem.effort**0.7)) // min(STEPS, problem.reach), STEPS)
+    examples = sampler.draw_rows(parameters.rows or sampler.affordable(_ROWS * problem.effort**0.7), STEPS)
     ridge = fit_ridge(examples, sampler.observations)
     rows = TrainingRows.of(examples, ridge)
     leaf = max(_LEAF_ROWS, _LEAF_OBSERVATIONS * len(rows.weight) / sampler.observations)
