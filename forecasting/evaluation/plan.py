@@ -67,9 +67,6 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     known = panel.known_at(cutoffs[0])
-    if pipeline.models is None:
-        observations = (~np.isnan(known.target)).sum() * (series or panel.series) / panel.series
-        wanted = [each for each in wanted if observations <= find_family(each.family).most_observations]
     effects = DateEffects.learn(known)
     history = effects.adjustment(known).take_out(known)
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
@@ -79,6 +76,10 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     if pipeline.models is None:
         season = max(problem.season, problem.smooth_season or 0)
         wanted = [each for each in wanted if season >= find_family(each.family).shortest_season]
+    if pipeline.models is None:
+        values_each = (~np.isnan(known.target)).sum(axis=1).mean() * (1 + len(panel.future) + len(panel.past))
+        values = values_each * (series or panel.series)
+        wanted = [candidate for candidate in wanted if find_family(candidate.family).suits(problem, values)]
     too_short = usual_length(history) < _FEWEST_PERIODS or cutoffs[-1] + pipeline.gap >= panel.length
     fits = 1 + (len(cutoffs) if pipeline.backtest.refit else 1)
     left = pipeline.time_limit.total_seconds() if pipeline.time_limit else np.inf

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "forecasting.families"
 """The group in which a plug-in lists its `Family` objects."""
+_SMALL_DATA_VALUES = 150_000
 _STEPS_COSTED = 48
 """`series_seconds` covers this many steps. A longer forecast costs more in proportion."""
 
@@ -60,8 +61,8 @@ class Family(NamedTuple):
     """It is as dear to run as Chronos: backtested on a sample, and weighed against the blend of all other members."""
     search_space: SearchSpace = {}
     """What `tune` tries by default: for each parameter a `Range`, or a tuple of values."""
-    most_observations: float = float("inf")
-    """Presets include it only for data with no more observations than this."""
+    suits: Callable[["Problem", float], bool] = lambda problem, values: True
+    """Whether presets include it, for data of so many values of the target and of past and future covariates."""
     shortest_season: int = 1
     """Presets include it only for data with a season of at least this many periods."""
 
@@ -83,6 +84,11 @@ def _linear_prior(problem: "Problem") -> float:
 def _generalist_prior(problem: "Problem") -> float:
     """It counts for more than all the others together, but has no lead on spiky or intermittent data."""
     return 1.0 if problem.dormant_scale or problem.log_offset else 10.0
+
+
+def _suits_generalist(problem: "Problem", values: float) -> bool:
+    """From much data the others learn as much themselves. On intermittent data its mean is far too high."""
+    return values <= _SMALL_DATA_VALUES and not problem.dormant_scale
 
 
 def _chronos_prior(problem: "Problem") -> float:
@@ -135,7 +141,7 @@ FAMILIES = {
         fit_seconds=0.4,
         series_seconds=1e-4,
         prior=_generalist_prior,
-        most_observations=150_000,  # From more, the others learn as much themselves.
+        suits=_suits_generalist,
     ),
     "random_forest": Family(
         f"{_TABULAR}.random_forest", ForestParameters, fit_seconds=1.0, series_seconds=1e-4, search_space=_FOREST_SPACE
