@@ -119,8 +119,7 @@ def predict(state: State, panel: Panel, problem: Problem, parameters: ChronosPar
     levels = [round(level, 4) for level in pretrained.quantiles]
     quantiles = np.empty((panel.series, problem.reach, len(LEVELS)))
     in_bfloat16 = isinstance(pretrained, Chronos2Pipeline) and bool(state["bfloat16"][0]) and _has_bfloat16(device)
-    # The cache would hold a second copy of the weights, and saves little beside the time of a batch.
-    with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16, cache_enabled=False):
+    with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):
         for positions in by_shape.values():
             results = _run(pretrained, [inputs[position] for position in positions], problem.reach, device)
             for position, result in zip(positions, results, strict=True):
