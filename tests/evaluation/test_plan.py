@@ -128,8 +128,9 @@ def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
     assert ".[chronos]" in plan_of(preset="best").skipped["chronos"]
 
 
-def test_presets_include_the_generalist_only_on_small_data():
+def test_presets_include_the_generalist_only_on_small_data_that_is_not_intermittent():
     assert "generalist" in names(plan_of())
+    assert "generalist" not in names(plan_of(np.random.default_rng(0).poisson(0.5, (6, 120))))
     large = plan_of(series=145_000)
     assert "generalist" not in (*names(large), *large.skipped)
     assert "generalist" in names(plan_of(series=145_000, models=["generalist"]))
