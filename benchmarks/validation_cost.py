@@ -27,6 +27,7 @@ PARTS = {
     "steps.validate": ("summarise_panel",),
     "steps.flows": ("validate",),
     "steps.predict": ("forecast_input", "summarise_forecast"),
+    "forecaster.forecaster": ("find_far",),
     "steps.publish": ("_gate",),
 }
 """The functions that are timed, by the module that calls them."""

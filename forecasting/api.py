@@ -13,6 +13,7 @@ from forecasting.evaluation.plan import make_plan
 from forecasting.evaluation.selection import Selection, select_winner, try_trial
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
+from forecasting.forecaster.suspects import screen
 from forecasting.ingest.from_frame import Events, read_frame
 from forecasting.models.device import resolve_device
 from forecasting.panel.panel import Panel
@@ -80,7 +81,7 @@ def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
     whole, schema = read_frame(data, pipeline, require_future=False, events=events)
     device = resolve_device(pipeline.device)
-    panel = draw_sample([whole])
+    panel = screen(draw_sample([whole])).panel
     plan = make_plan(panel, pipeline, series=whole.series)
     outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
     return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, schema, device

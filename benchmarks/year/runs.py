@@ -110,8 +110,9 @@ class _Pipeline:
         if all(rule.only_warns for rule in failed):
             screened = forecast_input(cleaned.panel, inspection.trusted(accept=False))
             forecast = self.model.forecast(screened.panel)
-            failed += self.judge([forecast_suite(summarise_forecast(screened, forecast, pipeline))])
-            total = forecast.mean.sum()
+            served = self.model.with_fallbacks(forecast, screened.panel)
+            failed += self.judge([forecast_suite(summarise_forecast(screened, forecast, served, pipeline))])
+            total = served.mean.sum()
         refusals = tuple(rule.name for rule in failed if not rule.only_warns)
         stale = any(rule.name == "freshness" for rule in failed)
         return _Run(refusals, stale, inspection, read.schema, cleaned.panel, total)

@@ -14,6 +14,7 @@ from forecasting.errors import ForecastingError
 from forecasting.forecaster.calibration import Calibration
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.ensemble import blend
+from forecasting.forecaster.far_forecasts import find_far
 from forecasting.forecaster.format_1_schema import format_1_schema
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
@@ -23,7 +24,7 @@ from forecasting.ingest.from_frame import Events, read_frame
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
-from forecasting.models.member import Member, visible
+from forecasting.models.member import Member, fallback_quantiles, visible
 from forecasting.models.series_groups import ALONE, group_numbers
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import CLOSED, Panel
@@ -66,7 +67,7 @@ class Forecaster:
         schema = self.card.data_schema or format_1_schema(self.members)
         panel, _ = read_frame(history, self.card.pipeline, schema, events=events, stored_events=self.blend.events)
         screened = forecast_input(panel)
-        forecast = self.forecast(screened.panel)
+        forecast = self.with_fallbacks(self.forecast(screened.panel), screened.panel)
         return forecast_rows(screened, forecast, self.card.pipeline, self.card.name).to_pandas()
 
     def grouped(self, panel: Panel) -> np.ndarray:
@@ -82,6 +83,17 @@ class Forecaster:
         parts = [self._combined(self._predictions(batch), batch) for batch in map(panel.select, batches)]
         return Forecast.concat(parts).select(np.concatenate(batches).argsort())
 
+    def with_fallbacks(self, forecast: Forecast, panel: Panel) -> Forecast:
+        """Seasonal naive takes the place of each forecast that is far from its history, and is marked as `failed`."""
+        far = find_far(panel, forecast.mean, self.blend.output.gap)
+        if not far.any():
+            return forecast
+        series, problem = panel.select(np.flatnonzero(far)), self.members[0].problem
+        quantiles = fallback_quantiles(series.known_at(series.length), problem)
+        fallback = self._calibrated(quantiles, np.ones(series.series, bool), series)
+        positions = np.where(far, panel.series + far.cumsum() - 1, np.arange(panel.series))
+        return Forecast.concat([forecast, fallback]).select(positions)
+
     def _predictions(self, panel: Panel) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each member's quantiles, with the effects of dates and events, and the series on which it failed."""
         adjustment = self.blend.effects.adjustment(panel.known_at(panel.length))
@@ -90,12 +102,15 @@ class Forecaster:
         return [(adjustment.put_back(quantiles, panel.length), failed) for quantiles, failed in predictions]
 
     def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], panel: Panel) -> Forecast:
-        """The members' predictions, blended and calibrated. A closed period is zero, whatever the bounds."""
-        output = self.blend.output
+        """The members' predictions, blended and calibrated."""
         members, failures = zip(*predictions, strict=True)
-        quantiles = blend(members, list(self.blend.weights.values()))[:, output.gap :]
-        floors = output.floors(panel.known_at(panel.length))
-        forecast = self.blend.calibration.apply(quantiles, np.any(failures, axis=0), floors, output)[0]
+        return self._calibrated(blend(members, list(self.blend.weights.values())), np.any(failures, axis=0), panel)
+
+    def _calibrated(self, quantiles: np.ndarray, failed: np.ndarray, panel: Panel) -> Forecast:
+        """The forecast from raw `quantiles` (series, reach, LEVELS). A closed period is zero, whatever the bounds."""
+        output = self.blend.output
+        quantiles, floors = quantiles[:, output.gap :], output.floors(panel.known_at(panel.length))
+        forecast = self.blend.calibration.apply(quantiles, failed, floors, output)[0]
         closed = panel.during(CLOSED)[:, panel.length + output.gap :][:, : quantiles.shape[1]]
         forecast.mean[closed], forecast.quantiles[closed] = 0, 0
         return forecast

@@ -42,6 +42,11 @@ def visible(panel: Panel, cutoff: int, problem: Problem, adjustment: Adjustment 
     return without_outliers(known, problem)
 
 
+def fallback_quantiles(panel: Panel, problem: Problem) -> np.ndarray:
+    """(series, reach, LEVELS): seasonal naive, which stands in where a model fails."""
+    return np.sort(np.nan_to_num(seasonal_naive.predict({}, panel, problem, None, "cpu")), axis=-1)
+
+
 def _family(candidate: Candidate) -> ModuleType:
     if advice := missing_extra(candidate.family):
         raise ForecastingError(advice)
@@ -110,8 +115,7 @@ class Member:
             quantiles[~new] = prepared.restore(np.asarray(found, float))
         failed = np.asarray(~np.isfinite(quantiles).all(axis=(1, 2)))
         if failed.any():
-            fallback = seasonal_naive.predict({}, panel.select(np.flatnonzero(failed)), self.problem, None, device)
-            quantiles[failed] = np.nan_to_num(fallback)
+            quantiles[failed] = fallback_quantiles(panel.select(np.flatnonzero(failed)), self.problem)
         quantiles[closed] = 0
         quantiles.sort(axis=-1)
         return quantiles, failed

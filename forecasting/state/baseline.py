@@ -16,8 +16,8 @@ from forecasting.state.run import Run
 from forecasting.validation.dataset_profile import Baseline, DatasetProfile
 from forecasting.validation.series_sample import RecentValues
 
-_COLUMNS = ["series", "active", "level", "silent", "zeroed", "volume", "last_report"]
-"""The first release stored no `volume` and no `last_report`; they are then read as missing."""
+_COLUMNS = ["series", "active", "level", "silent", "zeroed", "volume", "last_report", "reports"]
+"""The first release stored none of the last three; they are then read as missing."""
 
 
 def meaning(pipeline: Pipeline) -> str:

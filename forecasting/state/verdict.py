@@ -26,6 +26,8 @@ class Validation(Stored):
     suspect: NamedSeries = NamedSeries()
     trusted: tuple[str, ...] = ()
     """The periods in which a person has accepted a change, so that a stretch that starts there is not suspect."""
+    rescaled: tuple[str, ...] = ()
+    """The series that are suspect because their whole history has changed its scale, by their joined ids."""
 
 
 def read_verdict(run: Run, dataset: str) -> Validation | None:

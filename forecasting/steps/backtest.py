@@ -8,6 +8,7 @@ from forecasting.config.key_effects import Effect, settings_with, task_of
 from forecasting.evaluation.plan import Plan, make_plan, same_model
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.recipe import Recipe
+from forecasting.forecaster.suspects import screen
 from forecasting.models.candidates import BASELINE_CANDIDATE
 from forecasting.models.contract import Candidate
 from forecasting.models.search_space import Tuning
@@ -21,6 +22,7 @@ from forecasting.state.champions import Champions, current_champion, read_champi
 from forecasting.state.datasets import Dataset
 from forecasting.state.keys import stamp
 from forecasting.state.run import Run
+from forecasting.state.verdict import read_verdict
 from forecasting.steps.validate import load_shard
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,8 @@ class Contest(Stored):
     """The recipe to beat; None if no champion answers the pipeline's present task."""
     against: int | None
     """The version that was champion when the contest opened."""
+    trusted: tuple[str, ...] = ()
+    """The periods in which a person has accepted a change, from the dataset's verdict."""
 
     @property
     def candidates(self) -> list[str]:
@@ -54,22 +58,23 @@ class Attempt(Record):
     tuning: Tuning | None = None
 
 
-def _draw_sample(run: Run, dataset: Dataset) -> Panel:
-    return draw_sample(load_shard(run, dataset, shard) for shard in range(dataset.shards))
+def _draw_sample(run: Run, dataset: Dataset, trusted: tuple[str, ...]) -> Panel:
+    """Without its suspect values, which are neither learned from nor scored."""
+    return screen(draw_sample(load_shard(run, dataset, shard) for shard in range(dataset.shards)), trusted).panel
 
 
 def load_sample(run: Run, contest: Contest) -> Panel:
     """The series that the contest trains and scores on: all of them, unless there are very many."""
     if contest.dataset.shards == 1:
-        return _draw_sample(run, contest.dataset)
+        return _draw_sample(run, contest.dataset, contest.trusted)
     with reading_folder(run.store, run.keys.work(contest.id).training_sample) as folder:
         return load_panel(folder / "panel")
 
 
-def _contest_id(run: Run, dataset: Dataset, champions: Champions) -> str:
+def _contest_id(run: Run, dataset: Dataset, champions: Champions, trusted: tuple[str, ...]) -> str:
     """A repeated run meets its own contest again, unless somebody else has become champion since."""
     settings = settings_with(Effect.TRAINING, run.pipeline)
-    inputs = f"{stamp(run.as_of)}-{digest(dataset.key, settings, run.live)}"
+    inputs = f"{stamp(run.as_of)}-{digest(dataset.key, settings, run.live, *trusted)}"
     appointment = champions.appointment
     if appointment and not champions.pinned and appointment.training.startswith(inputs):
         return appointment.training
@@ -79,13 +84,14 @@ def _contest_id(run: Run, dataset: Dataset, champions: Champions) -> str:
 def open_contest(run: Run, dataset: Dataset) -> Contest:
     """Fix the sample, the cutoffs and the candidates. Only a live run has the champion's recipe among them."""
     champions = read_champions(run.store, run.pipeline.name) if run.live else Champions()
-    name = _contest_id(run, dataset, champions)
+    trusted = verdict.trusted if (verdict := read_verdict(run, dataset.key)) else ()
+    name = _contest_id(run, dataset, champions, trusted)
     key = run.keys.work(name).contest
     contest = read_if_valid(run.store, key, Contest)
     if contest and (dataset.shards == 1 or intact(run.store, run.keys.work(contest.id).training_sample)):
         return contest
 
-    sample = _draw_sample(run, dataset)
+    sample = _draw_sample(run, dataset, trusted)
     champion = current_champion(champions, Registry(run.pipeline.name)) if run.live else None
     task = task_of(run.pipeline, sample.frequency)
     serves = champion and not champion.provenance.differences(task, dataset.data_schema.text_columns)
@@ -97,6 +103,7 @@ def open_contest(run: Run, dataset: Dataset) -> Contest:
         frequency=sample.frequency,
         champion=recipe,
         against=champions.champion,
+        trusted=trusted,
     )
     if dataset.shards > 1:
         with writing_folder(run.store, run.keys.work(contest.id).training_sample) as folder:

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from forecasting.config.key_effects import task_of
@@ -27,6 +28,7 @@ from forecasting.state.verdict import read_verdict
 from forecasting.steps.register import load_version
 from forecasting.steps.validate import load_shard
 from forecasting.validation.forecast_rules import summarise_forecast
+from forecasting.validation.series_sample import series_keys
 
 if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
@@ -46,17 +48,20 @@ class Serving(Record):
     """Work is done afresh, and kept apart from that of the published run."""
     trusted: tuple[str, ...] = ()
     """The periods in which a person has accepted a change, from the dataset's verdict."""
+    rescaled: tuple[str, ...] = ()
+    """From the verdict too: the series whose whole history has changed its scale."""
 
     @property
     def id(self) -> str:
-        return f"{stamp(self.as_of)}-{digest(self.dataset.key, self.training, self.replayed, *self.trusted)}"
+        inputs = digest(self.dataset.key, self.training, self.replayed, *self.trusted, *self.rescaled)
+        return f"{stamp(self.as_of)}-{inputs}"
 
 
 def serve(run: Run, dataset: Dataset, training: str, version: Version | None, event: Event | None = None) -> Serving:
     """The model of `training` on a dataset that has passed the gate."""
     verdict = read_verdict(run, dataset.key)
-    trusted = verdict.trusted if verdict else ()
-    return Serving(as_of=run.as_of, dataset=dataset, training=training, version=version, event=event, trusted=trusted)
+    serving = Serving(as_of=run.as_of, dataset=dataset, training=training, version=version, event=event)
+    return serving.model_copy(update={"trusted": verdict.trusted, "rescaled": verdict.rescaled}) if verdict else serving
 
 
 def usable_version(run: Run, dataset: Dataset) -> Version | None:
@@ -124,13 +129,18 @@ def predict_shard(run: Run, serving: Serving, shard: int) -> None:
         return
     model = _load(run, serving, resolve_device(run.pipeline.device))
     screened = forecast_input(load_shard(run, serving.dataset, shard), serving.trusted)
-    forecast = _forecast(run, serving, model, shard, screened.panel)
+    if serving.rescaled:
+        rescaled = pd.Index(series_keys(screened.panel)).isin(serving.rescaled)
+        screened = screened._replace(suspect=screened.suspect | rescaled)
+    by_model = _forecast(run, serving, model, shard, screened.panel)
+    accepted = str(screened.panel.origin) in serving.trusted
+    forecast = by_model if accepted else model.with_fallbacks(by_model, screened.panel)
     watched, actuals = watch(screened.panel, forecast, model.card, serving.dataset.series)
     tables: dict[ShardTable, pa.Table] = {
         "watched": pa.Table.from_pandas(watched),
         "actuals": pa.Table.from_pandas(actuals),
         "rows": forecast_rows(screened, forecast, run.pipeline, model.card.name),
-        "summary": pa.Table.from_pandas(summarise_forecast(screened, forecast, run.pipeline)),
+        "summary": pa.Table.from_pandas(summarise_forecast(screened, by_model, forecast, run.pipeline)),
     }
     if not serving.replayed:
         keep_series(run, serving.dataset, shard, screened.as_delivered, statuses(screened, forecast))

@@ -133,7 +133,10 @@ def _earlier_pass(run: Run, dataset: Dataset, stored: Baseline | None) -> Valida
     if not stored or stored.profile.dataset != dataset.key:
         return None
     found = read_verdict(run, dataset.key)
-    return found if found and found.passed and not (run.accept and found.suspect.count) else None
+    if not found or not found.passed:
+        return None
+    all_accepted = not found.suspect.count and str(dataset.grid.origin) in found.trusted
+    return found if all_accepted or not run.accept else None
 
 
 def _log_series(validation: Validation) -> None:
@@ -141,7 +144,7 @@ def _log_series(validation: Validation) -> None:
     for series, fate in (
         (validation.left.gone, "gone from the feed, and left out of the forecast"),
         (validation.left.retired, "retired after a long silence, and left out of the forecast"),
-        (validation.suspect, "suspect, and forecast without the suspect values (--accept believes them)"),
+        (validation.suspect, "suspect, with values that are many times off (--accept believes them)"),
     ):
         if series.count:
             log.warning("%s series %s: %s", f"{series.count:,}", fate, series)
@@ -182,6 +185,7 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
         left=inspection.departures(_unpublished_departures(run, inspection.baseline)),
         suspect=inspection.suspects(run.accept),
         trusted=inspection.trusted(run.accept),
+        rescaled=inspection.rescaled(run.accept),
     )
     if len(cleaning.set_aside):
         run.store.write(keys.set_aside, cleaning.set_aside.to_parquet(index=False))

@@ -7,7 +7,7 @@ import pandas as pd
 from forecasting.panel.durations import probation
 from forecasting.panel.schema import Schema
 from forecasting.validation.dataset_profile import Baseline, DatasetProfile
-from forecasting.validation.rule import Rule, Suite, between, change_rule, few
+from forecasting.validation.rule import Rule, Suite, between, change_rule
 from forecasting.validation.summary import Summary, named
 
 VANISHED_SHARE = 0.2
@@ -15,23 +15,28 @@ SILENT_SHARE = 1 / 3
 ZEROED_SHARE = 0.75
 """Higher, since a shop that closes for a while truly sells nothing."""
 LOST_VOLUME = 0.1
-"""The share of the recent total that several series may take with them when they vanish."""
+"""The share of the recent total that may vanish. A shop that closes keeps its history, and loses no volume."""
 CUT_SHARE = 0.01
 """The share of the series that may vanish or lose their end, where both happen at once as in a file cut short."""
 RETRACTED_PERIODS = 2
 """The last values of a series that may be taken back, as provisional ones are."""
-RESCALED, RESCALED_SHARE = 5, 0.1
-"""The factor by which a series' whole history may not change in level, and the share of the series that may."""
 KEPT_OBSERVATIONS = 0.6
 """The share of the observations that must remain."""
 MORE_MISSING = 0.25
 """By how much the share of missing periods may rise."""
+HELD_BACK = 0.9
+"""How many more periods' worth of rows may wait beyond the origin: less than one whole period."""
 NEWLY_BAD, FEWEST_NEW_ROWS = 0.4, 20
 """The share of the new rows that may be bad. Fewer new rows than this count as this many."""
 
 
 def _lost_series(
-    then: pd.DataFrame, now: pd.DataFrame, vanished: pd.Series, summary: Summary, profile: DatasetProfile
+    then: pd.DataFrame,
+    now: pd.DataFrame,
+    vanished: pd.Series,
+    summary: Summary,
+    profile: DatasetProfile,
+    last: list[str],
 ) -> tuple[pd.DataFrame, list[Rule]]:
     """Columns and rules for what a file loses when it is cut short. `then` and `now` have the same series."""
     first = pd.DatetimeIndex(summary.periods.index).as_unit("us").asi8[0]
@@ -43,10 +48,11 @@ def _lost_series(
     cut = shortened | (vanished & shortened.any())
     cut_allowed = max(int((CUT_SHARE if vanished.any() else VANISHED_SHARE) * len(then)), int(len(then) > 2))
     # A file that is sorted by series may also break off within the last one.
-    if (shortened & (periods_lost > probation(summary.sample))).tail(1).any():
+    is_last = then["series"].isin([*last, *then["series"].tail(1)])
+    if (is_last & shortened & (periods_lost > probation(summary.sample))).any():
         cut_allowed = 0
     volume = then["volume"].fillna(then["level"]).fillna(0)
-    lost = (volume * vanished / volume.sum()).fillna(0) * (vanished.sum() > 1)
+    lost = (volume * vanished / volume.sum()).fillna(0)
     names = named(then[["series"]])
     rules = [
         change_rule(
@@ -66,18 +72,17 @@ def _lost_series(
     return pd.DataFrame({"cut_short": cut.astype(int), "lost_volume": lost}), rules
 
 
-def series_suite(summary: Summary, baseline: Baseline) -> Suite:
-    """What became of the series that were active in the baseline."""
+def series_suite(summary: Summary, baseline: Baseline, last: list[str]) -> Suite:
+    """What became of the series that were active in the baseline. `last` holds the one with which the file ends."""
     then = baseline.series[baseline.series["active"]].reset_index(drop=True)
     now = then[["series"]].merge(summary.series, how="left", on="series")
     vanished = ~(now["observations"] > 0) & (then["level"].notna() | now["observations"].isna())
-    factor = now["level"] / then["level"]
     faults = {
         "vanished": (vanished, VANISHED_SHARE, "are gone"),
         "silent": (now["silent"].eq(True) & ~then["silent"], SILENT_SHARE, "have stopped reporting"),
         "zeroed": (now["zeroed"].eq(True) & ~then["zeroed"], ZEROED_SHARE, "now report only zeros"),
     }
-    table, total, rules = named(then[["series"]]).assign(scale_factor=factor), len(then), []
+    table, total, rules = named(then[["series"]]), len(then), []
     for column, (at_fault, share, fault) in faults.items():
         table[column] = at_fault.astype(int)
         rules.append(
@@ -88,16 +93,7 @@ def series_suite(summary: Summary, baseline: Baseline) -> Suite:
                 samples=table.loc[at_fault, ["series"]],
             )
         )
-    compared = int(factor.count())
-    rules.append(
-        change_rule(
-            "changed scale",
-            arguments=between("scale_factor", 1 / RESCALED, RESCALED, few(compared, RESCALED_SHARE), compared),
-            fault="a good share of the series are on another scale than in the last accepted data",
-            samples=table.loc[(factor > RESCALED) | (factor < 1 / RESCALED), ["series", "scale_factor"]],
-        )
-    )
-    lost, lost_rules = _lost_series(then, now, vanished, summary, baseline.profile)
+    lost, lost_rules = _lost_series(then, now, vanished, summary, baseline.profile, last)
     return Suite("Series of the last accepted data", table.join(lost), [*rules, *lost_rules], "series")
 
 
@@ -149,7 +145,7 @@ def totals_suite(now: DatasetProfile, then: DatasetProfile) -> Suite:
         ),
         at_most(
             "series behind",
-            arguments=between("periods_held_back", None, 0.9),
+            arguments=between("periods_held_back", None, HELD_BACK),
             fault="many series have stopped reporting, while the others have gone on for several periods",
         ),
         at_most(

@@ -26,6 +26,11 @@ _NEAR_CYCLES, _FAR_CYCLES = 3, 11
 _TRIMMED = 0.05
 """The highest series of each period are left out of the mean, so that one spike does not move it."""
 _ENOUGH_PRECEDENTS = 10
+_YEAR, _MONTHS = timedelta(days=365), 12
+_FEWEST_YEARS, _MOST_YEARS = 3, 6
+"""The years from which the pattern of the months is taken."""
+_PEAK_GROWTH = 1.5
+"""As a logarithm, a peak or dip may be this many times last year's."""
 
 
 class Move(NamedTuple):
@@ -45,7 +50,9 @@ def find_common_move(sample: Panel, trusted: Collection[str] = ()) -> Move:
     The usual day of the week, the same date last year, a holiday or an event explain a move, and so does a like
     move in a `trusted` period. Periods in which all series are zero are left to the rules on zeros.
     """
-    relative, cycle, window = _relative_sizes(sample.target), usual_cycle(sample), probation(sample)
+    cycle, window = usual_cycle(sample), probation(sample)
+    relative = _relative_sizes(sample.target)
+    relative /= _yearly_pattern(relative, sample)
     excused = excused_periods(sample, 0, sample.length).mean(axis=0) >= 1 / 2
     if excused[-1]:
         return NO_MOVE
@@ -82,11 +89,33 @@ def _lengths(window: int, day: int, promotion: int) -> list[int]:
 
 
 def _relative_sizes(target: np.ndarray) -> np.ndarray:
-    """Each series over its own usual size. Series that often cross zero have no such size, and are NaN."""
+    """Each series over its own usual size. Series that cross zero have no such size, and are NaN.
+
+    One negative day may be returned goods. Two in a row are a frost, and where a third of the series have had
+    one, the others may be next.
+    """
     sizes = np.abs(target)
-    positive, negative = (target > 0).sum(axis=1), (target < 0).sum(axis=1)
-    crosses = np.minimum(positive, negative) > _TRIMMED * (positive + negative)
+    positive, negative = target > 0, target < 0
+    rarer = np.where((positive.sum(axis=1) < negative.sum(axis=1))[:, None], positive, negative)
+    crosses = (rarer.sum(axis=1) > _TRIMMED * (sizes > 0).sum(axis=1)) | (rarer[:, 1:] & rarer[:, :-1]).any(axis=1)
+    crosses |= crosses.mean() > 1 - SHARED_BY
     return sizes / np.where(crosses, np.nan, median_of(np.where(sizes > 0, sizes, np.nan)))[:, None]
+
+
+def _yearly_pattern(relative: np.ndarray, sample: Panel) -> np.ndarray:
+    """(periods,): for months and quarters, the usual factor of each in the last years. Else ones.
+
+    Neighbouring months differ so much that half a month's rows would hide among them.
+    """
+    year = periods_in(_YEAR, sample)
+    if not 1 < year <= _MONTHS or sample.length <= _FEWEST_YEARS * year:
+        return np.ones(sample.length)
+    level = pd.Series(mean_of(relative, 0)).where(lambda level: level > 0)
+    factors = (level / level.rolling(year, min_periods=year // 2).mean()).to_numpy()
+    # Whole years that end just before the last period, which must not explain itself.
+    years = min((sample.length - 1) // year, _MOST_YEARS)
+    pattern = np.nan_to_num(median_of(factors[-1 - years * year : -1].reshape(years, year), axis=0), nan=1)
+    return pattern[(np.arange(sample.length) - (sample.length - 1)) % year]
 
 
 def _indices(relative: np.ndarray) -> list[np.ndarray]:
@@ -116,8 +145,8 @@ def _deviations(index: np.ndarray, lag: int, cycle: int) -> np.ndarray:
 
 
 def _unexplained(deviations: np.ndarray, last_year: np.ndarray) -> np.ndarray:
-    """The deviations, less what the same days showed last year. A peak may well be half as large again."""
-    then = 1.5 * np.where(last_year >= 0, np.nan_to_num(deviations)[last_year], 0)
+    """The deviations, less what the same days showed last year."""
+    then = _PEAK_GROWTH * np.where(last_year >= 0, np.nan_to_num(deviations)[last_year], 0)
     return deviations - np.clip(deviations, then.min(axis=0, initial=0), then.max(axis=0, initial=0))
 
 

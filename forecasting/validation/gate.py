@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from forecasting.forecaster.named_series import Departures, NamedSeries
+from forecasting.forecaster.named_series import MOST_NAMES, Departures, NamedSeries
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.panel.durations import probation
 from forecasting.panel.grid import Grid
 from forecasting.pipeline import Pipeline
 from forecasting.validation import change_rules, data_rules, jump_rules
 from forecasting.validation.dataset_profile import Baseline, DatasetProfile
+from forecasting.validation.file_order import first_file_suite, last_series
 from forecasting.validation.freshness_rules import freshness_suite
 from forecasting.validation.newest_rules import newest_suite, untrusted
+from forecasting.validation.rescaled_series import compare_levels, rescaled_suite, sound_levels
 from forecasting.validation.rewritten_rules import rewritten_suite
 from forecasting.validation.rule import Suite
 from forecasting.validation.series_sample import RecentValues
@@ -56,6 +58,17 @@ class Inspection:
     def _scale(self) -> pd.DataFrame:
         return jump_rules.scale_by_period(self.cleaning.summary)
 
+    @property
+    def _new_periods(self) -> int:
+        """Since the baseline."""
+        assert self.baseline
+        return round((self.grid.observed_until - self.baseline.profile.observed_until) / self.grid.period)
+
+    @cached_property
+    def _levels(self) -> pd.DataFrame:
+        assert self.baseline
+        return compare_levels(self.cleaning.summary, self.baseline, self._new_periods)
+
     @cached_property
     def profile(self) -> DatasetProfile:
         series, raw = self.cleaning.summary.series, self.raw_sample
@@ -90,14 +103,18 @@ class Inspection:
             data_rules.panel_suite(pipeline, now, accepted, summary),
             freshness_suite(pipeline, self.grid, summary, self.as_of),
         ]
-        new_periods = None
+        if not self.stored:
+            suites.append(first_file_suite(pipeline, self.raw_sample, summary.sample))
         if baseline := self.baseline:
-            new_periods = round((now.observed_until - baseline.profile.observed_until) / now.period)
-            suites += [change_rules.totals_suite(now, baseline.profile), change_rules.series_suite(summary, baseline)]
+            suites += [
+                change_rules.totals_suite(now, baseline.profile),
+                change_rules.series_suite(summary, baseline, last_series(pipeline, self.raw_sample)),
+                rescaled_suite(self._levels),
+            ]
             if baseline.recent:
                 suites.append(rewritten_suite(summary.sample, baseline.recent, pipeline.target))
         known_jumps = accepted.jumps if accepted else ()
-        jumps = jump_rules.jump_suite(summary, self._scale, known_jumps, new_periods)
+        jumps = jump_rules.jump_suite(summary, self._scale, known_jumps, self._new_periods if self.baseline else None)
         return [*suites, jumps, newest_suite(summary, now.trusted)]
 
     def trusted(self, accept: bool) -> tuple[str, ...]:
@@ -110,12 +127,19 @@ class Inspection:
         oldest = sample.times[max(sample.length - 2 * probation(sample), 0)]
         return tuple(sorted(period for period in periods if pd.Timestamp(period) >= oldest))
 
+    def rescaled(self, accept: bool) -> tuple[str, ...]:
+        """The series whose whole history has changed its scale, unless that is accepted now."""
+        if accept or not self.baseline:
+            return ()
+        # With more than so many, the data is refused.
+        return tuple(self._levels.loc[self._levels["rescaled"], "series"].head(MOST_NAMES))
+
     def suspects(self, accept: bool) -> NamedSeries:
         """The series that will have the status `suspect`."""
         summary = self.cleaning.summary
-        stretches = untrusted(summary, self.trusted(accept))
-        retired = summary.series.loc[summary.series["retired"], "series"]
-        return NamedSeries.of(named(stretches[~stretches["series"].isin(retired)])["series"].unique())
+        series = summary.series
+        suspect = series["series"].isin([*untrusted(summary, self.trusted(accept))["series"], *self.rescaled(accept)])
+        return NamedSeries.of(named(series[suspect & ~series["retired"]])["series"])
 
     def departures(self, unpublished: Departures) -> Departures:
         """The series that have left since the baseline, after those that had left then and are still `unpublished`."""
@@ -136,4 +160,9 @@ class Inspection:
         """What the next dataset is compared with, if this one passes."""
         summary = self.cleaning.summary
         profile = self.profile.model_copy(update={"trusted": self.trusted(accept), "left": left})
-        return Baseline(profile, summary.series, RecentValues.of(summary.sample))
+        series = summary.series.assign(level=sound_levels(summary))
+        if rescaled := self.rescaled(accept):
+            # They keep their accepted level, and so stay suspect until they are mended or accepted.
+            accepted_levels = series["series"].map(self._levels.set_index("series")["level"])
+            series["level"] = series["level"].mask(series["series"].isin(rescaled), accepted_levels)
+        return Baseline(profile, series, RecentValues.of(summary.sample))

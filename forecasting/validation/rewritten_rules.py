@@ -42,10 +42,8 @@ def rewritten_suite(sample: Panel, then: RecentValues, target: str) -> Suite:
         if factor := _common_factor(same_cells[:, planned], values[:, planned]):
             replanned.append(f"the future values of '{label(column)}' are all {factor} times what they were")
         # A swap in the new rows alone shows in the values that were announced for them.
-        moved, kept = (
-            _share_found(values[:, planned], current[name], periods_now[planned]) for name in (TARGET, column)
-        )
-        if moved > MOVED and kept < KEPT:
+        target_now, column_now = (current[name][:, periods_now[planned]] for name in (TARGET, column))
+        if column != TARGET and _took_its_place(values[:, planned], target_now, column_now):
             swapped.append(f"'{target}' holds the values that were announced for '{column}'")
         factors = _factors(same_cells[:, ~planned], values[:, ~planned])
         limit = RESTATED if column == TARGET else RESTATED_COVARIATE
@@ -96,6 +94,17 @@ def _common_factor(now: np.ndarray, then: np.ndarray) -> str | None:
         return None
     # So is a campaign that is called off.
     return f"{factor:.3g}" if factor or len(ratios) > MOVED * len(then) else None
+
+
+def _took_its_place(announced: np.ndarray, target: np.ndarray, covariate: np.ndarray) -> bool:
+    """Whether the target has the announced values nearly wherever the covariate has others."""
+    changed = ~np.isnan(announced + target + covariate) & (covariate != announced)
+    if changed.sum() < _ENOUGH_VALUES or (target == announced)[changed].mean() <= MOVED:
+        return False
+    # Zero sales equal an announced zero by chance, as when a promotion is added. So a flag must have ceased to be one.
+    if set(np.unique(announced[~np.isnan(announced)])) == {0, 1}:
+        return bool((covariate[changed] > 1).any())
+    return bool(np.count_nonzero(announced[changed]) >= _ENOUGH_VALUES)
 
 
 def _are_swapped(one: np.ndarray, other: np.ndarray, one_now: np.ndarray, other_now: np.ndarray) -> bool:

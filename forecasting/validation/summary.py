@@ -36,6 +36,7 @@ class Summary(NamedTuple):
     - `series`: its ids as one text.
     - `observations`, and the `missing` periods between its first and its last.
     - `active`: it has a history and is not `retired`.
+    - `reports`: its values other than zero.
     - `level`: the geometric mean of its sizes. `volume`: its recent mean size, with the zeros.
     - `last_report`: the time of its last value other than zero, in microseconds.
     - `silent`, `zeroed`: it has been absent, or zero, for twice as long as ever before.
@@ -157,6 +158,7 @@ def summarise_panel(panel: Panel, twins: pd.DataFrame) -> Summary:
         "missing": span - observations - _declared_gaps(panel, observed),
         "active": ~np.isin(status, ("retired", "new")),
         "retired": status == "retired",
+        "reports": reports,
         "level": np.where(reports >= ENOUGH, np.exp(level), np.nan),
         "volume": np.nan_to_num(mean_of(np.abs(target[:, -2 * probation(panel) :]), 1)),
         "last_report": np.where(quiet < panel.length, panel.times.as_unit("us").asi8[panel.length - 1 - quiet], np.nan),

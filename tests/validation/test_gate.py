@@ -65,6 +65,9 @@ CHANGES = {
     "a day copied": (lambda rows: replaced(rows, rows["units"].shift(10), age(rows) == 0), "stuck values"),
     "dates a day early": (lambda rows: rows.assign(date=rows["date"] - pd.Timedelta(days=1)), "shifted dates.*earlier"),
     "the two largest are gone": (lambda rows: rows[number(rows) < 8], "lost volume.*shop8"),
+    "the largest is gone": (lambda rows: rows[number(rows) < 9], "lost volume.*shop9"),
+    "one series larger": (lambda rows: scaled(rows, 100, number(rows) == 0), "rescaled volume.*shop0"),
+    "the largest in pounds": (lambda rows: scaled(rows, 2.2, number(rows) == 9), "rescaled volume.*shop9"),
     "a file cut short": (lambda rows: rows[(number(rows) > 1) | (number(rows) == 1) & (age(rows) > 50)], "cut short"),
     "a file cut within its last series": (lambda rows: rows[(number(rows) < 9) | (age(rows) > 50)], "cut short.*shop9"),
     "weekly rows": (lambda rows: rows[age(rows) % 7 == 0], "same frequency"),
@@ -104,6 +107,32 @@ def test_a_lasting_jump_beyond_doubt_is_refused_on_the_first_run(tmp_path, shops
     rows = sales(shops=shops)
     with pytest.raises(DataRefused, match="jump in scale"):
         deliver(tmp_path, scaled(rows, factor, age(rows) < days))
+
+
+@pytest.mark.parametrize("keys", [{}, {"aggregate": "sum"}])
+def test_a_sorted_file_that_ends_within_a_series_is_refused_on_the_first_run(tmp_path, keys):
+    rows = sales(shops=12).sort_values("shop", key=lambda shops: shops.str[4:].astype(int), kind="stable")
+    with pytest.raises(DataRefused, match=r"cut short.*shop10.*--accept"):
+        deliver(tmp_path, rows.head(1250), keys=keys)
+    deliver(tmp_path, rows.head(1250), keys=keys, accept=True)
+    assert deliver(tmp_path, rows.head(1250), 121, keys).passed
+
+
+@pytest.mark.parametrize(("order", "closed"), [("shop", [4]), ("shop", [4, 9]), ("date", [9])])
+def test_shops_that_have_closed_are_no_cut_on_the_first_run(tmp_path, order, closed):
+    rows = sales().sort_values(order, kind="stable")
+    assert deliver(tmp_path, rows[~number(rows).isin(closed) | (age(rows) > 50)]).passed
+
+
+def test_a_flag_that_changes_places_with_small_counts_in_the_new_rows_is_refused(tmp_path):
+    random, keys = np.random.default_rng(0), {"future": ["promo"]}
+    rows = sales(130, 20).assign(units=random.poisson(2, 2600), promo=(random.random(2600) < 0.1).astype(int))
+    deliver(tmp_path, rows, 120, keys)
+    new = rows["date"] == "2026-05-01"
+    swapped = rows.assign(units=rows["units"].mask(new, rows["promo"]), promo=rows["promo"].mask(new, rows["units"]))
+    with pytest.raises(DataRefused, match="swapped columns"):
+        deliver(tmp_path, swapped, 121, keys)
+    assert deliver(tmp_path, rows.assign(promo=rows["promo"].mask(new & (rows["units"] == 0), 1)), 121, keys).passed
 
 
 ORDINARY = {
@@ -175,6 +204,12 @@ def test_old_data_is_stale_and_with_a_schedule_refused(tmp_path):
             deliver(tmp_path, sales(), 122, SCHEDULED, **flags)
     for keys in ({"max_delay": "3d"}, {"gap": 1}):
         assert not deliver(tmp_path, sales(), 122, SCHEDULED | keys).stale
+
+
+def test_holidays_without_rows_are_no_delay_beyond_a_max_delay_that_is_set(tmp_path):
+    keys = {"max_delay": "20h", "holidays": "DE"}
+    assert [deliver(tmp_path, sales(358), day, keys).stale for day in (359, 360, 361)] == [False, False, True]
+    assert deliver(tmp_path, sales(358), 361, {"max_delay": "3d"}).stale
 
 
 def test_a_weekend_is_no_delay_for_business_days(tmp_path):

@@ -37,6 +37,21 @@ def test_stuck_values_are_a_fault(frequency, length, season, series):
     assert find_repeat(panel_of(target, frequency=frequency)).excess > 1
 
 
+def test_half_a_month_is_a_fault_in_every_month_of_a_seasonal_feed():
+    months = 100 * (1 + 0.3 * np.sin(np.arange(72) * np.pi / 6)) * np.random.default_rng(0).normal(1, 0.04, (3, 72))
+    for end in range(60, 72):
+        target = months[:, :end].copy()
+        assert find_common_move(panel_of(target, frequency="MS")).excess < 1
+        target[:, -1] /= 2
+        assert find_common_move(panel_of(target, frequency="MS")).excess > 1
+
+
+def test_temperatures_that_come_near_zero_after_an_earlier_frost_are_no_move():
+    heat = np.random.default_rng(0).normal(12, 1, (5, 400))
+    heat[:3, 100:103], heat[:, -1] = -2, 1
+    assert find_common_move(panel_of(heat)).excess < 1
+
+
 def test_series_that_often_repeat_themselves_are_not_stuck():
     steps = np.random.default_rng(0).random((5, 300)) < 0.1
     for target in (100 + steps.cumsum(axis=1), np.tile(np.arange(7), (5, 43)), np.ones((5, 300))):

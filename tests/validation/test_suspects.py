@@ -6,6 +6,9 @@ import forecasting
 from forecasting.forecaster.suspects import screen
 from forecasting.panel.spans import spans_of
 from forecasting.pipeline import HOLIDAYS
+from forecasting.steps.backtest import load_sample, open_contest
+from forecasting.steps.ingest import ingest
+from tests import feeds
 from tests.panels import panel_of, seasonal
 from tests.shop import sales
 
@@ -90,7 +93,9 @@ PRICES = np.random.default_rng(0).choice([2.0, 2.0, 1.5], 120)
 HEAT = np.random.default_rng(0).normal(12, 3, 120)
 
 
-@pytest.mark.parametrize("future", [200, 20, 0.02, 0, [2, 2, 2, 2, 2, 2, 200], [2, 2, 2, 2, 0, 0, 0]])
+@pytest.mark.parametrize(
+    "future", [200, 20, 0.02, 0, [2, 2, 2, 2, 2, 2, 200], [2, 2, 2, 2, 0, 0, 0], [2, 0, 2, 2, 2, 2, 2]]
+)
 def test_future_prices_in_another_unit_or_as_zeros_give_way_to_the_last_sound_one(future):
     screened = screen(with_future(PRICES, future))
     assert screened.suspect.all()
@@ -134,3 +139,29 @@ def test_a_suspect_series_is_named_and_forecast_from_before_in_runs_and_in_pytho
     shop.do("forecast", at=202)
     assert shop.manifest["status"]["suspect"] == 0
     assert shop.manifest["left"]["gone"] == {"count": 1, "names": ["a"]}
+
+
+def test_suspect_values_are_neither_learned_from_nor_scored_until_they_are_accepted(tmp_path):
+    rows = feeds.sales()
+    rows.loc[(rows["shop"] == "shop3") & (rows["date"] > "2026-04-26"), "units"] *= 10
+    for accept, left_out in ((False, 4), (True, 0)):
+        feeds.deliver(tmp_path, rows, accept=accept)
+        run = feeds.make_run(tmp_path, dry=True)
+        assert np.isnan(load_sample(run, open_contest(run, ingest(run))).truth_at(120)).sum() == left_out
+    keys = {"id": "shop", "time": "date", "target": "units", "horizon": 7, "models": ["theta"], "ensemble": False}
+    assert forecasting.backtest(rows, **keys)["mase"].max() < 1.5
+
+
+def test_a_small_series_whose_whole_history_is_rescaled_is_suspect_until_mended_or_accepted(shop):
+    rows = sales(stores=list("abcdefghijklmnop"))
+    bad = rows.assign(units=rows["units"] * np.where(rows["store"] == "c", 0.01, 1))
+    shop.deliver(rows).do("run", at=150)
+    for at, feed, flags, suspect in [
+        (151, bad, [], ["c"]),
+        (152, bad, [], ["c"]),
+        (153, rows, [], []),
+        (154, bad, ["--accept"], []),
+        (155, bad, [], []),
+    ]:
+        shop.deliver(feed).do("forecast", *flags, at=at)
+        assert shop.manifest["suspect"]["names"] == suspect

@@ -26,7 +26,7 @@ def shops():
 
 
 def test_healthy_runs_pass_and_the_accidents_that_matter_are_caught(shops):
-    outcomes = list(replay(shops, with_pandas, runs=49))
+    outcomes = list(replay(shops, with_pandas, runs=57))
     assert {outcome.verdict for outcome in outcomes if not outcome.accident} == {"passed"}
     assert {outcome.accident for outcome in outcomes} == {None, *ACCIDENTS}
     verdicts = Counter(outcome.verdict for outcome in outcomes if outcome.accident)

@@ -30,6 +30,8 @@ def covariate_stretches(panel: Panel) -> Iterator[Stretch]:
         if name == HOLIDAYS or name in panel.categorical or start < ENOUGH_HISTORY:
             continue
         lasting = min(LASTING, reach) if name in panel.future else LASTING - 1
+        if name in panel.future:
+            yield from _zeros_ahead(panel, name)
         earlier, newest = values[:, :start], values[:, start:]
         highest, positive = np.fmax.reduce(np.abs(earlier), axis=1), (earlier > 0).sum(axis=1)
         may_rise = np.fmax.reduce(np.abs(newest), axis=1) > BEYOND_RANGE * highest
@@ -41,6 +43,19 @@ def covariate_stretches(panel: Panel) -> Iterator[Stretch]:
                 known = np.flatnonzero(~np.isnan(values[row]))
                 if found := find(values[row, known], int(np.searchsorted(known, start)), lasting):
                     yield Stretch(int(row), name, known[found[0]], found[1])
+
+
+def _zeros_ahead(panel: Panel, name: str) -> Iterator[Stretch]:
+    """Future zeros, however few, in a covariate such as a price that has never come near zero: they stand for unknown.
+
+    Whole numbers are left alone: a flag or a shop's opening hours may well be zero for a day.
+    """
+    values = panel.future[name]
+    for row in np.flatnonzero((values[:, panel.length :] == 0).any(axis=1)):
+        history = values[row, : panel.length]
+        history = history[~np.isnan(history)]
+        if len(history) >= ENOUGH_HISTORY and history.min() > history.max() / BEYOND_RANGE and (history % 1).any():
+            yield Stretch(int(row), name, np.flatnonzero(values[row] == 0), 0.0)
 
 
 def _level_before(values: np.ndarray, position: int) -> float:
