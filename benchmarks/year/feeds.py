@@ -52,6 +52,7 @@ OTHERS = {
         "suite/stallion.parquet", {"horizon": 3, "future": ["price_actual"], "past": ["avg_max_temp"]}, years=5
     ),
 }
+"""The sets that were first run when the rules stood. Their misses led to further rules, so they are not held out."""
 
 
 @dataclass(frozen=True)
