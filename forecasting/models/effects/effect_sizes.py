@@ -123,7 +123,9 @@ class EffectFit:
                 noise = IRREGULAR_INFLATION * _MEAN_TO_DEVIATION * mean_of(np.abs(residuals) + 0 * misses, 1)[:, None]
             limit = _CLIP * np.fmax(noise, _MEDIAN_TO_DEVIATION * median_of(telling * np.abs(residuals))[:, None])
             residuals = residuals.clip(-limit, limit)
-            weights = weights / (weights * responses).sum(axis=1, keepdims=True)
+            # A row that is usually zero on these dates has no response to weigh, and so has not seen the key.
+            total = (weights * responses).sum(axis=1, keepdims=True)
+            weights = weights / np.where(total == 0, np.nan, total)
             step = (weights * residuals).sum(axis=1, keepdims=True)
             pulls = weights * (residuals - step * responses)
         counts = (telling == 1).sum(axis=1)
