@@ -199,3 +199,12 @@ def test_a_key_is_named_as_people_would_name_it():
     for (title, key), day in zip(titles.items(), ["02-14", "11-28", "01-31", "05-29", "10-24"], strict=True):
         assert title_of(key) == title
         assert np.datetime64(f"2025-{day}").astype(int) in days.of(key)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_series_that_is_always_zero_gets_an_effect_without_a_warning():
+    times = pd.date_range("2023-01-01", "2025-01-05")
+    truth = np.array([[100], [100], [0]]) * np.where(times.day == 1, 3, 1)
+    truth[2, 40] = 5
+    forecast = put_back(dated(truth, times, "D", 7), [[100], [100], [0]])
+    np.testing.assert_allclose(forecast, truth[:, -7:], rtol=0.05)
