@@ -11,8 +11,11 @@ CONFIDENCE = 0.95
 _DRAWS = 1000
 """Of the bootstrap."""
 _LUCK = 0.02
-_PLAIN_LEAD = 0.25
-"""One model displaces the ensemble with a lead that is surely above _LUCK, or that is as large as this."""
+_PLAIN_LEAD = 0.5
+"""One model displaces the ensemble with a lead that is surely above _LUCK, or that is as large as this.
+
+In a few overlapping windows, the best of eight equally good models often leads by a quarter or more.
+"""
 
 
 class Gain(Record):

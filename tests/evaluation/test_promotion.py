@@ -93,3 +93,13 @@ def test_an_ensemble_that_is_worse_than_seasonal_naive_is_not_the_safer_choice(f
     losses = {name: np.full((1, 1), factor) for name, factor in factors.items()}
     decision = decide(losses, None, (0,), HORIZON, margin=0.01)
     assert (decision.winner, "safer" in decision.reason) == (winner, winner == "ensemble")
+
+
+@pytest.mark.parametrize(
+    ("factors", "winner"),
+    [([0.4, 0.6, 1.1], "ensemble"), ([0.69, 0.7, 0.71], "gru"), ([0.05, 0.1, 0.9], "gru")],
+    ids=["a large lead that comes and goes", "a steady lead", "half the error"],
+)
+def test_in_a_few_overlapping_windows_one_model_needs_a_sure_or_a_plain_lead(factors, winner):
+    losses = {"gru": np.array([factors]), "ensemble": np.ones((1, 3))}
+    assert decide(losses, None, (0, 2, 4), HORIZON, margin=0.01).winner == winner
