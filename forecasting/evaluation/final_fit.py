@@ -44,6 +44,7 @@ def fit_winner(
         weights=winner.weights,
         calibration=winner.calibration,
         output=output,
+        plain_average=False,
         effects=effects,
         events=panel.event_list,
     )

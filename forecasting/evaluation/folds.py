@@ -8,6 +8,7 @@ import numpy as np
 
 from forecasting.evaluation.metrics import scales
 from forecasting.evaluation.plan import Plan
+from forecasting.forecaster.drift import pooled_drift
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
 from forecasting.panel.panel import Panel
@@ -33,13 +34,15 @@ class Folds:
     metric: str
     early_truths: dict[int, np.ndarray]
     """By cutoff, `truth` as it was known then: only its periods before that cutoff, and without later revisions."""
+    drifts: tuple[float, ...]
+    """The pooled drift as known at each cutoff, and last at the end of the history."""
     sampled: np.ndarray | None = None
     """(series, cutoffs): the only windows that have a truth, if the backtest is kept to a sample."""
 
     @classmethod
     def of(cls, panel: Panel, pipeline: Pipeline, plan: Plan) -> Self:
         periods = np.add.outer(plan.cutoffs, np.arange(pipeline.gap, pipeline.reach))
-        output, scale, floor, unscored = Output.of(pipeline, plan.problem), [], [], []
+        output, scale, floor, unscored, drifts = Output.of(pipeline, plan.problem), [], [], [], []
         for cutoff in plan.cutoffs:
             known = panel.known_at(cutoff)
             # A summed series that had retired got no forecast. One that retired later is scored on its zeros.
@@ -47,6 +50,8 @@ class Folds:
             unscored.append(np.isnan(recent).all(axis=1))
             scale.append(scales(known, plan.season))
             floor.append(output.floors(known))
+            drifts.append(pooled_drift(known.target, plan.problem))
+        drifts.append(pooled_drift(panel.known_at(panel.length).target, plan.problem))
 
         def truth_at(cutoff: int) -> np.ndarray:
             truth = np.where(periods < cutoff, panel.truth_at(cutoff)[:, periods.clip(max=cutoff - 1)], np.nan)
@@ -54,7 +59,8 @@ class Folds:
             return truth
 
         early = {cutoff: truth_at(cutoff) for cutoff in plan.cutoffs}
-        return cls(truth_at(panel.length), np.stack(scale, 1), np.stack(floor, 1), periods, pipeline.metric, early)
+        truth = truth_at(panel.length)
+        return cls(truth, np.stack(scale, 1), np.stack(floor, 1), periods, pipeline.metric, early, tuple(drifts))
 
     def within(self, sampled: np.ndarray) -> Self:
         """Without the truths of the (series, cutoffs) that are not `sampled`."""

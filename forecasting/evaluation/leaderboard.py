@@ -12,7 +12,7 @@ from forecasting.evaluation.plan import Plan, same_model
 from forecasting.evaluation.pretrained import weigh_members
 from forecasting.evaluation.trial import Trial, common_windows
 from forecasting.forecaster.calibration import Calibration
-from forecasting.forecaster.ensemble import blend
+from forecasting.forecaster.ensemble import combine
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
@@ -45,14 +45,14 @@ def _entry(
     """`scored` is the part of `folds` that every trial has forecast."""
     families = [member.candidate.family for member in members]
 
-    def learn(everywhere: Evidence, in_sample: Evidence) -> tuple[list[float], Calibration]:
+    def learn(everywhere: Evidence, in_sample: Evidence, drift: float) -> tuple[list[float], Calibration]:
         weights = weigh_members(families, everywhere, in_sample, plan.problem, pipeline).tolist()
         needs_sample = any(
             weight and not member.forecast_windows.all() for member, weight in zip(members, weights, strict=True)
         )
         evidence = in_sample if needs_sample else everywhere
-        blended = blend(list(evidence.quantiles.swapaxes(0, 1)), weights)
-        return weights, Calibration.learn(evidence, blended, pipeline.horizon, plan.problem.whole)
+        combined = combine(list(evidence.quantiles.swapaxes(0, 1)), weights, families, plan.problem)
+        return weights, Calibration.learn(evidence, combined, pipeline.horizon, plan.problem.whole, drift)
 
     output = Output.of(pipeline, plan.problem)
     evidence = folds.evidence([member.quantiles for member in members])
@@ -60,16 +60,16 @@ def _entry(
     forecasts, medians = [], []
     for fold, cutoff in enumerate(plan.cutoffs):
         known = evidence.before(cutoff)
-        weights, calibration = learn(known, known if scored is folds else in_sample.before(cutoff))
-        quantiles = blend([member.quantiles[:, fold] for member in members], weights)
+        weights, calibration = learn(known, known if scored is folds else in_sample.before(cutoff), folds.drifts[fold])
+        combined = combine([member.quantiles[:, fold] for member in members], weights, families, plan.problem)
         failed = np.array([member.failed[:, fold] for member in members]).T @ (np.array(weights) > 0)
-        forecast, median = calibration.apply(quantiles, failed, folds.floor[:, fold], output)
+        forecast, median = calibration.apply(combined, failed, folds.floor[:, fold], output)
         forecasts.append(forecast)
         medians.append(median)
     mean = np.stack([forecast.mean for forecast in forecasts], 1)
     quantiles = np.stack([forecast.quantiles for forecast in forecasts], 1)
     errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1))
-    weights, calibration = learn(evidence, in_sample)
+    weights, calibration = learn(evidence, in_sample, folds.drifts[-1])
     return Entry(
         name=name,
         recipe=recipe,

@@ -4,10 +4,11 @@ from typing import Self
 
 import numpy as np
 
+from forecasting.forecaster.ensemble import Combined
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
 from forecasting.models.contract import LEVELS, MEDIAN, Forecast
-from forecasting.models.levels import expectation, interpolate, pinball
+from forecasting.models.levels import central_width, expectation, interpolate, pinball
 from forecasting.records import Record
 
 _TAILS = (0.01, 0.1)
@@ -20,22 +21,22 @@ _STEP_GROUPS = 3
 """The steps are calibrated in groups, which are narrower at the start of the horizon."""
 _STRETCH_NOISE, _LEAST_STRETCH_NOISE = 0.6, 0.1
 """The standard error of a log factor, for evidence of a relative variance of 1, and for unlimited evidence."""
+_PRIOR_STRETCH, _FEW_SERIES = 0.1, 20
+"""Models that were fitted on few series are too sure of themselves. This is the log factor for one series before any
+evidence, and half of it holds for this many."""
 _TIME_BLOCKS = 6
 """The backtest is cut into this many blocks of time, to see whether a bias persists."""
 _LIFT_NOISE, _LARGEST_LIFT = 0.2, 0.25
 """In widths of the 80% interval. The first is how far the mean misses in one window by a shift that will pass."""
+_LARGEST_SHIFT = 0.05
+"""The lift moves the mean by at most this share of its height above the floor. A skewed forecast's interval is several
+times that height, and most of a large bias in a backtest is a shift that passes, or that the final fit learns."""
 _SHARE_ON_FLOOR, _NEAR_FLOOR = 0.02, 0.1
 """Where this share of the truths rests on the floor, lower quantiles within so many widths of it are put on it."""
 _WEIGHT_CAP = 0.1
 """Weights fall with a series' size. Capped at this quantile, series count by size, but the largest count alike."""
 _ROUNDING_GAIN = 0.995
 """Quantiles of counts are rounded if that brings the loss below this share."""
-_LOW, _HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
-
-
-def _width(quantiles: np.ndarray) -> np.ndarray:
-    """Of the 80% interval."""
-    return quantiles[..., _HIGH] - quantiles[..., _LOW]
 
 
 def _shrunk(estimate: np.ndarray, variance: float) -> np.ndarray:
@@ -61,17 +62,21 @@ def _stretch(evidence: Evidence, quantiles: np.ndarray, tail: float, groups: np.
     return enough * np.array([np.interp((1 - tail) * row[-1], row[:-1], _FACTORS) for row in shares])
 
 
-def _lift(evidence: Evidence, quantiles: np.ndarray, horizon: int) -> float:
+def _lift(evidence: Evidence, mean: np.ndarray, width: np.ndarray, horizon: int) -> float:
     """The mean's shortfall in widths of the 80% interval, as far as successive blocks of time agree on it."""
     weight = np.minimum(evidence.weight, np.quantile(evidence.weight, _WEIGHT_CAP))
     block = (evidence.period - evidence.period.min()) * _TIME_BLOCKS // (np.ptp(evidence.period) + 1)
-    widths = np.bincount(block, _width(quantiles) * weight)
+    widths = np.bincount(block, width * weight)
     if not widths.any():
         return 0.0
-    shortfalls = np.bincount(block, (evidence.truth - expectation(quantiles)) * weight)
+    shortfalls = np.bincount(block, (evidence.truth - mean) * weight)
     lifts = shortfalls[widths > 0] / widths[widths > 0]
     variance = lifts.var() / len(lifts) + _LIFT_NOISE**2 * evidence.relative_variance(horizon)
     return float(_shrunk(np.asarray(np.median(lifts)), variance).clip(-_LARGEST_LIFT, _LARGEST_LIFT))
+
+
+def _drifted_mean(quantiles: np.ndarray, drift: float, steps: np.ndarray) -> np.ndarray:
+    return np.asarray(expectation(quantiles) * np.exp(drift * (steps + 1)))
 
 
 class Calibration(Record):
@@ -85,26 +90,35 @@ class Calibration(Record):
     snap: float = 0.0
     """Quantiles below the median that lie nearer to the floor than this many widths of the 80% interval rest on it."""
     stretches_mean: bool = True
-    """True only in older models, whose mean is that of the stretched quantiles. That inflates it if they are skewed."""
+    """True only in older models, whose mean is that of the stretched quantiles. That inflates it if they are skewed.
+
+    Nor is their lift bounded.
+    """
+    drift: float = 0.0
+    """The change of the mean's logarithm with each step."""
 
     @classmethod
-    def learn(cls, evidence: Evidence, quantiles: np.ndarray, horizon: int, whole: bool) -> Self:
-        """From the blend's `quantiles` (rows, LEVELS) for the rows of `evidence`."""
+    def learn(cls, evidence: Evidence, combined: Combined, horizon: int, whole: bool, drift: float = 0.0) -> Self:
+        """From the `combined` forecasts (rows, LEVELS) for the rows of `evidence`."""
         if not len(evidence.truth):
-            return cls()
+            return cls(stretches_mean=False, drift=drift)
+        quantiles, for_mean = combined.quantiles, np.maximum(combined.for_mean, evidence.floor[:, None])
         variance = _STRETCH_NOISE**2 * evidence.relative_variance(horizon) + _LEAST_STRETCH_NOISE**2
         groups = np.unique((_STEP_GROUPS * (evidence.step / horizon) ** 0.5).astype(int), return_inverse=True)[1]
+        prior = _PRIOR_STRETCH / (1 + len(np.unique(evidence.series)) / _FEW_SERIES)
+        needed = (_stretch(evidence, quantiles, tail, groups) for tail in _TAILS)
         stretched = cls(
             steps=tuple(np.bincount(groups, evidence.step) / np.bincount(groups)),
-            stretches=tuple(tuple(_shrunk(_stretch(evidence, quantiles, tail, groups), variance)) for tail in _TAILS),
+            stretches=tuple(tuple(prior + _shrunk(each - prior, variance)) for each in needed),
         )
-        lift = _lift(evidence, np.maximum(quantiles, evidence.floor[:, None]), horizon)
+        lift = _lift(evidence, _drifted_mean(for_mean, drift, evidence.step), central_width(for_mean), horizon)
         quantiles = np.maximum(stretched._stretched(quantiles, evidence.step), evidence.floor[:, None])
         plain, rounded = (
             pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
         )
         update = {
             "lift": lift,
+            "drift": drift,
             "stretches_mean": False,
             "snap": _NEAR_FLOOR if (evidence.truth == evidence.floor).mean() >= _SHARE_ON_FLOOR else 0.0,
             "rounded": bool(whole and rounded < _ROUNDING_GAIN * plain),
@@ -124,19 +138,22 @@ class Calibration(Record):
         return stretched
 
     def apply(
-        self, quantiles: np.ndarray, failed: np.ndarray, floors: np.ndarray, output: Output
+        self, combined: Combined, failed: np.ndarray, floors: np.ndarray, output: Output
     ) -> tuple[Forecast, np.ndarray]:
-        """The forecast and its median, from raw `quantiles` (series, horizon, LEVELS)."""
+        """The forecast and its median, from raw forecasts (series, horizon, LEVELS)."""
 
         def bounded(values: np.ndarray) -> np.ndarray:
             return values.clip(floors.reshape(-1, *[1] * (values.ndim - 1)), output.high, out=values)
 
-        stretched = bounded(self._stretched(quantiles, np.arange(quantiles.shape[1])))
-        for_mean, quantiles = stretched if self.stretches_mean else bounded(quantiles.copy()), stretched
-        mean = expectation(for_mean) + self.lift * _width(for_mean)
+        steps = np.arange(combined.quantiles.shape[1])
+        quantiles = bounded(self._stretched(combined.quantiles, steps))
+        for_mean = quantiles if self.stretches_mean else bounded(combined.for_mean.copy())
+        mean = _drifted_mean(for_mean, self.drift, steps)
+        largest = np.inf if self.stretches_mean else _LARGEST_SHIFT * np.abs(mean - floors[:, None])
+        mean += np.clip(self.lift * central_width(for_mean), -largest, largest)
         if self.snap:
             lower, floor = quantiles[..., :MEDIAN], floors[:, None, None]
-            np.copyto(lower, floor, where=lower - floor < self.snap * _width(quantiles)[..., None])
+            np.copyto(lower, floor, where=lower - floor < self.snap * central_width(quantiles)[..., None])
         wanted, median = interpolate(quantiles, LEVELS, output.levels), quantiles[..., MEDIAN].copy()
         if self.rounded:
             whole, median = wanted.round(), median.round()

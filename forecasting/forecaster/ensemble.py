@@ -1,12 +1,14 @@
-"""The weights with which the members' quantiles are averaged."""
+"""How the members' quantiles are averaged, and with which weights."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from forecasting.forecaster.evidence import Evidence
 from forecasting.models.contract import LEVELS, MEDIAN, Problem
 from forecasting.models.families import find_family
+from forecasting.models.levels import central_width, normal_scores
 
 _SMALLEST = 0.07
 """A member with less weight is dropped, and so costs no time. Among many members, half an equal share is enough."""
@@ -20,6 +22,17 @@ _SCORED_LEVELS = [LEVELS.index(level) for level in (0.1, 0.3, 0.5, 0.7, 0.9)]
 """They stand in for all levels under the other metrics."""
 _WILD_ERROR = 8
 """In mean errors of the best member."""
+_DISAGREEMENT = 3.0
+"""The variance of the members' medians counts this many times: they share their data, and so most of their error."""
+_SCORES = normal_scores(LEVELS)
+
+
+class Combined(NamedTuple):
+    """The members' forecasts as one. Both are (..., LEVELS)."""
+
+    quantiles: np.ndarray
+    for_mean: np.ndarray
+    """The quantiles whose expectation is the mean."""
 
 
 def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
@@ -62,3 +75,26 @@ def blend(members: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray
     for member, weight in others:
         total += weight * (member - first[0])
     return total
+
+
+def combine(
+    members: Sequence[np.ndarray], weights: Sequence[float], families: Sequence[str], problem: Problem
+) -> Combined:
+    """The blend, widened as far as the members' medians disagree: an average of quantiles alone would hide that."""
+    quantiles = for_mean = blend(members, weights)
+    if np.count_nonzero(weights) == 1:
+        return Combined(quantiles, for_mean)
+
+    # The mean of intermittent demand lies in the far upper tail, which a pretrained model puts much too high.
+    trusted = np.array(weights) * [not find_family(family).pretrained for family in families]
+    if problem.dormant_scale and 0 < np.count_nonzero(trusted) < np.count_nonzero(weights):
+        for_mean = blend(members, (trusted / trusted.sum()).tolist())
+
+    variance = sum(
+        weight * (member[..., MEDIAN] - quantiles[..., MEDIAN]) ** 2
+        for member, weight in zip(members, weights, strict=True)
+        if weight
+    )
+    deviation = central_width(quantiles) / central_width(_SCORES)
+    added = np.sqrt(deviation**2 + _DISAGREEMENT * variance) - deviation
+    return Combined(quantiles + added[..., None] * _SCORES, for_mean)

@@ -13,7 +13,7 @@ from forecasting.checksums import checksum
 from forecasting.errors import ForecastingError
 from forecasting.forecaster.calibration import Calibration
 from forecasting.forecaster.card import Card
-from forecasting.forecaster.ensemble import blend
+from forecasting.forecaster.ensemble import Combined, blend, combine
 from forecasting.forecaster.far_forecasts import find_far
 from forecasting.forecaster.format_1_schema import format_1_schema
 from forecasting.forecaster.output import Output
@@ -43,6 +43,8 @@ class Blend(Stored):
     weights: dict[str, float]
     calibration: Calibration
     output: Output
+    plain_average: bool = True
+    """True only in older models, whose intervals do not widen where the members disagree."""
     effects: DateEffects = DateEffects()
     events: EventList = EventList()
     """As declared at the fit. They serve where a forecast is asked for without any."""
@@ -90,7 +92,7 @@ class Forecaster:
             return forecast
         series, problem = panel.select(np.flatnonzero(far)), self.members[0].problem
         quantiles = fallback_quantiles(series.known_at(series.length), problem)
-        fallback = self._calibrated(quantiles, np.ones(series.series, bool), series)
+        fallback = self._calibrated(Combined(quantiles, quantiles), np.ones(series.series, bool), series)
         positions = np.where(far, panel.series + far.cumsum() - 1, np.arange(panel.series))
         return Forecast.concat([forecast, fallback]).select(positions)
 
@@ -104,14 +106,20 @@ class Forecaster:
     def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], panel: Panel) -> Forecast:
         """The members' predictions, blended and calibrated."""
         members, failures = zip(*predictions, strict=True)
-        return self._calibrated(blend(members, list(self.blend.weights.values())), np.any(failures, axis=0), panel)
+        weights, families = list(self.blend.weights.values()), [member.candidate.family for member in self.members]
+        if self.blend.plain_average:
+            average = blend(members, weights)
+            combined = Combined(average, average)
+        else:
+            combined = combine(members, weights, families, self.members[0].problem)
+        return self._calibrated(combined, np.any(failures, axis=0), panel)
 
-    def _calibrated(self, quantiles: np.ndarray, failed: np.ndarray, panel: Panel) -> Forecast:
-        """The forecast from raw `quantiles` (series, reach, LEVELS). A closed period is zero, whatever the bounds."""
+    def _calibrated(self, raw: Combined, failed: np.ndarray, panel: Panel) -> Forecast:
+        """The forecast from `raw` quantiles (series, reach, LEVELS). A closed period is zero, whatever the bounds."""
         output = self.blend.output
-        quantiles, floors = quantiles[:, output.gap :], output.floors(panel.known_at(panel.length))
-        forecast = self.blend.calibration.apply(quantiles, failed, floors, output)[0]
-        closed = panel.during(CLOSED)[:, panel.length + output.gap :][:, : quantiles.shape[1]]
+        raw, floors = Combined(*(part[:, output.gap :] for part in raw)), output.floors(panel.known_at(panel.length))
+        forecast = self.blend.calibration.apply(raw, failed, floors, output)[0]
+        closed = panel.during(CLOSED)[:, panel.length + output.gap :][:, : forecast.mean.shape[1]]
         forecast.mean[closed], forecast.quantiles[closed] = 0, 0
         return forecast
 

@@ -33,6 +33,11 @@ def expectation(quantiles: np.ndarray) -> np.ndarray:
     return lowest + np.einsum("...l,l", quantiles - lowest[..., None], shares)
 
 
+def central_width(quantiles: np.ndarray) -> np.ndarray:
+    """The width of the 80% interval of a distribution given at LEVELS."""
+    return quantiles[..., LEVELS.index(0.9)] - quantiles[..., LEVELS.index(0.1)]
+
+
 def pinball(truth: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]) -> np.ndarray:
     """Twice the pinball loss, averaged over the levels on the last axis."""
     errors = truth[..., None] - quantiles

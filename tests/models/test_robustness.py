@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from forecasting.forecaster.calibration import Calibration
+from forecasting.forecaster.ensemble import Combined
 from forecasting.forecaster.output import Output
 from forecasting.models.contract import LEVELS, MEDIAN, Candidate
 from forecasting.models.levels import expectation, normal_scores
@@ -129,6 +130,8 @@ def test_series_that_have_not_started_get_the_mean_of_those_that_did(family, cha
 def test_rounding_leaves_an_interval_its_width_except_at_zero():
     output = Output(gap=0, levels=(0.1, 0.5, 0.9), low=None, high=None, nonnegative=True, keeps_width=True)
     quantiles = np.array([5.0, 0.0])[:, None, None] + 0.1 * normal_scores(LEVELS)
-    forecast, _ = Calibration(rounded=True).apply(quantiles, np.zeros(2, bool), np.zeros(2), output)
+    forecast, _ = Calibration(rounded=True).apply(
+        Combined(quantiles, quantiles), np.zeros(2, bool), np.zeros(2), output
+    )
     assert forecast.quantiles[0, 0, 0] < 5 < forecast.quantiles[0, 0, 2]
     assert not forecast.quantiles[1].any()
