@@ -24,6 +24,12 @@ _SHIFT_SHARE = 1 / 8
 """A seasonal peak may move by this share of the cycle, as Easter and the flu do."""
 _FEWEST_CYCLES = 3
 """With fewer, the median cannot tell which cycle is the odd one."""
+_SHORTEST_RETURN = 3
+"""This many ordinary values end an accident that had no ordinary value within it."""
+_SWINGING_SEASON = 24
+"""A short season of this many periods, such as the hours of a day, is taken to swing enough to hide an accident."""
+_FEWEST_SINCE_LAUNCH = 8
+"""A series has been launched once it has had this many values, and two seasons, without another zero."""
 
 
 def _lone_peaks(highs: np.ndarray, means: np.ndarray, ranges: np.ndarray) -> list[tuple[int, int, float, float]]:
@@ -70,7 +76,9 @@ def _ended_episode(excess: np.ndarray, around: slice, problem: Problem) -> np.nd
     high = periods[excess[around] > 1 / _LEAD]
     span, later = high[-1] + 1 - high[0], excess[high[-1] + 1 :]
     # Until the series has come back, this may be its new level.
-    if (~np.isnan(later)).sum() < min(span, max(problem.season, 2)):
+    # Where a season dips within the accident, it takes a whole season to tell the return from another dip.
+    needed = max(problem.season, 2) if len(high) < span else min(max(problem.season, 2), _SHORTEST_RETURN)
+    if (~np.isnan(later)).sum() < min(span, needed):
         return high[:0]
     if _may_be_seasonal(excess, high, problem):
         return high[:0]
@@ -81,7 +89,8 @@ def _ended_episode(excess: np.ndarray, around: slice, problem: Problem) -> np.nd
 def _less_other_cycles(target: np.ndarray, problem: Problem) -> np.ndarray | None:
     """The distance from the median of all cycles at each phase, where a strong season could hide an accident."""
     short = problem.season
-    season = problem.removed_season or problem.smooth_season or (1 if problem.long_seasons else short)
+    worth_a_look = short >= _SWINGING_SEASON or not problem.long_seasons
+    season = problem.removed_season or problem.smooth_season or (short if worth_a_look else 1)
     if season <= 1 or target.shape[1] < _FEWEST_CYCLES * season:
         return None
     # Whole short seasons keep each day beside others of its weekday.
@@ -118,10 +127,21 @@ def _mask_episodes(target: np.ndarray, values: np.ndarray, panel: Panel, problem
                 target[row, skipped + periods] = np.nan
 
 
+def _mask_before_launch(target: np.ndarray, season: int) -> None:
+    """Hide the zeros of each series that has had none since its first other value. They would pass for a trend."""
+    zero = target == 0
+    rows = np.flatnonzero(zero.any(axis=1))
+    zero, sold = zero[rows], np.abs(target[rows]) > 0
+    last_zero = target.shape[1] - 1 - zero[:, ::-1].argmax(axis=1)
+    launched = (last_zero < sold.argmax(axis=1)) & (sold.sum(axis=1) >= max(_FEWEST_SINCE_LAUNCH, 2 * season))
+    target[rows[launched]] = np.where(zero[launched], np.nan, target[rows[launched]])
+
+
 def without_accidents(panel: Panel, problem: Problem) -> np.ndarray:
-    """A copy of the target, in which accidents are missing and a last spike is small."""
+    """A copy of the target, without accidents and the zeros before a launch, and with a last spike made small."""
     target = panel.target.copy()
     _mask_episodes(target, panel.target, panel, problem)
+    _mask_before_launch(target, problem.season)
     if (anomalies := _less_other_cycles(target, problem)) is not None:
         _mask_episodes(target, anomalies, panel, problem)
     limit_last_jumps(target, panel, problem)
