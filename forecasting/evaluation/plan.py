@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from forecasting.errors import DataRefused
 from forecasting.evaluation.cutoffs import choose_cutoffs
 from forecasting.evaluation.pretrained import BacktestSample, choose_backtest_sample
 from forecasting.forecaster.recipe import Recipe
@@ -65,6 +66,11 @@ def _cheap_first(candidates: list[Candidate]) -> list[Candidate]:
 
 def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, series: int | None = None) -> Plan:
     """Raises UsageError for a candidate that cannot run. `series` counts them all if `panel` is a sample."""
+    if (pipeline.exclude or pipeline.closed) and np.isnan(panel.target).all():
+        raise DataRefused(
+            "Every period of the history is closed or excluded, so there is nothing to learn from. "
+            "Check the dates under 'exclude', and that the column for 'closed' is 1 only where a series is closed."
+        )
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     known = panel.known_at(cutoffs[0])
     effects = DateEffects.learn(known)
