@@ -66,6 +66,9 @@ def title_of(key: DateKey) -> str:
         "days_to_month_end": f"the {from_end} day of the month",
         "business_day": f"the {_ordinal(code)} business day of the month",
         "business_days_to_month_end": f"the {from_end} business day of the month",
+        "day_of_quarter": f"the {_ordinal(code)} day of the quarter",
+        "days_to_quarter_end": f"the {from_end} day of the quarter",
+        "business_days_to_quarter_end": f"the {from_end} business day of the quarter",
         "weekday": f"each further {weekday}",
         "day": "each further day",
     }.get(key.kind, key.name)

@@ -13,6 +13,7 @@ from forecasting.records import Record
 Kind = Literal[
     "event", "holiday", "any_holiday", "date", "week_of_year", "easter", "weekday_of_year", "weekday_of_month",
     "day_of_month", "days_to_month_end", "business_day", "business_days_to_month_end", "weekday", "day",
+    "day_of_quarter", "days_to_quarter_end", "business_days_to_quarter_end",
 ]  # fmt: skip
 Weekend = Literal["kept", "skipped", "friday_before", "monday_after"]
 """What becomes of a day that falls on a weekend."""
@@ -79,6 +80,9 @@ class Days:
             "days_to_month_end": lambda: [self._to_end],
             "business_day": lambda: [self._business_days(self._months, self._dates + 1)],
             "business_days_to_month_end": lambda: [self._business_days(self._dates + 1, self._months + 1)],
+            "day_of_quarter": lambda: [self._in_month_of_quarter(1, "day_of_month")],
+            "days_to_quarter_end": lambda: [self._in_month_of_quarter(3, "days_to_month_end")],
+            "business_days_to_quarter_end": lambda: [self._in_month_of_quarter(3, "business_days_to_month_end")],
             "weekday": lambda: [self._weekday],
             "day": lambda: [np.zeros_like(self.days)],
         }
@@ -116,6 +120,13 @@ class Days:
         ordinal, rest = self._since_start // 7, hundreds + self._weekday
         from_start = np.where(ordinal < LAST, 10 * ordinal + rest, NO_CODE)
         return [from_start, np.where(self._to_end < 7, 10 * LAST + rest, NO_CODE)]
+
+    def _in_month_of_quarter(self, position: int, monthly_kind: Kind) -> np.ndarray:
+        """The codes of `monthly_kind`, only in the month at `position` (1 to 3) of each quarter."""
+        days, codes = self.coded(monthly_kind)
+        by_day = np.full(len(self.days), NO_CODE)
+        by_day[days - self.days[0]] = codes
+        return np.where((self._month - position) % 3 == 0, by_day, NO_CODE)
 
     def _business_days(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         counts = np.busday_count(start.astype("M8[D]"), stop.astype("M8[D]"))

@@ -12,7 +12,7 @@ from forecasting.models.effects.day_grid import DayGrid
 _VARIANT = 0.9
 """A roundabout key is chosen over a plain one only if this share of its evidence still exceeds the plain one's."""
 _FEWEST_YEARS, _FEWEST_MONTHS = 2, 4
-"""How often a key that comes every year, or every month, must have been seen."""
+"""How often a key that comes every year, or every month or quarter, must have been seen."""
 _FEWEST_YEARS_OF_WEEKS = 3
 """Two years of weeks fit six neighbouring dates equally well, and those fall in different weeks of the next."""
 _WITHIN_A_MONTH = {
@@ -20,6 +20,9 @@ _WITHIN_A_MONTH = {
     "day_of_month": range(1, 31),
     "business_day": range(1, 11),
     "business_days_to_month_end": range(6),
+    "days_to_quarter_end": range(7),
+    "day_of_quarter": range(1, 31),
+    "business_days_to_quarter_end": range(3),
 }
 _HOLIDAY_NEIGHBOURS = (-1, 1, -2, 2, -3, 3, -4, 4)
 _WEEKDAY_NEIGHBOURS = {0: (-1, 1, -2, -3), 3: (1, -1, 2, 3, 4), 6: (-1, -2)}
@@ -91,6 +94,8 @@ def _groups(grid: DayGrid, places: str) -> Iterator[_Group]:
     kinds: tuple[Kind, ...] = ("date", "days_to_month_end", "day_of_month", "business_day")
     for kind in (*kinds, "business_days_to_month_end", "weekday_of_month", "weekday_of_year"):
         yield _by_code(grid, kind)
+    quarterly: tuple[Kind, ...] = ("days_to_quarter_end", "day_of_quarter", "business_days_to_quarter_end")
+    yield from (_by_code(grid, kind) for kind in quarterly)
     if round(grid.column_days) == 1:
         yield from (_by_code(grid, "date", "skipped"), _by_code(grid, "date", "monday_after"))
         yield from (_by_code(grid, "day_of_month", "friday_before"), _by_code(grid, "day_of_month", "monday_after"))
