@@ -39,3 +39,8 @@ def test_the_zeros_before_a_launch_are_hidden_unless_zeros_came_again():
 def test_a_history_that_is_all_excluded_is_refused_and_not_forecast_as_zero():
     with pytest.raises(DataRefused, match="closed or excluded"):
         make_plan(panel_of(np.full(50, np.nan)), pipeline_of(exclude=[["1990-01-01", "2090-01-01"]]))
+
+
+@pytest.mark.parametrize("first", [0, 5000])
+def test_one_stray_first_value_is_hidden(first):
+    assert hidden(np.append(first, sales(23)), "MS") == [0]

@@ -37,8 +37,8 @@ def _lone_peaks(highs: np.ndarray, means: np.ndarray, ranges: np.ndarray) -> lis
     padded = np.pad(means, ((0, 0), (_NEIGHBOURS, _NEIGHBOURS)), constant_values=np.nan)
     medians = median_of(sliding_window_view(padded, _NEIGHBOURS, axis=1))
     before, after = medians[:, :_KEPT_BLOCKS], medians[:, -_KEPT_BLOCKS:]
-    # Against the higher side, a step to a new level is no peak. The start of a series has no level to compare with.
-    levels = np.fmax(before, after) + 0 * before
+    # Against the higher side, a step to a new level is no peak.
+    levels = np.fmax(before, after)
     heights = np.nan_to_num(highs - levels)
     rows, candidates = np.arange(len(heights)), []
     for _ in range(_MOST_ACCIDENTS):
@@ -75,6 +75,9 @@ def _ended_episode(excess: np.ndarray, around: slice, problem: Problem) -> np.nd
     periods = np.arange(len(excess))[around]
     high = periods[excess[around] > 1 / _LEAD]
     span, later = high[-1] + 1 - high[0], excess[high[-1] + 1 :]
+    # Several unusual values at the very start are how the series began.
+    if span > 1 and np.isnan(excess[: high[0]]).all():
+        return high[:0]
     # Until the series has come back, this may be its new level.
     # Where a season dips within the accident, it takes a whole season to tell the return from another dip.
     needed = max(problem.season, 2) if len(high) < span else min(max(problem.season, 2), _SHORTEST_RETURN)
