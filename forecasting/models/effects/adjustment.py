@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from forecasting.models.contract import LEVELS
+from forecasting.models.levels import normal_scores
 from forecasting.panel.panel import Panel
 
 _LEAST_TELLING_FACTOR = 0.3
@@ -19,6 +21,8 @@ class Adjustment:
     factor: np.ndarray
     """(series, periods), as is `shift`."""
     shift: np.ndarray
+    deviation: np.ndarray | None = None
+    """Above 0 where the shift is the whole value. The models see none of such values, so this is their noise."""
 
     def take_out(self, known: Panel) -> Panel:
         """The history as it would have been on ordinary dates."""
@@ -26,6 +30,8 @@ class Adjustment:
             return known
         periods, factor, target = self.periods[:count], self.factor[:, :count], known.target.copy()
         telling = np.where(factor < _LEAST_TELLING_FACTOR, np.nan, factor)
+        if self.deviation is not None:
+            telling[self.deviation[:, :count] > 0] = np.nan
         target[:, periods] = (target[:, periods] - self.shift[:, :count]) / telling
         return replace(known, target=target)
 
@@ -34,6 +40,8 @@ class Adjustment:
         ahead = slice(*np.searchsorted(self.periods, [cutoff, cutoff + quantiles.shape[1]]))
         steps = self.periods[ahead] - cutoff
         quantiles[:, steps] = quantiles[:, steps] * self.factor[:, ahead, None] + self.shift[:, ahead, None]
+        if self.deviation is not None:
+            quantiles[:, steps] += self.deviation[:, ahead, None] * normal_scores(LEVELS)
         return quantiles
 
 

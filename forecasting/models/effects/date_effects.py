@@ -86,4 +86,7 @@ def _adjustment(fit: EffectFit, exposures: list[Exposure], grid: DayGrid) -> Adj
         total[:, positions] += change
     factor = np.exp(total.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)) if grid.monthly else product
     multiplies, unit = grid.in_periods(fit.multiplies, periods), grid.in_periods(fit.unit, periods)
-    return Adjustment(periods, np.where(multiplies, factor, 1), np.where(multiplies, 0, total * unit))
+    shift, deviation = np.where(multiplies, 0, total * unit), None
+    if fit.only_on_dates.any():
+        deviation = np.abs(shift) * grid.in_periods(fit.scatter_on_dates(), periods)
+    return Adjustment(periods, np.where(multiplies, factor, 1), shift, deviation)

@@ -26,6 +26,12 @@ _DOUBT = 2.0
 _MEDIAN_TO_DEVIATION, _MEAN_TO_DEVIATION = 1.48, 1.25
 """From the median and the mean absolute deviation of normal noise to its standard deviation."""
 _LEAST_VARIANCE = 1e-12
+_MOSTLY_ZERO, _ORDINARY_VOLUME = 0.9, 0.5
+"""A row lives on its dates if this share of its other values is zero, and they average under this share of its mean.
+
+No factor could turn its zeros into its values, so effects add to it.
+"""
+_LEAST_SCATTER = 0.01
 
 
 class KeyEffect(Record):
@@ -62,15 +68,20 @@ class EffectFit:
         """`held` are the effects' exposures by columns."""
         self.effects, self._held, self._monthly = list(effects), list(held), grid.monthly
         values, self.multiplies, self.unit = standardised(values, grid)
-        self._product = (self.multiplies & (not grid.monthly))[:, None]
         ordinary = np.ones(values.shape, bool)
+        self.only_on_dates = np.zeros(len(values), bool)
         if grid.monthly:
+            self._product = np.zeros((len(values), 1), bool)
             self._misses, self._usual = irregular(values, grid), np.ones_like(values)
             self._held = [_filtered(exposure, values, grid) for exposure in held]
         else:
             for effect, (columns, amounts) in zip(effects, held, strict=True):
                 ordinary[:, columns] &= (amounts == 0) | (not effect.rare)
-            usual = around(np.where(ordinary, values, np.nan), grid.cycle)
+            ordinary_values = np.where(ordinary, values, np.nan)
+            self.only_on_dates = _only_on_dates(values, ordinary_values)
+            self.multiplies &= ~self.only_on_dates
+            self._product = self.multiplies[:, None]
+            usual = around(ordinary_values, grid.cycle)
             self._misses, self._usual = values - usual, np.where(self._product, np.fmax(usual, 0), 1)
         self._noise = _MEAN_TO_DEVIATION * mean_of(np.where(ordinary, np.abs(self._misses), np.nan), 1)[:, None]
         half_life = (_HALF_LIFE_YEARS_FOR_MONTHS if grid.monthly else _HALF_LIFE_YEARS) * YEAR_DAYS / grid.column_days
@@ -95,6 +106,15 @@ class EffectFit:
                 update={"lowest": float(seen.min()), "highest": float(seen.max())}
             )
         self._apply(position, 1)
+
+    def scatter_on_dates(self) -> np.ndarray:
+        """(rows,): the standard deviation of values about their effects, as a share of those. 0 in an ordinary row."""
+        rows, scatter = self.only_on_dates, np.zeros(len(self.only_on_dates))
+        effects = self._total[rows] - 1 + 0 * self._misses[rows]
+        variance = np.nansum(np.abs(effects) * (self._misses[rows] - effects) ** 2, axis=1)
+        scale = np.nansum(np.abs(effects) ** 3, axis=1) + _LEAST_VARIANCE
+        scatter[rows] = np.sqrt(variance / scale).clip(_LEAST_SCATTER, 1)
+        return scatter
 
     def _apply(self, position: int, sign: int) -> None:
         """Put an effect into the total, or take it out."""
@@ -132,6 +152,14 @@ class EffectFit:
         scatter = (pulls**2).sum(axis=1) * counts / np.maximum(counts - 1, 1)
         variance = np.fmax(((noise * weights) ** 2).sum(axis=1), scatter) + _LEAST_VARIANCE
         return _Estimates((start + step)[:, 0], variance, counts, pulls)
+
+
+def _only_on_dates(values: np.ndarray, ordinary_values: np.ndarray) -> np.ndarray:
+    """(rows,): whether nearly all that a row holds falls on the dates of effects, as with rent or a stadium's stall."""
+    zeros, seen = (ordinary_values == 0).sum(axis=1), (~np.isnan(ordinary_values)).sum(axis=1)
+    found = zeros > _MOSTLY_ZERO * seen
+    found[found] = mean_of(np.abs(ordinary_values[found]), 1) < _ORDINARY_VOLUME * mean_of(np.abs(values[found]), 1)
+    return np.asarray(found)
 
 
 def _filtered(exposure: Exposure, values: np.ndarray, grid: DayGrid) -> Exposure:

@@ -1,7 +1,7 @@
 """The keys among which effects are looked for, as one sparse table of keys by columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -32,6 +32,12 @@ _WIDELY_KEPT = (
     *(DateKey(kind="easter", offset=offset) for offset in (0, -2, 1, -1)),
 )
 """Days that so many countries keep that they need less proof than an arbitrary date."""
+_TURN_OF_THE_MONTH = (
+    *(DateKey(kind=kind, code=0) for kind in ("days_to_month_end", "business_days_to_month_end")),
+    *(DateKey(kind=kind, code=1) for kind in ("day_of_month", "business_day")),
+)
+_FEWEST_TURNS = 3
+"""The first and last day of the month matter so often that they need to be seen less often than its other days."""
 _EASTER_DAYS = sorted(range(-52, 62), key=abs)
 """From carnival to Corpus Christi."""
 _EASTER_DAYS_FOR_MONTHS = (*sorted(range(-7, 8), key=abs), -47, 39, 49)
@@ -97,6 +103,7 @@ def _groups(grid: DayGrid, places: str) -> Iterator[_Group]:
     quarterly: tuple[Kind, ...] = ("days_to_quarter_end", "day_of_quarter", "business_days_to_quarter_end")
     yield from (_by_code(grid, kind) for kind in quarterly)
     if round(grid.column_days) == 1:
+        yield replace(_listed(grid, _TURN_OF_THE_MONTH), fewest=_FEWEST_TURNS)
         yield from (_by_code(grid, "date", "skipped"), _by_code(grid, "date", "monday_after"))
         yield from (_by_code(grid, "day_of_month", "friday_before"), _by_code(grid, "day_of_month", "monday_after"))
         for weekday, neighbours in _WEEKDAY_NEIGHBOURS.items():
