@@ -1,7 +1,7 @@
 """A panel as a family sees it, and the way back from its forecasts."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,13 @@ from forecasting.models.preparation.accidents import without_accidents
 from forecasting.models.preparation.limits import give_width, limit_tails, match_starts
 from forecasting.models.preparation.rescaling import Rescaling
 from forecasting.models.preparation.series_seasons import removed_seasons
+from forecasting.models.recent_results import RecentResults, fingerprint
 from forecasting.panel.panel import Panel
+
+_KEPT_BYTES = 64_000_000
+"""Every member is shown the same history at each cutoff, so what was found in the latest histories is kept."""
+_BYTES_OF_BOOKKEEPING = 250_000
+"""Counted for each history, so that only a few hundred are kept where nothing is found."""
 
 
 def shown_problem(problem: Problem) -> Problem:
@@ -29,6 +35,41 @@ def same_windows(one: Problem, other: Problem) -> bool:
     return one.model_dump(include=fields) == other.model_dump(include=fields)
 
 
+class _Changes(NamedTuple):
+    """What turns a target into the prepared one. It is slow to find, quick to apply, and far smaller than the panel."""
+
+    accidents: tuple[np.ndarray, ...]
+    """Their rows and periods."""
+    stand_ins: np.ndarray
+    """The value that a model sees for each accident."""
+    rescalings: tuple[Rescaling, ...]
+
+    def bytes_held(self) -> int:
+        arrays = [*self.accidents, self.stand_ins]
+        for rescaling in self.rescalings:
+            arrays += [rescaling.rows, rescaling.factor, rescaling.shift]
+        return _BYTES_OF_BOOKKEEPING + sum(array.nbytes for array in arrays)
+
+
+_recent_changes = RecentResults(_KEPT_BYTES, _Changes.bytes_held)
+
+
+def _find_changes(panel: Panel, problem: Problem) -> _Changes:
+    """Reads only the panel's target and future covariates, which is what `Prepared.of` keeps the result under."""
+    target = without_accidents(panel, problem) if problem.accident_block else panel.target.copy()
+    accidents = np.nonzero((target != panel.target) & ~np.isnan(panel.target))
+    stand_ins, rescalings = target[accidents], []
+    if problem.keeps_signs and problem.log_offset is not None:
+        rescalings.append(Rescaling.made_positive(target))
+        rescalings[-1].apply(target)
+    seasons = removed_seasons(target, problem)
+    for season in np.unique(seasons[seasons > 0]):
+        shorter = problem.season if season in (problem.removed_season, problem.dominant_season) else 1
+        rescalings.append(Rescaling.without_season(target, np.flatnonzero(seasons == season), season, shorter))
+        rescalings[-1].apply(target)
+    return _Changes(accidents, stand_ins, tuple(rescalings))
+
+
 @dataclass(frozen=True)
 class Prepared:
     panel: Panel
@@ -40,17 +81,13 @@ class Prepared:
     @classmethod
     def of(cls, panel: Panel, problem: Problem) -> Self:
         """Without accidents, without the seasons that models cannot learn, and positive where logarithms are taken."""
-        target = without_accidents(panel, problem) if problem.accident_block else panel.target.copy()
-        rescalings = []
-        if problem.keeps_signs and problem.log_offset is not None:
-            rescalings.append(Rescaling.made_positive(target))
-            rescalings[-1].apply(target)
-        seasons = removed_seasons(target, problem)
-        for season in np.unique(seasons[seasons > 0]):
-            shorter = problem.season if season in (problem.removed_season, problem.dominant_season) else 1
-            rescalings.append(Rescaling.without_season(target, np.flatnonzero(seasons == season), season, shorter))
-            rescalings[-1].apply(target)
-        return cls(replace(panel, target=target), shown_problem(problem), tuple(rescalings), panel.target)
+        key = fingerprint(problem.model_dump_json(), [panel.target, *panel.future.values()])
+        changes = _recent_changes.get(key, lambda: _find_changes(panel, problem))
+        target = panel.target.copy()
+        target[changes.accidents] = changes.stand_ins
+        for rescaling in changes.rescalings:
+            rescaling.apply(target)
+        return cls(replace(panel, target=target), shown_problem(problem), changes.rescalings, panel.target)
 
     def restore(self, quantiles: np.ndarray) -> np.ndarray:
         """Turn forecasts (series, reach, LEVELS) of the prepared series into those of the true ones, in place."""
