@@ -7,6 +7,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from forecasting.models.features.quick_statistics import presence
+
 
 class Memory(IntEnum):
     """How far back a mean looks, from the last value alone to the whole context. Indexes `fading_means`."""
@@ -41,7 +43,11 @@ def _weights(span: int, device: str) -> Tensor:
     return torch.stack([(-age / periods_to_fade[memory]).exp().clamp(min=1e-200) for memory in Memory], 1)
 
 
+def fading_sums(values: Tensor) -> Tensor:
+    """(..., memories), from `values` (..., periods) without NaN."""
+    return values @ _weights(values.shape[-1], str(values.device))
+
+
 def fading_means(values: Tensor, present: Tensor | None = None) -> Tensor:
     """(..., memories), from `values` (..., periods). `present` is 1 for a value that counts; by default, any number."""
-    weights = _weights(values.shape[-1], str(values.device))
-    return (values.nan_to_num() @ weights) / (((~values.isnan()).double() if present is None else present) @ weights)
+    return fading_sums(values.nan_to_num()) / fading_sums(presence(values) if present is None else present)

@@ -11,6 +11,7 @@ from forecasting.models.features.covariate_features import add_future_covariates
 from forecasting.models.features.encoding import calendar_names
 from forecasting.models.features.fading_means import Memory, fading_means, named
 from forecasting.models.features.history import History
+from forecasting.models.features.quick_statistics import row_medians, row_quantiles
 from forecasting.models.features.regression_features import add_regression
 from forecasting.models.features.scaling import ScaledContext, log_size
 from forecasting.models.features.seasonal import SeasonalFold, add_long_season, fold
@@ -27,12 +28,6 @@ _LARGEST_LOG = 8
 """Bounds the features that grow with the logarithm of the level."""
 
 
-def _quantiles(values: Tensor, levels: list[float]) -> Tensor:
-    """(windows, levels), of the values that are present. Sorting puts NaN last."""
-    last = ((~values.isnan()).sum(1, keepdim=True) - 1).clamp(min=0)
-    return values.sort(1).values.gather(1, (last * values.new_tensor(levels)).long())
-
-
 def _log_change(values: Tensor, lag: int) -> Tensor:
     """(windows,): the size of the usual change over `lag` periods."""
     return log_size((values[:, lag:] - values[:, :-lag]).abs().nanmean(1))
@@ -40,14 +35,14 @@ def _log_change(values: Tensor, lag: int) -> Tensor:
 
 def _add_levels(groups: FeatureGroups, context: ScaledContext, adjusted: Tensor, means: Tensor, tail: int) -> None:
     history, origins, recent = context.history, context.origins, groups.recent
-    nonzero = context.present * (context.raw != 0)
+    nonzero = context.nonzero
     long_run = history.levels.mean(context.rows, origins - _LONG_RUN_SPANS * history.span, origins)
     recent.add_block(named("adjusted_mean", Memory), means)
-    recent.add("last_value", fading_means(context.values, context.present)[:, Memory.LAST])
+    recent.add("last_value", context.fading_means(context.values)[:, Memory.LAST])
     recent.add("nonzero_mean", fading_means(context.values * nonzero, nonzero)[:, Memory.MEDIUM])
-    recent.add("adjusted_median", adjusted[:, -tail:].nanmedian(1).values)
-    recent.add_block([*_ROBUST_LEVELS], _quantiles(adjusted[:, -2 * tail :], [*_ROBUST_LEVELS.values()]))
-    recent.add("median", context.values[:, -4 * tail :].nanmedian(1).values)
+    recent.add("adjusted_median", row_medians(adjusted[:, -tail:]))
+    recent.add_block([*_ROBUST_LEVELS], row_quantiles(adjusted[:, -2 * tail :], [*_ROBUST_LEVELS.values()]))
+    recent.add("median", row_medians(context.values[:, -4 * tail :]))
     recent.add("overall_mean", context.scaled(context.overall_mean[:, None]))
     recent.add("long_run_mean", context.scaled(long_run[:, None]))
 
@@ -63,19 +58,19 @@ def _add_volatility(groups: FeatureGroups, context: ScaledContext, adjusted: Ten
     for lag in (2, 6):
         # Changes grow with the lag in a series that wanders, and not in noise about a level.
         traits.add(f"change_growth_{lag}", _log_change(adjusted, lag) - volatility[:, Memory.WHOLE])
-    traits.add("median_deviation", log_size(context.values[:, -4 * tail :].abs().nanmedian(1).values))
+    traits.add("median_deviation", log_size(row_medians(context.values[:, -4 * tail :].abs())))
     return volatility[:, [Memory.LONG, Memory.WHOLE]].mean(1).exp().float()
 
 
 def _add_shape(groups: FeatureGroups, context: ScaledContext, tail: int) -> None:
     """How large, intermittent, spiky, complete and old the series is."""
     traits, span = groups.traits, context.history.span
-    nonzero = context.present * (context.raw != 0)
-    last_nonzero = (nonzero * torch.arange(1, span + 1, device=nonzero.device)).amax(1)
+    nonzero = context.nonzero
+    last_nonzero = (nonzero * torch.arange(1, span + 1, device=nonzero.device).double()).amax(1)
     lowest, highest = context.values.nan_to_num().aminmax(dim=1)
     memories = [Memory.LAST, Memory.SHORT, Memory.LONG, Memory.WHOLE]
     traits.add("level_over_scale", (context.level / context.scale).asinh().clamp(-_LARGEST_LOG, _LARGEST_LOG) / 2)
-    traits.add_block(named("zero_share", memories), 1 - fading_means(nonzero, context.present)[:, memories])
+    traits.add_block(named("zero_share", memories), 1 - context.fading_means(nonzero)[:, memories])
     traits.add("periods_since_nonzero", (span - last_nonzero).log1p() / 2)
     traits.add("lowest", lowest.asinh())
     traits.add("highest", highest.asinh())
@@ -109,7 +104,7 @@ def _add_trends(
     # Under each memory, the least-squares line through the adjusted context. The 0.5 flattens one through few points.
     periods = torch.arange(1 - present.shape[1], 1, device=present.device).double()
     middle, squares, products = (
-        fading_means(periods * values, present) for values in (present, periods * present, folded.adjusted)
+        context.fading_means(periods * values) for values in (present, periods * present, folded.adjusted)
     )
     slopes = ((products - middle * means) / (squares - middle**2 + 0.5)).nan_to_num()
     memories = [Memory.MEDIUM, Memory.LONG, Memory.LONGEST]
@@ -126,7 +121,7 @@ def build_features(history: History, rows: Tensor, origins: Tensor, steps: Tenso
     problem, groups = history.problem, FeatureGroups()
     context = ScaledContext(history, rows, origins)
     folded = fold(context.values, problem.season)
-    means = fading_means(folded.adjusted, context.present)
+    means = context.fading_means(folded.adjusted)
     tail, ahead = max(problem.season, _SHORTEST_TAIL), steps.double() + 1
     periods = (origins[:, None] + steps).clamp(max=len(history.calendar) - 1)
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from forecasting.models.features.encoding import Regression
-from forecasting.models.features.fading_means import Memory, fading_means, named
+from forecasting.models.features.fading_means import Memory, named
+from forecasting.models.features.quick_statistics import phase_medians, row_medians
 from forecasting.models.features.regression import CovariateEffects, model_scale, regression_scale
 from forecasting.models.features.scaling import ScaledContext, filled_with, log_size
 from forecasting.models.features.windows import REGRESSION, FeatureGroups
@@ -21,7 +22,7 @@ def _tempered(cycles: Tensor, usual: Tensor) -> Tensor:
     """`cycles` with spikes drawn in toward the `usual` value of their phase, by the inverse hyperbolic sine."""
     distances = cycles - usual
     sample = distances.flatten(1)[:, :: (distances[0].numel() // _VALUES_FOR_SIZE) | 1]
-    size = _SPIKE * sample.abs().nanmedian(1).values[:, None, None]
+    size = _SPIKE * row_medians(sample.abs())[:, None, None]
     return torch.where(size > 0, usual + size * (distances / size).float().asinh(), cycles)
 
 
@@ -35,7 +36,7 @@ def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor,
     before, after = effects.around(context.rows, context.origins, steps)
     target = regression_scale(context.raw, history, regression)
     residuals = (target - before.mean(1)).unflatten(1, (-1, season))
-    medians = residuals.nanmedian(1, keepdim=True).values
+    medians = phase_medians(residuals)[:, None]
     residuals = _tempered(residuals, medians)
     centre = residuals.flatten(1).nanmean(1, keepdim=True)
     cycles = residuals - centre[..., None]
@@ -44,7 +45,7 @@ def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor,
     profile = cycles.nanmean(1).nan_to_num()
     recent_profile = ((cycles * fading).nansum(1) / (present * fading).sum(1)).nan_to_num()
     adjusted = (cycles - profile[:, None]).flatten(1)
-    levels = fading_means(adjusted, context.present)
+    levels = context.fading_means(adjusted)
     flat = centre + after.mean(1)
     seasonal = flat + profile.gather(1, phases)
     forecast = seasonal + levels[:, Memory.LONG, None]
@@ -65,6 +66,6 @@ def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor,
         groups.guides.add(name, context.scaled(model_scale(values, history, regression)))
 
     # The size of what is left, around each step's forecast and in the window's scale.
-    error = fading_means(adjusted.abs(), context.present)[:, Memory.LONGEST, None]
+    error = context.fading_means(adjusted.abs())[:, Memory.LONGEST, None]
     size = model_scale(forecast + error, history, regression) - model_scale(forecast, history, regression)
     groups.known.add("regression_error", log_size(size / context.scale[:, None]))

@@ -5,7 +5,9 @@ from math import ceil
 import torch
 from torch import Tensor
 
+from forecasting.models.features.fading_means import fading_sums
 from forecasting.models.features.history import History
+from forecasting.models.features.quick_statistics import presence
 
 _LEVEL_PERIODS = 4
 """The level is the mean of the fewest whole seasons that hold this many periods."""
@@ -31,8 +33,10 @@ class ScaledContext:
         problem, start = history.problem, torch.zeros_like(origins)
         self.raw = history.context(history.padded, rows, origins)
         """(windows, span), not yet scaled."""
-        self.present = (~self.raw.isnan()).double()
-        """(windows, span)."""
+        self.present = presence(self.raw)
+        self.nonzero = self.raw.nan_to_num().sign().abs()
+        """(windows, span), as is `present`: 1 for a value other than zero, and else 0."""
+        self._fading_counts = fading_sums(self.present)
         self.count = self.present.sum(1)
         self.age = history.levels.counts[rows, origins].double()
         """The observations of the whole history before the origin, to which the next two refer as well."""
@@ -50,6 +54,10 @@ class ScaledContext:
         self.scale = scale + 1e-12 * self.level.abs() + 1e-100
         self.values = self.scaled(self.raw)
         """(windows, span), NaN where missing."""
+
+    def fading_means(self, values: Tensor) -> Tensor:
+        """(windows, memories), for `values` (windows, span) that are NaN or 0 where the target is missing."""
+        return fading_sums(values.nan_to_num()) / self._fading_counts
 
     def scaled(self, values: Tensor) -> Tensor:
         """For `values` (windows, n)."""

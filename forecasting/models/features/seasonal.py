@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from forecasting.models.features.history import RunningMeans
+from forecasting.models.features.quick_statistics import phase_medians, presence
 from forecasting.models.features.scaling import ScaledContext, filled_with, log_size
 from forecasting.models.features.windows import PROFILE, FeatureGroups
 
@@ -32,7 +33,7 @@ class SeasonalFold(NamedTuple):
 def fold(context: Tensor, season: int) -> SeasonalFold:
     """Cut the context into cycles of the short season, to see each phase in earlier cycles."""
     cycles = context.unflatten(1, (-1, season))
-    present = (~cycles.isnan()).double()
+    present = presence(cycles)
     means = cycles.nansum(2) / present.sum(2)
     growth = means.diff(dim=1)
     slope = growth.nanmean(1).nan_to_num() / season
@@ -66,7 +67,7 @@ def fold(context: Tensor, season: int) -> SeasonalFold:
             "last_cycle": filled_with(cycles[:, -1], recent_profile),
             "second_last_cycle": filled_with(cycles[:, second_last] - means[:, second_last, None], recent_profile),
             "neighbouring_phases": (profile.roll(1, 1) + profile.roll(-1, 1)) / 2,
-            "median_cycle": cycles.nanmedian(1).values,
+            "median_cycle": phase_medians(cycles),
         },
         known={"phase_volatility": log_size(residuals.abs().sum(1) / counts)},
         traits={
