@@ -11,11 +11,9 @@ CONFIDENCE = 0.95
 _DRAWS = 1000
 """Of the bootstrap."""
 _LUCK = 0.02
-_PLAIN_LEAD = 0.5
-"""One model displaces the ensemble with a lead that is surely above _LUCK, or that is as large as this.
-
-In a few overlapping windows, the best of eight equally good models often leads by a quarter or more.
-"""
+"""One model displaces the ensemble with a lead that is surely above this, or with a plain one."""
+_LARGE_LEAD, _PLAIN_LEAD = 0.25, 0.5
+"""In a few overlapping windows, a large lead is often luck."""
 
 
 class Gain(Record):
@@ -83,6 +81,18 @@ def paired_gain(champion: np.ndarray, challenger: np.ndarray, cutoffs: Sequence[
     return Gain(share=share, at_least=share - float(np.sqrt(sum(squared_widths))) if squared_widths else None)
 
 
+def _leads_plainly(losses: Mapping[str, np.ndarray], lead: float, cutoffs: Sequence[int], horizon: int) -> bool:
+    """Whether the best entry, with this `lead` over the ensemble, wins however few the windows are.
+
+    An ensemble soon learns to follow a member that is far better than the rest. So where the lead over it is only
+    large, the lead over the next model decides.
+    """
+    best, *others = (loss for name, loss in losses.items() if name != "ensemble")
+    if others and _LARGE_LEAD <= lead < _PLAIN_LEAD:
+        lead = paired_gain(others[0], best, cutoffs, horizon).share
+    return lead >= _PLAIN_LEAD
+
+
 def _contender(losses: Mapping[str, np.ndarray], cutoffs: Sequence[int], horizon: int) -> tuple[str, str]:
     """The entry that challenges the champion, and why.
 
@@ -94,7 +104,8 @@ def _contender(losses: Mapping[str, np.ndarray], cutoffs: Sequence[int], horizon
     ahead_of_baseline = ranking[: ranking.index(BASELINE)] if BASELINE in ranking else ranking
     if best != "ensemble" and "ensemble" in ahead_of_baseline:
         gain = paired_gain(losses["ensemble"], losses[best], cutoffs, horizon)
-        if 0 < gain.share < _PLAIN_LEAD and (gain.at_least or 0) <= _LUCK:
+        sure = (gain.at_least or 0) > _LUCK
+        if gain.share > 0 and not sure and not _leads_plainly(losses, gain.share, cutoffs, horizon):
             why = f"The ensemble is the safer choice: {best} leads it by {gain.share:.1%}, which may be luck."
             return "ensemble", why
     return best, f"The lowest backtest error is that of {best}."

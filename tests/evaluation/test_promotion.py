@@ -103,3 +103,9 @@ def test_an_ensemble_that_is_worse_than_seasonal_naive_is_not_the_safer_choice(f
 def test_in_a_few_overlapping_windows_one_model_needs_a_sure_or_a_plain_lead(factors, winner):
     losses = {"gru": np.array([factors]), "ensemble": np.ones((1, 3))}
     assert decide(losses, None, (0, 2, 4), HORIZON, margin=0.01).winner == winner
+
+
+@pytest.mark.parametrize(("next_model", "winner"), [(1.1, "ensemble"), (5, "plugin")])
+def test_a_large_lead_counts_where_no_other_model_comes_near(next_model, winner):
+    losses = {name: np.full((1, 1), loss) for name, loss in {"plugin": 0.7, "ensemble": 1, "ets": next_model}.items()}
+    assert decide(losses, None, (0,), HORIZON, margin=0.01).winner == winner
