@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 
 from forecasting.panel.durations import a_year_before, period_length, periods_in, usual_cycle
-from forecasting.panel.excused import excused_periods
+from forecasting.panel.excused import BEYOND_EXCUSE, excused_periods
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import CLOSED, Panel
 
@@ -13,7 +13,8 @@ FAR_SPREADS = 3
 """A step is far if it leaves the range of the last _RANGE_PERIODS by this many times the range's width."""
 LEAP, COLLAPSE = 2, 3
 """A forecast is also far if its mean is this many times above or below every recent level, and last year's."""
-_RANGE_PERIODS = 400
+_RANGE_PERIODS, _RANGE_SPAN = 400, timedelta(days=400)
+"""The range covers both, so that hourly data too has seen last month's end and last year's peak."""
 _NARROWEST_RANGE = 0.25
 """As a share of the level, so that a nearly constant series has some room."""
 _RECENT, _RECENT_PERIODS = timedelta(days=63), 13
@@ -26,18 +27,22 @@ _UNTRIED = 1.5
 def find_far(panel: Panel, mean: np.ndarray, gap: int) -> np.ndarray:
     """(series,): whether the forecast `mean` leaves the range of the history, collapses or leaps."""
     closed = panel.during(CLOSED)[:, panel.length + gap :][:, : mean.shape[1]]
-    leaves = _leaves_the_range(panel, np.where(closed, np.nan, mean), gap + mean.shape[1])
+    leaves = _leaves_the_range(panel, np.where(closed, np.nan, mean), gap)
     return leaves | _collapses_or_leaps(panel, mean, gap)
 
 
-def _leaves_the_range(panel: Panel, mean: np.ndarray, reach: int) -> np.ndarray:
+def _leaves_the_range(panel: Panel, mean: np.ndarray, gap: int) -> np.ndarray:
     """Whether a series' forecast leaves its recent range by several times that range's width."""
-    recent = panel.target[:, -max(_RANGE_PERIODS, 3 * reach) :]
+    reach = gap + mean.shape[1]
+    recent = panel.target[:, -max(_RANGE_PERIODS, periods_in(_RANGE_SPAN, panel), 3 * reach) :]
     seen = np.isfinite(recent).sum(axis=1)
     low, high = np.fmin.reduce(recent, axis=1), np.fmax.reduce(recent, axis=1)
     spread = np.maximum(high - low, _NARROWEST_RANGE * np.maximum(np.abs(low), np.abs(high)))
     # A trend may go on for as long as the forecast does.
     room = FAR_SPREADS * spread * np.maximum(1, reach / np.maximum(seen, 1))
+    # A series may meet for the first time an event whose size the others have shown.
+    in_event = panel.during(*panel.events)[:, panel.length + gap : panel.length + reach]
+    mean = np.where(in_event & (np.abs(mean) < BEYOND_EXCUSE * np.fmax(-low, high)[:, None]), np.nan, mean)
     outside = (np.fmin.reduce(mean, axis=1) < low - room) | (np.fmax.reduce(mean, axis=1) > high + room)
     return outside & (seen >= _ENOUGH_TO_JUDGE) & (spread > 0)
 

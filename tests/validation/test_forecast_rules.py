@@ -74,6 +74,13 @@ def test_a_price_far_above_its_history_explains_no_collapse(price, far):
     assert is_far(seasonal(1, 500), 0.1, future={"price": prices}) == far
 
 
+@pytest.mark.parametrize(("earlier_peak", "far"), [(500, False), (100, True)])
+def test_an_hourly_peak_that_came_a_month_ago_is_not_far(earlier_peak, far):
+    target, mean = np.full((1, 1000), 100.0), np.array([[100.0] * 6 + [500]])
+    target[0, -714] = earlier_peak
+    assert find_far(panel_of(target, frequency="h"), mean, gap=0).all() == far
+
+
 def test_a_temperature_that_comes_down_to_zero_is_not_refused():
     heat = np.linspace(12, 0.5, 120) + np.random.default_rng(0).normal(0, 1, (50, 120))
     assert find_far(panel_of(heat), np.zeros((50, 7)), gap=0).mean() < FAR_SHARE
