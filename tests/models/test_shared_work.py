@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from forecasting.models.features.encoding import Encoding, Regression, Term
+from forecasting.models.features.history import History
 from forecasting.models.features.quick_statistics import phase_medians, row_medians
+from forecasting.models.features.regression import CovariateEffects, shared_effects
+from forecasting.models.parameters import WindowParameters
+from forecasting.models.preparation.prepared import Prepared
+from forecasting.models.problem.choices import choose_problem
 from forecasting.models.recent_results import RecentResults, fingerprint
+from tests.panels import panel_of, pipeline_of
 
 
 @pytest.mark.parametrize("cycles", range(1, 12))
@@ -41,3 +48,37 @@ def test_the_results_used_longest_ago_make_room():
     assert results.get(b"b", lambda: "new") == "new"
     assert results.get(b"d", lambda: "too large") == "too large"
     assert results.get(b"d", lambda: "new") == "new"
+
+
+def priced_panel():
+    random = np.random.default_rng(0)
+    panel = panel_of(random.normal(100, 4, 600), frequency="D")
+    panel.future["price"] = random.uniform(1, 2, (1, len(panel.times)))
+    return panel, choose_problem(panel, pipeline_of(), 1)
+
+
+def test_a_history_that_is_changed_in_place_is_prepared_anew():
+    panel, problem = priced_panel()
+
+    def hidden():
+        return np.flatnonzero(np.isnan(Prepared.of(panel, problem).panel.target)).tolist()
+
+    Prepared.of(panel, problem).panel.target[:] = np.nan
+    assert hidden() == []
+    panel.target[0, 400] *= 4
+    assert hidden() == [400]
+    panel.future["price"][0, 400] = 0.1
+    assert hidden() == []
+
+
+def test_effects_are_shared_only_while_the_data_is_the_same():
+    panel, problem = priced_panel()
+    regression = Regression(terms=(Term(channel=0),), by_phase=False, stride=14)
+
+    def arguments():
+        return History(panel, problem, Encoding.learn(panel, WindowParameters()), "cpu"), regression, 600, 56
+
+    assert shared_effects(*arguments()) is shared_effects(*arguments())
+    for values in (panel.target, panel.future["price"]):
+        values[0, 590] *= 2
+        assert shared_effects(*arguments()).values.equal(CovariateEffects(*arguments()).values)

@@ -14,6 +14,7 @@ from torch.nn.functional import one_hot, pad
 from forecasting.models.device import batch_size
 from forecasting.models.features.encoding import Regression, Term
 from forecasting.models.features.history import History
+from forecasting.models.recent_results import RecentResults, fingerprint
 
 MEMORIES = {"long": 1100, "short": 120}
 """The weight of a period falls to 0 at this age: in days where each time of day has its own regression."""
@@ -30,6 +31,8 @@ _PENALTY = 2.0
 _STEADY_PENALTY = 0.01
 """Holds the coefficient of a covariate that has hardly varied in a series."""
 _DAYS_PER_WEEK = 7
+_KEPT_BYTES, _BYTES_OF_BOOKKEEPING = 64_000_000, 100_000
+"""The effects in the latest histories are kept up to the first size, and each counts for at least the second."""
 
 
 def _trailing_sum(values: Tensor, count: int) -> Tensor:
@@ -83,7 +86,8 @@ class RegressionRows:
         channels = _periods(history.future[series, :, history.span :], first, end).double().nan_to_num()
         columns = _term_values(channels, regression.terms)
         if regression.by_phase:
-            days = one_hot(torch.tensor(history.times.day_of_week, device=history.device).long(), _DAYS_PER_WEEK)
+            weekdays = torch.tensor(history.times.day_of_week.to_numpy(), device=history.device)
+            days = one_hot(weekdays.long(), _DAYS_PER_WEEK)
             columns += _periods(days.T.double(), first, end).nan_to_num()[:, None].expand(-1, len(channels), -1)
         self.inputs = torch.stack(columns, 2) if columns else channels.mT[..., :0]
         """(series, periods, inputs), up to a stride and a reach past the end of the history."""
@@ -176,3 +180,16 @@ class CovariateEffects:
         before = self.values.unfold(3, self.span, 1)[rows, fits, :, offsets]
         after = self.values[rows[:, None], fits[:, None], :, self.span + offsets[:, None] + steps]
         return before, after.mT
+
+
+_recent_effects = RecentResults[CovariateEffects](_KEPT_BYTES, lambda kept: _BYTES_OF_BOOKKEEPING + kept.values.nbytes)
+
+
+def shared_effects(history: History, regression: Regression, first_origin: int, span: int) -> CovariateEffects:
+    """`CovariateEffects`, estimated once for all the members that have the same history and regression."""
+    forms = history.problem.model_dump_json(), regression.model_dump_json()
+    settings = repr((forms, first_origin, span, history.span, history.device))
+    arrays = history.values.cpu().numpy(), history.future.cpu().numpy(), history.times.day_of_week.to_numpy()
+    return _recent_effects.get(
+        fingerprint(settings, arrays), lambda: CovariateEffects(history, regression, first_origin, span)
+    )

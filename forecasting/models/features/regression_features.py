@@ -6,7 +6,7 @@ from torch import Tensor
 from forecasting.models.features.encoding import Regression
 from forecasting.models.features.fading_means import Memory, named
 from forecasting.models.features.quick_statistics import phase_medians, row_medians
-from forecasting.models.features.regression import CovariateEffects, model_scale, regression_scale
+from forecasting.models.features.regression import model_scale, regression_scale, shared_effects
 from forecasting.models.features.scaling import ScaledContext, filled_with, log_size
 from forecasting.models.features.windows import REGRESSION, FeatureGroups
 
@@ -31,7 +31,7 @@ def add_regression(groups: FeatureGroups, context: ScaledContext, steps: Tensor,
     if history.effects is None or history.effects.first_origin > context.origins.min():
         # A forecast needs only the fit at the end of the history. Training needs all, and keeps them for later draws.
         at_end = bool(context.origins.min() == history.values.shape[1])
-        history.effects = CovariateEffects(history, regression, history.values.shape[1] * at_end, history.span)
+        history.effects = shared_effects(history, regression, history.values.shape[1] * at_end, history.span)
     effects = history.effects
     before, after = effects.around(context.rows, context.origins, steps)
     target = regression_scale(context.raw, history, regression)

@@ -9,7 +9,7 @@ from forecasting.models.contract import Problem, State
 from forecasting.models.features.covariate_choices import choose_encoding
 from forecasting.models.features.encoding import Encoding
 from forecasting.models.features.history import History
-from forecasting.models.features.regression import CovariateEffects
+from forecasting.models.features.regression import shared_effects
 from forecasting.models.parameters import Parameters, WindowParameters
 from forecasting.models.statistical.seasonal_adjustment import Extrapolate, predict_adjusted
 from forecasting.panel.panel import Panel
@@ -29,7 +29,7 @@ def predict(state: State, panel: Panel, problem: Problem, device: str, extrapola
     if "encoding" not in state or not (regression := (encoding := Encoding.from_state(state)).regression):
         return predict_adjusted(panel, problem, device, extrapolate)
     span = problem.season * ceil(panel.length / problem.season)
-    fits = CovariateEffects(History(panel, problem, encoding, device), regression, panel.length, span).values
+    fits = shared_effects(History(panel, problem, encoding, device), regression, panel.length, span).values
     effects = fits[:, 0].mean(1)[:, span - panel.length : span + problem.reach].cpu().numpy()
     effects -= effects[:, : panel.length].mean(1, keepdims=True)
     factor, shift = np.ones_like(effects), effects
