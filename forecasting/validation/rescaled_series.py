@@ -24,34 +24,39 @@ def sound_levels(summary: Summary) -> pd.Series:
 
 
 def compare_levels(summary: Summary, baseline: Baseline, new_periods: int) -> pd.DataFrame:
-    """The baseline's active series with their `level` and `volume`, the `scale_factor` since, and if `rescaled`."""
+    """The baseline's active series with their `level` and `volume`, and the `scale_factor` since.
+
+    A series is `off_scale` if that passes the limit. It is surely `rescaled` only if few of its values are new: a
+    young series may have grown as much.
+    """
     then = baseline.series[baseline.series["active"]].reset_index(drop=True)
     now = then[["series"]].merge(summary.series.assign(level=sound_levels(summary)), how="left", on="series")
     changed_values = np.maximum((now["reports"] - then["reports"]).abs(), new_periods)
-    limit = np.where(changed_values <= _SETTLED * then["reports"], RESCALED_IF_SETTLED, RESCALED)
+    settled = changed_values <= _SETTLED * then["reports"]
+    limit = np.where(settled, RESCALED_IF_SETTLED, RESCALED)
     factor = now["level"] / then["level"]
-    return then.assign(scale_factor=factor, rescaled=(factor > limit) | (factor < 1 / limit))
+    off_scale = (factor > limit) | (factor < 1 / limit)
+    return then.assign(scale_factor=factor, off_scale=off_scale, rescaled=off_scale & settled)
 
 
 def rescaled_suite(levels: pd.DataFrame) -> Suite:
     """The rules on the result of `compare_levels`."""
-    rescaled = levels[levels["rescaled"]]
-    samples = named(rescaled[["series", "scale_factor"]])
+    off_scale, rescaled = levels[levels["off_scale"]], levels[levels["rescaled"]]
     moved = (rescaled["volume"] * (rescaled["scale_factor"] - 1).abs()).sum() / (levels["volume"].sum() or 1)
     figures = [
         Figure(
             "changed scale",
-            len(rescaled),
+            len(off_scale),
             min(few(int(levels["scale_factor"].count()), RESCALED_SHARE), MOST_NAMES),
             "too many series are on another scale than in the last accepted data",
-            samples,
+            named(off_scale[["series", "scale_factor"]]),
         ),
         Figure(
             "rescaled volume",
             moved,
             RESCALED_SHARE,
             f"series that are on another scale than in the last accepted data move the recent total by {moved:.0%}",
-            samples,
+            named(rescaled[["series", "scale_factor"]]),
         ),
     ]
     return figures_suite("Scale of the last accepted data", figures)
