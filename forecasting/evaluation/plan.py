@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from forecasting.errors import DataRefused
+from forecasting.errors import DataRefused, UsageError
 from forecasting.evaluation.cutoffs import choose_cutoffs
 from forecasting.evaluation.pretrained import BacktestSample, choose_backtest_sample
 from forecasting.forecaster.recipe import Recipe
@@ -25,6 +25,14 @@ _PRESET_SECONDS = 1800
 """A preset leaves out a candidate that would take longer than this."""
 
 
+def _is_pretrained(candidate: Candidate) -> bool:
+    """False for a champion's member whose plug-in is gone. Its trial fails with that reason, and others go on."""
+    try:
+        return find_family(candidate.family).pretrained
+    except UsageError:
+        return False
+
+
 class Plan(Record):
     candidates: tuple[Candidate, ...]
     """Seasonal naive first, then cheapest first."""
@@ -43,7 +51,7 @@ class Plan(Record):
 
     def rows_to_forecast(self, candidate: Candidate, fold: int, series: int) -> np.ndarray:
         """The series that `candidate` forecasts from the cutoff at the position `fold`."""
-        if self.sample and find_family(candidate.family).pretrained:
+        if self.sample and _is_pretrained(candidate):
             return np.array(self.sample[fold], int)
         return np.arange(series)
 
@@ -82,7 +90,6 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     if pipeline.models is None:
         season = max(problem.season, problem.smooth_season or 0)
         wanted = [each for each in wanted if season >= find_family(each.family).shortest_season]
-    if pipeline.models is None:
         values_each = (~np.isnan(known.target)).sum(axis=1).mean() * (1 + len(panel.future) + len(panel.past))
         values = values_each * (series or panel.series)
         wanted = [candidate for candidate in wanted if find_family(candidate.family).suits(problem, values)]
@@ -91,7 +98,7 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     left = pipeline.time_limit.total_seconds() if pipeline.time_limit else np.inf
     members = champion.members if champion else ()
     sample = None
-    if any(find_family(candidate.family).pretrained for candidate in (*wanted, *members)):
+    if any(map(_is_pretrained, (*wanted, *members))):
         sample = choose_backtest_sample(history, problem, len(cutoffs), pipeline)
 
     candidates, skipped = [], {}
