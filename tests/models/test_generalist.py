@@ -5,7 +5,7 @@ import torch
 from forecasting.models.contract import LEVELS, MEDIAN, Candidate, Problem
 from forecasting.models.generalist import fine_tuning
 from forecasting.models.generalist.generated import SeriesGenerator
-from forecasting.models.generalist.views import view_windows
+from forecasting.models.generalist.window_views import view_windows
 from forecasting.models.levels import normal_scores, pinball
 from forecasting.models.member import Member
 from tests.panels import panel_of

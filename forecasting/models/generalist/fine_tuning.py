@@ -13,7 +13,7 @@ from forecasting.models.contract import LEVELS, MEDIAN, Problem, State
 from forecasting.models.device import batch_size
 from forecasting.models.generalist.curves import CYCLES
 from forecasting.models.generalist.mixer import Mixer, relative_loss
-from forecasting.models.generalist.views import LONG_RUN, View, view_examples, view_windows
+from forecasting.models.generalist.window_views import LONG_RUN, View, view_examples, view_windows
 from forecasting.models.levels import normal_scores
 from forecasting.models.neural.training import assign_weights, descend, shuffled_batches
 from forecasting.models.parameters import GeneralistParameters

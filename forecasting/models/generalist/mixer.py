@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import relu
 
 from forecasting.models.contract import LEVELS, MEDIAN
-from forecasting.models.generalist.views import RELATIVE_CURVES, View
+from forecasting.models.generalist.window_views import RELATIVE_CURVES, View
 
 _HISTORY_WIDTH, _STEP_WIDTH = 256, 128
 _GAIN = 0.25

@@ -13,7 +13,7 @@ from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
 from forecasting.models.generalist.generated import SeriesGenerator
 from forecasting.models.generalist.mixer import Mixer, relative_loss
-from forecasting.models.generalist.views import View, view_examples
+from forecasting.models.generalist.window_views import View, view_examples
 
 log = logging.getLogger(__name__)
 
