@@ -208,3 +208,17 @@ def test_a_series_that_is_always_zero_gets_an_effect_without_a_warning():
     truth[2, 40] = 5
     forecast = put_back(dated(truth, times, "D", 7), [[100], [100], [0]])
     np.testing.assert_allclose(forecast, truth[:, -7:], rtol=0.05)
+
+
+def test_spare_parts_beside_steady_sellers_get_no_effect_of_the_length_of_months():
+    months, random = pd.date_range("2008-01-01", periods=204, freq="MS"), np.random.default_rng(0)
+    steady = 1000 * np.tile(months.days_in_month, (20, 1))
+    sparse = (random.random((200, 204)) < 0.3) * random.integers(1, 5, (200, 204))
+    panel = dated(np.vstack([steady, sparse]), months, "MS", 12, noise=0.002)
+    panel = replace(panel, target=np.vstack([panel.target[:20], sparse[:, :-12]]))
+    effects = DateEffects.learn(panel.select(np.arange(20)))
+    ordinary = np.zeros((220, 12, 1))
+    ordinary[:20] = 1
+    ahead = effects.adjustment(panel).put_back(ordinary, panel.length)[..., 0]
+    assert np.ptp(ahead[:20], axis=1).min() > 0.005
+    assert not ahead[20:].any()

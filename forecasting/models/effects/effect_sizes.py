@@ -8,6 +8,7 @@ import numpy as np
 from forecasting.models.effects.date_keys import DateKey
 from forecasting.models.effects.day_grid import YEAR_DAYS, DayGrid, Exposure
 from forecasting.models.effects.surroundings import IRREGULAR_INFLATION, around, irregular, standardised
+from forecasting.models.problem.repetition import is_intermittent
 from forecasting.panel.missing import mean_of, median_of
 from forecasting.records import Record
 
@@ -67,6 +68,8 @@ class EffectFit:
     ) -> None:
         """`held` are the effects' exposures by columns."""
         self.effects, self._held, self._monthly = list(effects), list(held), grid.monthly
+        self._sparse = grid.monthly & is_intermittent(values)
+        """The rows whose months are often zero. A day more or less in a month is lost in their noise."""
         values, self.multiplies, self.unit = standardised(values, grid)
         ordinary = np.ones(values.shape, bool)
         self.only_on_dates = np.zeros(len(values), bool)
@@ -87,7 +90,7 @@ class EffectFit:
         half_life = (_HALF_LIFE_YEARS_FOR_MONTHS if grid.monthly else _HALF_LIFE_YEARS) * YEAR_DAYS / grid.column_days
         self._recency = 0.5 ** (np.arange(grid.length)[::-1] / half_life)
 
-        self.sizes = [np.full(len(values), effect.size) for effect in effects]
+        self.sizes = [np.where(self._unaffected_by(effect), 0, effect.size) for effect in effects]
         self._total = np.ones_like(values)
         """All effects together: their product, or one plus their sum."""
         for position in range(len(self.effects)):
@@ -100,7 +103,7 @@ class EffectFit:
         self._apply(position, -1)
         effect, own = self.effects[position], self._estimates(position)
         effect = _shared(effect, own) if learn else effect
-        self.sizes[position] = sizes = _drawn_together(own, effect)
+        self.sizes[position] = sizes = np.where(self._unaffected_by(effect), 0, _drawn_together(own, effect))
         if learn and len(seen := sizes[own.occurrences > 0]):
             self.effects[position] = effect.model_copy(
                 update={"lowest": float(seen.min()), "highest": float(seen.max())}
@@ -116,6 +119,9 @@ class EffectFit:
         scatter[rows] = np.sqrt(variance / scale).clip(_LEAST_SCATTER, 1)
         return scatter
 
+    def _unaffected_by(self, effect: KeyEffect) -> np.ndarray:
+        return self._sparse & (effect.key.kind != "event")
+
     def _apply(self, position: int, sign: int) -> None:
         """Put an effect into the total, or take it out."""
         columns, amounts = self._held[position]
@@ -130,6 +136,7 @@ class EffectFit:
         """
         columns, amounts = self._held[position]
         others, usual, misses = self._total[:, columns], self._usual[:, columns], self._misses[:, columns]
+        misses = np.where(self._unaffected_by(self.effects[position])[:, None], np.nan, misses)
         slopes = amounts * np.where(self._product, others, 1) * ~np.isnan(misses)
         left, responses = np.nan_to_num(misses - usual * (others - 1)), slopes * usual
         weights = slopes * self._recency[columns]
