@@ -1,0 +1,1 @@
+"""What planners decide with: hierarchies, totals, scenarios, overrides and explanations, as pure functions."""
