@@ -29,7 +29,9 @@ from forecasting.config.tune import TuneKey
 from forecasting.errors import UsageError, suggest
 
 PresetName = Literal["fast", "balanced", "best"]
-Metric = Literal["sql", "wql", "mase", "mae", "rmse", "smape", "mape"]
+Metric = Literal["sql", "wql", "mase", "mae", "rmse", "smape", "mape", "wape"]
+UNSCALED_METRICS = ("wql", "mae", "rmse", "wape")
+"""They add up errors in the target's units, so that a large series counts more than a small one."""
 
 MAX_HORIZON = 10_000
 OUTPUT_COLUMNS = ("step", "mean", "model", "status", "origin", "revision", "as_of")

@@ -12,7 +12,7 @@ from forecasting.forecaster.drift import pooled_drift
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
 from forecasting.panel.panel import Panel
-from forecasting.pipeline import Pipeline
+from forecasting.pipeline import UNSCALED_METRICS, Pipeline
 
 _ROWS = 24_000
 """Weights and calibration learn from at most this many forecasts."""
@@ -78,7 +78,7 @@ class Folds:
 
         def against(truths: np.ndarray) -> Evidence:
             truth, weight = truths[series, fold, step], 1 / scale
-            if self.metric in ("wql", "mae", "rmse"):
+            if self.metric in UNSCALED_METRICS:
                 weight = np.ones_like(truth)
             elif self.metric in ("smape", "mape"):
                 weight = 1 / (np.abs(truth) + _NEAR_ZERO * scale)

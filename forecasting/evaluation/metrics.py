@@ -24,6 +24,14 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom == 0, 1, bottom)
 
 
+def weighted_mean(values: np.ndarray, weight: np.ndarray | None, axis: tuple[int, ...] | None = None) -> np.ndarray:
+    """The mean of what is not NaN and has weight, and NaN where nothing is. Without `weight`, all count alike."""
+    if weight is None:
+        return mean_of(values, axis)
+    weight = np.where((weight > 0) & ~np.isnan(values), weight, np.nan)
+    return np.asarray(mean_of(values * weight, axis) / mean_of(weight, axis))
+
+
 def _scores(terms: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {
         "sql": terms["sql"],
@@ -33,17 +41,19 @@ def _scores(terms: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         "rmse": np.sqrt(terms["square"]),
         "smape": terms["smape"],
         "mape": terms["mape"],
+        "wape": 100 * _ratio(terms["pooled_miss"], terms["pooled_size"]),
         "bias": _ratio(terms["excess"], terms["size"]),
         "coverage": terms["coverage"],
     }
 
 
 class Errors:
-    """The errors of forecasts. Each series and window counts alike, however many of its truths are known.
+    """The errors of forecasts. Each series and window counts by its `weight`, however many of its truths are known.
 
     `truth`, `mean` and `median` are (series, windows, horizon), `quantiles` has the `levels` on one more
-    axis, and `scale` is (series, windows). RMSE and bias judge the mean; the other point scores judge the
-    median, which is interpolated unless given. sMAPE and MAPE are percentages.
+    axis, and `scale` and `weight` are (series, windows). Without a `weight`, all count alike. RMSE and bias
+    judge the mean; the other point scores judge the median, which is interpolated unless given. sMAPE, MAPE and
+    WAPE are percentages. WAPE alone pools the points, as planners compute it: summed errors over summed truths.
     """
 
     def __init__(
@@ -54,10 +64,15 @@ class Errors:
         levels: Sequence[float],
         scale: np.ndarray,
         median: np.ndarray | None = None,
+        weight: np.ndarray | None = None,
     ) -> None:
         if median is None:
             median = interpolate(quantiles, levels, [0.5])[..., 0]
-        self._left_out = int((np.isnan(scale) | np.isnan(truth).all(2)).all(1).sum())
+        self._weight = weight
+        unscored = np.isnan(scale) | np.isnan(truth).all(2)
+        if weight is not None:
+            unscored |= weight == 0
+        self._left_out = int(unscored.all(1).sum())
         if self._left_out == len(truth):
             # Nothing has a scale, as with one constant series: the errors stand unscaled.
             scale = np.ones_like(scale)
@@ -71,30 +86,47 @@ class Errors:
             "square": (mean - truth) ** 2,
             "smape": 200 * _ratio(miss, size + np.abs(median)),
             "mape": 100 * miss / np.where(size > 0, size, np.nan),
+            "pooled_miss": miss,
+            "pooled_size": np.where(np.isnan(miss), np.nan, size),
             "excess": mean - truth,
             "size": size,
             "coverage": np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high)),
         }
         self._windows = {name: mean_of(cells, 2) for name, cells in self._cells.items()}
+        points = np.count_nonzero(~np.isnan(miss), axis=2)
+        for name in ("pooled_miss", "pooled_size"):
+            self._windows[name] *= points
 
     def overall(self) -> dict[str, float]:
         """A score is NaN only if no truth counts toward it."""
-        scores = _scores({name: mean_of(values) for name, values in self._windows.items()})
+        scores = _scores({name: weighted_mean(values, self._weight) for name, values in self._windows.items()})
         return {name: float(value) for name, value in scores.items()} | {"series_left_out": self._left_out}
 
     def by_step(self) -> dict[str, np.ndarray]:
-        return _scores({name: mean_of(cells, (0, 1)) for name, cells in self._cells.items()})
+        weight = None if self._weight is None else self._weight[..., None]
+        return _scores({name: weighted_mean(cells, weight, (0, 1)) for name, cells in self._cells.items()})
 
     def by_series(self) -> dict[str, np.ndarray]:
+        """Each series' own scores, whatever it weighs."""
         return _scores({name: mean_of(values, 1) for name, values in self._windows.items()})
 
     def losses(self, metric: str) -> np.ndarray:
-        """(series, windows), whose mean is the overall `metric`; NaN where unscored."""
+        """(series, windows), whose mean is the overall `metric`; NaN where unscored or without weight."""
         if metric == "wql":
-            return _ratio(self._windows["pinball"], mean_of(self._windows["size"]))
+            return _ratio(self._shares("pinball"), mean_of(self._shares("size")))
+        if metric == "wape":
+            return 100 * _ratio(self._shares("pooled_miss"), mean_of(self._shares("pooled_size")))
         if metric == "rmse":
-            return _ratio(self._windows["square"], np.sqrt(mean_of(self._windows["square"])))
-        return self._windows[metric]
+            return _ratio(self._shares("square"), np.sqrt(mean_of(self._shares("square"))))
+        return self._shares(metric)
+
+    def _shares(self, term: str) -> np.ndarray:
+        """(series, windows): each window's `term`, scaled so that their plain mean is the weighted one."""
+        values = self._windows[term]
+        if self._weight is None:
+            return values
+        weight = np.where((self._weight > 0) & ~np.isnan(values), self._weight, np.nan)
+        return np.asarray(values * weight / mean_of(weight))
 
 
 def score_window(

@@ -16,7 +16,7 @@ _ROUNDS, _LARGEST_STEP = 40, 8.0
 """Of the descent on the weights' logarithms."""
 _PULL = 0.12
 """The strength of the pull toward the prior, for evidence of a relative variance of 1."""
-_POINT_METRICS = ("mase", "mae", "smape", "mape")
+_POINT_METRICS = ("mase", "mae", "smape", "mape", "wape")
 """They judge only the median."""
 _SCORED_LEVELS = [LEVELS.index(level) for level in (0.1, 0.3, 0.5, 0.7, 0.9)]
 """They stand in for all levels under the other metrics."""

@@ -16,6 +16,7 @@ METRICS = {
     "rmse": "root mean squared error",
     "smape": "symmetric mean absolute percentage error",
     "mape": "mean absolute percentage error",
+    "wape": "weighted absolute percentage error",
 }
 
 

@@ -13,7 +13,7 @@ from tests.panels import leaderboard, panel_of, pipeline_of, seasonal
 QUICK = ["theta", "ets", "linear"]
 
 
-@pytest.mark.parametrize("metric", ["sql", "wql", "mase", "mae", "rmse", "smape", "mape"])
+@pytest.mark.parametrize("metric", ["sql", "wql", "mase", "mae", "rmse", "smape", "mape", "wape"])
 def test_entries_are_ordered_by_the_pipelines_metric(metric):
     entries, _, plan = leaderboard(panel_of(seasonal()), pipeline_of(models=QUICK, metric=metric))
     assert set(entries) == {"seasonal_naive", "ensemble", *QUICK}

@@ -1,6 +1,6 @@
 """The fast metrics against slow, obvious ones."""
 
-from statistics import mean
+from statistics import fmean, mean
 
 import numpy as np
 import pytest
@@ -13,15 +13,27 @@ from tests.panels import panel_of
 THREE = (0.1, 0.5, 0.9)
 
 
-def slow_scores(truth, means, quantiles, scale):
+def slow_wape(truth, median, weight):
+    missed = sold = 0
+    for point in np.ndindex(truth.shape):
+        if not np.isnan(truth[point]):
+            missed += weight[point[:2]] * abs(truth[point] - median[point])
+            sold += weight[point[:2]] * abs(truth[point])
+    return 100 * missed / sold
+
+
+def slow_scores(truth, means, quantiles, scale, weight=None):
+    weight = np.ones(scale.shape) if weight is None else weight
+
     def over_windows(term):
-        averages = []
+        averages, weights = [], []
         for window in np.ndindex(scale.shape):
             cells = zip(truth[window], means[window], quantiles[window], strict=True)
             terms = [float(term(y, m, q, scale[window])) for y, m, q in cells if not np.isnan(y)]
             if terms := [value for value in terms if not np.isnan(value)]:
                 averages.append(mean(terms))
-        return mean(averages)
+                weights.append(weight[window])
+        return fmean(averages, weights)
 
     def loss(y, q):
         return mean(
@@ -37,26 +49,29 @@ def slow_scores(truth, means, quantiles, scale):
         "rmse": over_windows(lambda y, m, q, s: (y - m) ** 2) ** 0.5,
         "smape": over_windows(lambda y, m, q, s: 200 * abs(y - q[1]) / (abs(y) + abs(q[1])) if y or q[1] else 0),
         "mape": over_windows(lambda y, m, q, s: 100 * abs((y - q[1]) / y) if y else np.nan),
+        "wape": slow_wape(truth, quantiles[..., 1], weight),
         "bias": over_windows(lambda y, m, q, s: m - y) / size,
         "coverage": over_windows(lambda y, m, q, s: q[0] <= y <= q[2]),
     }
 
 
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("seed", range(5))
-def test_scores_match_plain_loops_overall_by_step_and_by_series(seed):
+def test_scores_match_plain_loops_overall_by_step_and_by_series(seed, weighted):
     random = np.random.default_rng(seed)
     truth = np.where(random.random((5, 3, 4)) < 0.2, np.nan, random.integers(-2, 6, (5, 3, 4)))
     means, quantiles = random.normal(2, 1, truth.shape), np.sort(random.integers(-2, 6, (*truth.shape, 3))) * 1.0
     scale = random.uniform(0.5, 2, (5, 3))
     scale[0] = np.nan
-    errors = Errors(truth, means, quantiles, THREE, scale)
-    expected = slow_scores(truth, means, quantiles, scale)
-    assert errors.overall() == pytest.approx(expected | {"series_left_out": 1})
-    step = slow_scores(truth[:, :, 2:3], means[:, :, 2:3], quantiles[:, :, 2:3], scale)
+    weight = random.lognormal(0, 1, (5, 3)) * np.array([1, 0, 1, 1, 1])[:, None] if weighted else None
+    errors = Errors(truth, means, quantiles, THREE, scale, weight=weight)
+    expected = slow_scores(truth, means, quantiles, scale, weight)
+    assert errors.overall() == pytest.approx(expected | {"series_left_out": 1 + weighted})
+    step = slow_scores(truth[:, :, 2:3], means[:, :, 2:3], quantiles[:, :, 2:3], scale, weight)
     assert {name: values[2] for name, values in errors.by_step().items()} == pytest.approx(step)
     series = slow_scores(truth[3:4], means[3:4], quantiles[3:4], scale[3:4])
     assert {name: values[3] for name, values in errors.by_series().items()} == pytest.approx(series)
-    for metric in ("sql", "wql", "mase", "mae", "rmse", "smape", "mape"):
+    for metric in ("sql", "wql", "mase", "mae", "rmse", "smape", "mape", "wape"):
         assert np.nanmean(errors.losses(metric)) == pytest.approx(expected[metric])
 
 

@@ -12,7 +12,7 @@ from forecasting.models.problem.seasons import calendar_periods, find_seasons
 from forecasting.models.problem.starts import find_starts
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
-from forecasting.pipeline import Pipeline
+from forecasting.pipeline import UNSCALED_METRICS, Pipeline
 
 _SAMPLED_SERIES, _SAMPLED_PERIODS = 500, 1000
 """Bound the cost of the tests below."""
@@ -149,7 +149,7 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         starts=find_starts(history.target, pipeline.reach) if nonnegative and _intermittent(seen) else None,
         limited=True,
         outliers=pipeline.outliers,
-        scaled=pipeline.metric not in ("wql", "mae", "rmse"),
+        scaled=pipeline.metric not in UNSCALED_METRICS,
         effort=effort,
     )
 
