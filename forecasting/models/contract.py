@@ -95,14 +95,19 @@ class Forecast:
     """(series, horizon, the pipeline's quantiles)."""
     failed: np.ndarray
     """(series,): a fallback served the series."""
+    spread: np.ndarray | None = None
+    """(series, horizon): the expected absolute error of the median, whichever quantiles the pipeline asks for."""
 
     def select(self, rows: np.ndarray) -> "Forecast":
-        return Forecast(self.mean[rows], self.quantiles[rows], self.failed[rows])
+        spread = None if self.spread is None else self.spread[rows]
+        return Forecast(self.mean[rows], self.quantiles[rows], self.failed[rows], spread)
 
     @staticmethod
     def concat(parts: Sequence["Forecast"]) -> "Forecast":
         fields = zip(*((part.mean, part.quantiles, part.failed) for part in parts), strict=True)
-        return Forecast(*map(np.concatenate, fields))
+        mean, quantiles, failed = map(np.concatenate, fields)
+        spreads = [part.spread for part in parts if part.spread is not None]
+        return Forecast(mean, quantiles, failed, np.concatenate(spreads) if len(spreads) == len(parts) else None)
 
 
 def pack(content: bytes | bytearray) -> np.ndarray:

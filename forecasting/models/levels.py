@@ -25,12 +25,21 @@ def interpolate(quantiles: np.ndarray, given: Sequence[float], wanted: Sequence[
     return np.maximum.accumulate(between, axis=-1)
 
 
+def _shares() -> np.ndarray:
+    """The probability that each of LEVELS stands for."""
+    levels = np.array(LEVELS)
+    return np.diff([0, *(levels[1:] + levels[:-1]) / 2, 1])
+
+
 def expectation(quantiles: np.ndarray) -> np.ndarray:
     """The mean of a distribution given at LEVELS: the area under its quantile function."""
-    levels = np.array(LEVELS)
-    shares = np.diff([0, *(levels[1:] + levels[:-1]) / 2, 1])
     lowest = quantiles[..., 0]
-    return lowest + np.einsum("...l,l", quantiles - lowest[..., None], shares)
+    return lowest + np.einsum("...l,l", quantiles - lowest[..., None], _shares())
+
+
+def mean_deviation(quantiles: np.ndarray) -> np.ndarray:
+    """The expected distance from the median, of a distribution given at LEVELS."""
+    return np.einsum("...l,l", quantiles, _shares() * np.sign(np.array(LEVELS) - 0.5)).clip(min=0)
 
 
 def central_width(quantiles: np.ndarray) -> np.ndarray:

@@ -65,6 +65,8 @@ class Panel:
     """SPAN records by the name of an event, CLOSED or EXCLUDED. All are known ahead."""
     event_list: EventList = field(default_factory=EventList)
     """The events of all the pipeline's series, also of those in other shards."""
+    written: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each (series,), text: the static columns of numbers as they are written, so that the store 007 keeps its name."""
 
     @property
     def series(self) -> int:
@@ -77,6 +79,16 @@ class Panel:
     @property
     def origin(self) -> pd.Timestamp:
         return self.times[self.length - 1]
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """(series, id and static columns), as the text that users know the series by. A missing value is empty."""
+        static = {
+            name: self.written[name] if name in self.written else column.astype(str).where(column.notna(), "")
+            for name, column in self.static.items()
+            if name not in self.ids
+        }
+        return self.ids.join(pd.DataFrame(static, index=self.ids.index))
 
     @property
     def bounds(self) -> Bounds:
@@ -171,6 +183,7 @@ class Panel:
             earlier={name: earlier_of(cells, np.arange(self.series)[rows]) for name, cells in self.earlier.items()},
             places=None if self.places is None else self.places[rows],
             spans={name: earlier_of(spans, np.arange(self.series)[rows]) for name, spans in self.spans.items()},
+            written={name: texts[rows] for name, texts in self.written.items()},
         )
 
     def recent(self, rows: np.ndarray, periods: int) -> Self:
@@ -206,6 +219,7 @@ class Panel:
             presence=np.concatenate(presence) if presence else None,
             places=np.concatenate(places) if places else None,
             spans={name: _in_turn([panel.spans[name] for panel in panels], starts) for name in first.spans},
+            written={name: np.concatenate([panel.written[name] for panel in panels]) for name in first.written},
         )
 
 

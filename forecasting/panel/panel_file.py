@@ -30,6 +30,7 @@ class _Contents(Stored):
     places: tuple[str, ...] | None = None
     spans: tuple[str, ...] = ()
     event_list: EventList = EventList()
+    written: dict[str, tuple[str, ...]] = {}
 
 
 def save_panel(panel: Panel, path: Path) -> None:
@@ -47,6 +48,7 @@ def save_panel(panel: Panel, path: Path) -> None:
         places=None if panel.places is None else tuple(panel.places.tolist()),
         spans=tuple(panel.spans),
         event_list=panel.event_list,
+        written={name: tuple(texts.tolist()) for name, texts in panel.written.items()},
     )
     path.unlink(missing_ok=True)
     append(path, pa.table({"times": panel.times}, metadata={"panel": contents.model_dump_json()}))
@@ -87,6 +89,7 @@ def load_panel(path: Path) -> Panel:
         places=None if contents.places is None else np.array(contents.places, str),
         spans=spans,
         event_list=contents.event_list,
+        written={name: np.array(texts, object) for name, texts in contents.written.items()},
     )
 
 

@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 
 from forecasting.errors import DataRefused
+from forecasting.panel.panel import Panel
+from forecasting.panel.panel_file import load_panel, save_panel
 from tests.ingest.reading import NAN, days, read, same, series, shops
 
 
@@ -85,6 +87,14 @@ def test_static_columns_are_numbers_or_text_and_may_be_given_once():
     rows = shops(["10", "9"], days(2)).assign(area=["1,5", "", "2", "2"], region=["", "north", "", ""])
     static = read(rows, id="shop", static=["shop", "area", "region"]).panel.static
     assert static.to_dict("list") == {"shop": ["10", "9"], "area": [1.5, 2], "region": ["north", ""]}
+
+
+def test_labels_keep_static_numbers_as_they_are_written(tmp_path):
+    rows = shops("ab", days(2)).assign(depot=["007", "007", "", ""], region=["", "", "south", "south"])
+    save_panel(read(rows, id="shop", static=["depot", "region"]).panel, tmp_path / "panel")
+    panel = load_panel(tmp_path / "panel")
+    swapped = Panel.concat([panel.select([1]), panel.select([0])])
+    assert swapped.labels.to_dict("list") == {"shop": ["b", "a"], "depot": ["", "007"], "region": ["south", ""]}
 
 
 def test_a_static_column_that_changes_is_refused_naming_the_series():

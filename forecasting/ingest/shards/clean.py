@@ -46,12 +46,13 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     for name in (*pipeline.future, *pipeline.past):
         feed = next(feed for feed in feeds if COVARIATE + name in feed.rows)
         covariates[name], earlier[name] = feed.covariate(name)
+    static, labels = columns_of(table, STATIC), ids.join(columns_of(table, LABEL))
     panel = Panel(
         ids=ids,
         times=grid.times(np.arange(width)),
         frequency=grid.frequency,
         target=target.values,
-        static=columns_of(table, STATIC),
+        static=static,
         future={name: covariates[name] for name in pipeline.future},
         past={name: covariates[name] for name in pipeline.past},
         categorical=frozenset(grid.categorical),
@@ -61,8 +62,9 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
         presence=target.presence,
         calendar=grid.calendar,
         earlier={name: cells for name, cells in earlier.items() if cells is not None},
+        written={name: labels[name].to_numpy(object) for name in static.select_dtypes("number")},
     )
-    panel = with_declared_days(panel, pipeline, grid, feeds, ids.join(columns_of(table, LABEL)), events_of(table))
+    panel = with_declared_days(panel, pipeline, grid, feeds, labels, events_of(table))
     # A series whose rows all lie beyond the last step does not exist yet.
     exists = has_row[:, :width].any(axis=1)
     panel = panel if exists.all() else panel.select(np.flatnonzero(exists))
