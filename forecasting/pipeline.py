@@ -38,6 +38,7 @@ OUTPUT_COLUMNS = ("step", "mean", "model", "status", "origin", "revision", "as_o
 HOLIDAYS = "public_holidays"
 """The name of the future covariate that `holidays` makes."""
 EVENT_COLUMNS = ("name", "start", "end")
+OVERRIDE_COLUMNS = ("start", "end", "value", "factor", "reason", "author")
 FREQUENCY = re.compile(r"([1-9]\d{0,5})?(B(?=[MQY]))?(ms|s|min|h|D|B|W|[MQY])((?<=[MQY])[SE])?(?:-([A-Z]{3}))?")
 """A pandas alias: a count, B for months that avoid weekends, the unit, S or E for start or end, and an anchor."""
 WEEKDAYS = ("THU", "FRI", "SAT", "SUN", "MON", "TUE", "WED")
@@ -125,6 +126,8 @@ class Pipeline(Section):
     """A column, known ahead, that is true where a series is closed: not learned from, and forecast as 0."""
     exclude: Stretches = ()
     """The first and last dates of stretches that are neither learned from nor scored."""
+    overrides: SourceOrUri | None = None
+    """Planners' overrides: id or static columns, `start`, `end`, `value` or `factor`, `reason`, `author`."""
 
     layout: Literal["long", "dates_in_columns", "series_in_columns"] | None = None
     """A row for each value, a column for each date, or a column for each series. Told from the header by default."""
@@ -282,9 +285,19 @@ class Pipeline(Section):
         return tuple(dict.fromkeys((*self.future, *filter(None, [self.closed]))))
 
     @property
+    def side_sources(self) -> dict[str, Source]:
+        """The sources that hold neither the target nor covariates, by their role."""
+        roles = {"events": self.events, "overrides": self.overrides}
+        return {role: source for role, source in roles.items() if source}
+
+    def side_columns(self, role: str) -> tuple[str, ...]:
+        """The columns that a side source may have."""
+        return (*{"events": EVENT_COLUMNS, "overrides": OVERRIDE_COLUMNS}[role], *self.labels)
+
+    @property
     def sources(self) -> tuple[Source, ...]:
         """All that is pulled, in the order of a snapshot."""
-        return (self.source, *self.join, *filter(None, [self.events]))
+        return (self.source, *self.join, *self.side_sources.values())
 
     @property
     def fills_zero(self) -> bool:

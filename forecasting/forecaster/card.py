@@ -13,8 +13,8 @@ def without_addresses(pipeline: Pipeline) -> Pipeline:
     """The pipeline as it is stored: with its reading options, but no address or query, in case one holds a secret."""
     blank: dict[str, object] = {"uri": "withheld", "query": None, "connection": None, "headers": {}}
     source, *join = (source.model_copy(update=blank) for source in (pipeline.source, *pipeline.join))
-    events = pipeline.events and pipeline.events.model_copy(update=blank)
-    return pipeline.model_copy(update={"source": source, "join": tuple(join), "events": events})
+    side = {role: source.model_copy(update=blank) for role, source in pipeline.side_sources.items()}
+    return pipeline.model_copy(update={"source": source, "join": tuple(join)} | side)
 
 
 class Card(Record):

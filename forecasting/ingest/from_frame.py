@@ -3,18 +3,21 @@
 import logging
 import math
 import tempfile
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from forecasting.errors import DataRefused, UsageError
+from forecasting.ingest.feeds.side_sources import open_side_source
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.formats.table import Table, in_memory
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.ingest.shards.clean import clean
-from forecasting.ingest.shards.split import event_tables, split_tables
+from forecasting.ingest.shards.split import split_tables
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import Panel
@@ -26,7 +29,15 @@ logger = logging.getLogger(__name__)
 _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
-Events: TypeAlias = pd.DataFrame | str | Path
+FrameOrPath: TypeAlias = pd.DataFrame | str | Path
+Events: TypeAlias = FrameOrPath
+
+
+class FrameData(NamedTuple):
+    panel: Panel
+    schema: Schema
+    side_tables: dict[str, pa.Table]
+    """The checked rows of each side source but `events`, by its role."""
 
 
 def _as_table(frame: pd.DataFrame, name: str) -> Table:
@@ -35,22 +46,22 @@ def _as_table(frame: pd.DataFrame, name: str) -> Table:
     return in_memory(name, list(map(str, rows.columns)), lambda position: from_cells(rows.iloc[:, position]))
 
 
-def _event_tables(events: Events, pipeline: Pipeline, folder: Path) -> list[Table]:
-    if isinstance(events, pd.DataFrame):
-        return [_as_table(events, "the frame of events")]
-    if not (isinstance(events, str | Path) and Path(events).is_file()):
-        raise UsageError(f"There is no file of events at {events!s:.200}. Give a DataFrame, or the path of a file.")
-    return event_tables(pipeline, [RawFile(Path(events), Path(events).name)], folder)
+def _side_tables(role: str, rows: FrameOrPath, pipeline: Pipeline, folder: Path) -> list[Table]:
+    if isinstance(rows, pd.DataFrame):
+        return [_as_table(rows, f"the frame of {role}")] if len(rows.columns) else []
+    if not (isinstance(rows, str | Path) and Path(rows).is_file()):
+        raise UsageError(f"There is no file of {role} at {rows!s:.200}. Give a DataFrame, or the path of a file.")
+    return open_side_source(pipeline, role, [RawFile(Path(rows), Path(rows).name)], folder)
 
 
-def read_frame(
+def read_frames(
     frame: pd.DataFrame,
+    side_sources: Mapping[str, FrameOrPath | None],
     pipeline: Pipeline,
     known: Schema | None = None,
     require_future: bool = True,
-    events: Events | None = None,
     stored_events: EventList | None = None,
-) -> tuple[Panel, Schema]:
+) -> FrameData:
     """The frame holds every column, also those of joined sources, and all of it counts as known.
 
     It is read by the `known` schema, and refused if it contradicts it. Fitting and backtests need no future
@@ -59,7 +70,9 @@ def read_frame(
     table = _as_table(frame, "the frame")
     with tempfile.TemporaryDirectory() as name:
         folder, sources = Path(name), [lambda: iter([table])]
-        given = None if events is None else _event_tables(events, pipeline, folder)
+        given = {
+            role: _side_tables(role, rows, pipeline, folder) for role, rows in side_sources.items() if rows is not None
+        }
         found = split_tables(
             pipeline, sources, _END_OF_TIME, folder, math.inf, 0, require_future, known, given, stored_events
         )
@@ -72,4 +85,16 @@ def read_frame(
     if bad := count_set_aside(found.repairs) + count_set_aside(cleaned.repairs):
         reason, _, row = pd.concat([found.set_aside, cleaned.set_aside]).iloc[0]
         logger.warning("Set aside %d of %d rows, such as this one (%s): %s", bad, found.rows, reason, row)
-    return cleaned.panel, found.schema
+    return FrameData(cleaned.panel, found.schema, found.side_tables)
+
+
+def read_frame(
+    frame: pd.DataFrame,
+    pipeline: Pipeline,
+    known: Schema | None = None,
+    require_future: bool = True,
+    events: Events | None = None,
+    stored_events: EventList | None = None,
+) -> tuple[Panel, Schema]:
+    """As `read_frames`, where events are the only side source."""
+    return read_frames(frame, {"events": events}, pipeline, known, require_future, stored_events)[:2]

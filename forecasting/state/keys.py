@@ -107,6 +107,9 @@ class DatasetKeys(NamedTuple):
     def unread_rows(self) -> str:
         return f"{self.folder}/unread.parquet"
 
+    def side_table(self, role: str) -> str:
+        return f"{self.folder}/{role}.parquet"
+
     def raw_chunk(self, number: int) -> str:
         return f"{self.folder}/raw-{number}.parquet"
 

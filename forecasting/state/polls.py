@@ -10,7 +10,6 @@ from forecasting.ingest.formats.archives import unpacked
 from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.partitions import partition_folder
 from forecasting.ingest.formats.raw_file import RawFile
-from forecasting.pipeline import EVENT_COLUMNS
 from forecasting.records import Stored
 from forecasting.services.sources import source_label
 from forecasting.services.store import read_if_valid, to_json
@@ -45,7 +44,8 @@ class PolledFile(Stored):
 def _has_rows(run: Run, source: Source, file: PulledFile, folder: Path) -> bool:
     """Refuses an answer that is unreadable or lacks a column that the last one had: kept, it would stop every run."""
     key = run.keys.last_answer(feed_id(source))
-    wanted = EVENT_COLUMNS if source is run.pipeline.events else run.pipeline.columns
+    role = next((role for role, side in run.pipeline.side_sources.items() if side is source), None)
+    wanted = run.pipeline.side_columns(role) if role else run.pipeline.columns
     raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
     known = read_schema(run).source(run.pipeline.sources.index(source))
     tables = [table for member in raw if (table := open_table(member, source, wanted, known)).columns]

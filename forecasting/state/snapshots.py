@@ -4,9 +4,12 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import Field
+
 from forecasting.checksums import checksum
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.ingest.formats.redelivery import delivery_keys
+from forecasting.pipeline import Pipeline
 from forecasting.records import Stored, digest
 from forecasting.services.sources import list_items, source_label
 from forecasting.services.store import Store, read_if_valid, read_record, to_json
@@ -27,11 +30,19 @@ log = logging.getLogger(__name__)
 
 class Snapshot(Stored):
     sources: tuple[tuple[PulledFile, ...], ...]
-    """The files of `source`, then those of each `join`, then those of `events`."""
+    """The files of `source`, then those of each `join`, then those of each side source."""
+    side_roles: tuple[str, ...] = Field((), exclude_if=lambda roles: not roles)
+    """Which side sources these are."""
 
     @property
     def id(self) -> str:
-        return digest(self.sources)
+        return digest(self.sources, *self.side_roles)
+
+    def files_for(self, pipeline: Pipeline) -> list[tuple[PulledFile, ...]]:
+        """The files of each of its `sources`. A side source that it has gained since the snapshot has none."""
+        first_side = len(self.sources) - len(self.side_roles)
+        side = dict(zip(self.side_roles, self.sources[first_side:], strict=True))
+        return [*self.sources[:first_side], *(side.get(role, ()) for role in pipeline.side_sources)]
 
     @property
     def hashes(self) -> set[str]:
@@ -52,7 +63,7 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
             distinct.setdefault(delivery, file)
         sources.append(tuple(distinct.values()))
         log.info("Pulled %s%s", source_label(source), f": {len(distinct):,} files" if len(distinct) > 1 else "")
-    snapshot = Snapshot(sources=tuple(sources))
+    snapshot = Snapshot(sources=tuple(sources), side_roles=tuple(run.pipeline.side_sources))
     key = run.keys.snapshot(snapshot.id)
     if run.store.read(key) != to_json(snapshot):
         run.store.write(key, to_json(snapshot))
@@ -78,7 +89,7 @@ def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:
 
     wanted = [sha256 for sha256 in snapshot.hashes if not (folder / sha256).exists()]
     lost = {sha256 for sha256, good in zip(wanted, in_parallel(intact, wanted), strict=True) if not good}
-    for source, files in zip(run.pipeline.sources, snapshot.sources, strict=True):
+    for source, files in zip(run.pipeline.sources, snapshot.files_for(run.pipeline), strict=True):
         if not (names := {file.name for file in files if file.sha256 in lost}):
             continue
         log.warning(

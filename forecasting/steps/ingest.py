@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from forecasting.config.key_effects import Effect, settings_with
 from forecasting.errors import ForecastingError
 from forecasting.ingest.formats.raw_file import RawFile
@@ -13,7 +16,7 @@ from forecasting.panel.schema import Schema
 from forecasting.records import digest
 from forecasting.services.disk import naming_a_full_disk
 from forecasting.services.store import to_json
-from forecasting.services.store.working_files import read_sealed, write_sealed
+from forecasting.services.store.working_files import read_sealed, write_sealed, write_table
 from forecasting.state import snapshots
 from forecasting.state.accepted_schema import read_schema
 from forecasting.state.datasets import Dataset
@@ -42,7 +45,9 @@ def poll(run: Run) -> None:
 
 def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path) -> Dataset:
     snapshots.restore_snapshot(run, snapshot, folder)
-    files = [[RawFile(folder / file.sha256, file.name) for file in source] for source in snapshot.sources]
+    files = [
+        [RawFile(folder / file.sha256, file.name) for file in source] for source in snapshot.files_for(run.pipeline)
+    ]
     (work := folder / "split").mkdir()
     sample_rows = EXPECTATION_ROWS if run.pipeline.expectations else SAMPLE_ROWS
     parts = split(
@@ -65,6 +70,8 @@ def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path)
         write_sealed(run.store, keys.rows(shard), path.read_bytes())
     for number, path in enumerate(parts.raw_chunks):
         write_sealed(run.store, keys.raw_chunk(number), path.read_bytes())
+    for role, table in parts.side_tables.items():
+        write_table(run.store, keys.side_table(role), table)
     write_sealed(run.store, keys.raw_sample, parts.sample.to_parquet(index=False))
     write_sealed(run.store, keys.unread_rows, parts.set_aside.to_parquet(index=False))
     write_sealed(run.store, keys.record, to_json(dataset))  # It comes last, as the sign that the rest is whole.
@@ -95,3 +102,11 @@ def read_part(run: Run, dataset: Dataset, key: str) -> bytes:
         if (content := read_sealed(run.store, key)) is None:
             raise ForecastingError(f"{run.store.address(key)} does not read back as it was written. Check the store.")
     return content
+
+
+def side_table(run: Run, dataset: Dataset, role: str) -> pa.Table | None:
+    """The checked rows of a side source other than `events`, or None if the pipeline has no such source."""
+    if role not in run.pipeline.side_sources:
+        return None
+    content = read_part(run, dataset, run.keys.dataset(dataset.key).side_table(role))
+    return pq.ParquetFile(pa.BufferReader(content)).read()

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.event_rows import check_matches, read_events
 from forecasting.ingest.feeds.joins import Tables, plan_feeds
+from forecasting.ingest.feeds.side_rows import MainData
+from forecasting.ingest.feeds.side_sources import open_side_source, read_side_sources
 from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.formats.archives import unpacked
 from forecasting.ingest.formats.opening import open_table
@@ -32,7 +34,7 @@ from forecasting.panel.calendar import to_micros
 from forecasting.panel.event_list import EventList
 from forecasting.panel.grid import Grid
 from forecasting.panel.schema import Schema, SourceFormat
-from forecasting.pipeline import EVENT_COLUMNS, Pipeline
+from forecasting.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ class Split:
     """All raw rows, where the pipeline has expectations and the sample is not all."""
     schema: Schema
     """As the data was read. It differs from the known one only where that did not fit."""
+    side_tables: dict[str, pa.Table]
+    """The checked rows of each side source but `events`, by its role."""
 
 
 def split(
@@ -75,14 +79,9 @@ def split(
             _tables(pipeline, source, unpacked(delivered, Path(scratch), pipeline.columns), known.source(position))
             for position, (source, delivered) in enumerate(zip((pipeline.source, *pipeline.join), files, strict=False))
         ]
-        events = event_tables(pipeline, files[-1], Path(scratch)) if pipeline.events else None
-        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future, known, events)
-
-
-def event_tables(pipeline: Pipeline, files: Sequence[RawFile], folder: Path) -> list[Table]:
-    """Archives are unpacked into `folder`."""
-    wanted, source = (*EVENT_COLUMNS, *pipeline.labels), pipeline.events or Source(uri="events")
-    return [open_table(file, source, wanted) for file in unpacked(files, folder, wanted)]
+        side_files = zip(pipeline.side_sources, files[len(sources) :], strict=True)
+        side = {role: open_side_source(pipeline, role, delivered, Path(scratch)) for role, delivered in side_files}
+        return split_tables(pipeline, sources, as_of, folder, shard_cells, sample_rows, require_future, known, side)
 
 
 def _tables(pipeline: Pipeline, source: Source, files: Sequence[RawFile], known: SourceFormat) -> Tables:
@@ -110,10 +109,10 @@ def split_tables(
     sample_rows: int,
     require_future: bool = True,
     known: Schema | None = None,
-    events: Sequence[Table] | None = None,
+    side_sources: Mapping[str, Sequence[Table]] | None = None,
     stored_events: EventList | None = None,
 ) -> Split:
-    """A fitted model passes its `stored_events`, which `events` then continue."""
+    """`side_sources` are by role. A fitted model passes its `stored_events`, which those among them continue."""
     repairs, known = RepairLog(), known or Schema()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         feeds = plan_feeds(pipeline, sources)
@@ -130,9 +129,10 @@ def split_tables(
         window = find_time_range(pipeline, feeds_rows[0], series, to_micros(as_of), known.calendar)
         copies = find_copies(pipeline, feeds_rows[0], series, window, Path(scratch))
         listings = find_listings(pipeline, feeds_rows, window, known.listings)
-        declared = _events(pipeline, events, stored_events, feeds_rows[0], series, window)
+        main = _main_data(pipeline, feeds_rows[0], series, window, fitted=stored_events is not None)
+        side = read_side_sources(side_sources or {}, main, stored_events)
         shards = write_shards(
-            pipeline, feeds_rows, series, window, copies, listings, declared, folder, shard_cells, repairs
+            pipeline, feeds_rows, series, window, copies, listings, side.events, folder, shard_cells, repairs
         )
         found = survey(
             pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical], listings
@@ -156,25 +156,20 @@ def split_tables(
     logger.info(
         "Read %s rows: %s series, frequency %s, origin %s", f"{rows:,}", f"{count:,}", grid.frequency, grid.origin
     )
-    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, chunks, schema)
+    return Split(grid, shards, count, rows, repairs.counts, repairs.examples, sample, chunks, schema, side.tables)
 
 
-def _events(
-    pipeline: Pipeline,
-    tables: Sequence[Table] | None,
-    stored: EventList | None,
-    main: TypedRows,
-    series: SeriesList,
-    window: TimeRange,
-) -> EventList:
-    """A fitted model may be asked for only some series, so there an event for none of them is just a warning."""
-    if tables is None:
-        return stored or EventList()
-    order = main.date_orders.get(", ".join(pipeline.time))
-    events = read_events(tables, pipeline, window.calendar, next(main.feed.tables()).columns, order)
-    check_matches(events, series.keys, refuse=stored is None)
-    now = window.calendar.bounds(np.array([window.first + window.length]))[0][0]
-    return stored.continued_by(events, int(now)) if stored else events
+def _main_data(pipeline: Pipeline, main: TypedRows, series: SeriesList, window: TimeRange, fitted: bool) -> MainData:
+    return MainData(
+        pipeline=pipeline,
+        calendar=window.calendar,
+        origin=window.first + window.length - 1,
+        labels=series.keys,
+        static=series.static,
+        columns=next(main.feed.tables()).columns,
+        date_order=main.date_orders.get(", ".join(pipeline.time)),
+        may_lack_series=fitted,
+    )
 
 
 def _schema_of(sources: Sequence[Tables], feeds: Sequence[TypedRows], series: SeriesList, grid: Grid) -> Schema:
