@@ -7,7 +7,7 @@ import numpy as np
 from forecasting.forecaster.ensemble import Combined
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
-from forecasting.models.contract import LEVELS, MEDIAN, Forecast
+from forecasting.models.contract import FINE_LEVELS, LEVELS, MEDIAN, Forecast
 from forecasting.models.levels import central_width, expectation, interpolate, mean_deviation, pinball
 from forecasting.records import Record
 
@@ -160,4 +160,6 @@ class Calibration(Record):
             # From 0 to 0 says that no sale is likely. Any other count is not as certain as a single point claims.
             collapsed = (whole[..., :1] == whole[..., -1:]) & (whole[..., :1] != 0) & (len(output.levels) > 1)
             wanted = np.where(collapsed & output.keeps_width, wanted, whole)
-        return Forecast(bounded(mean), bounded(wanted), failed, mean_deviation(quantiles)), bounded(median)
+        distribution = bounded(interpolate(quantiles, LEVELS, FINE_LEVELS)) if output.keeps_distribution else None
+        forecast = Forecast(bounded(mean), bounded(wanted), failed, mean_deviation(quantiles), distribution)
+        return forecast, bounded(median)

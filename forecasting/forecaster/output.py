@@ -21,6 +21,8 @@ class Output(Record):
     """In data that is otherwise not negative, a series that is mostly negative has no floor."""
     keeps_width: bool = False
     """Quantiles are not rounded where that would make them all one count other than zero."""
+    keeps_distribution: bool = False
+    """Forecasts carry their whole distribution, for totals and sample paths."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, problem: Problem) -> Self:

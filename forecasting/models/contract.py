@@ -1,7 +1,7 @@
 """What every model is given and what it returns. Cheap to import."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from forecasting.records import Record
 LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 """The quantile levels that every model predicts. A pipeline's own are interpolated from them."""
 MEDIAN = LEVELS.index(0.5)
+FINE_LEVELS = (0.001, *LEVELS, 0.999)
+"""The levels of a whole distribution. No sample path goes beyond the outermost."""
 
 State = dict[str, np.ndarray]
 """All that a model has learned."""
@@ -97,17 +99,21 @@ class Forecast:
     """(series,): a fallback served the series."""
     spread: np.ndarray | None = None
     """(series, horizon): the expected absolute error of the median, whichever quantiles the pipeline asks for."""
+    distribution: np.ndarray | None = None
+    """(series, horizon, FINE_LEVELS): what sample paths are drawn from. Kept only where they are wanted."""
 
     def select(self, rows: np.ndarray) -> "Forecast":
-        spread = None if self.spread is None else self.spread[rows]
-        return Forecast(self.mean[rows], self.quantiles[rows], self.failed[rows], spread)
+        return Forecast(**{name: values[rows] for name, values in vars(self).items() if values is not None})
+
+    def moved(self, mean: np.ndarray, move: Callable[[np.ndarray], np.ndarray]) -> "Forecast":
+        """With another mean, and with `move` applied to both sets of quantiles, each (series, horizon, levels)."""
+        distribution = None if self.distribution is None else move(self.distribution)
+        return replace(self, mean=mean, quantiles=move(self.quantiles), distribution=distribution)
 
     @staticmethod
     def concat(parts: Sequence["Forecast"]) -> "Forecast":
-        fields = zip(*((part.mean, part.quantiles, part.failed) for part in parts), strict=True)
-        mean, quantiles, failed = map(np.concatenate, fields)
-        spreads = [part.spread for part in parts if part.spread is not None]
-        return Forecast(mean, quantiles, failed, np.concatenate(spreads) if len(spreads) == len(parts) else None)
+        names = [name for name in vars(parts[0]) if all(getattr(part, name) is not None for part in parts)]
+        return Forecast(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 def pack(content: bytes | bytearray) -> np.ndarray:
