@@ -1,6 +1,7 @@
 """Snapshots: the lists of pulled bytes that a run read."""
 
 import logging
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -80,14 +81,18 @@ def read_snapshot(store: Store, name: str, snapshot_id: str) -> Snapshot:
 
 
 def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:
-    """Put the snapshot's files in `folder`, under their hashes. Damaged ones are pulled again."""
+    restore_files(run, snapshot, snapshot.hashes, folder)
+
+
+def restore_files(run: Run, snapshot: Snapshot, hashes: Collection[str], folder: Path) -> None:
+    """Put those of the snapshot's files that have `hashes` in `folder`, so named. Damaged ones are pulled again."""
 
     def intact(sha256: str) -> bool:
         return (
             run.store.download(run.keys.pulled_bytes(sha256), folder / sha256) and checksum(folder / sha256) == sha256
         )
 
-    wanted = [sha256 for sha256 in snapshot.hashes if not (folder / sha256).exists()]
+    wanted = [sha256 for sha256 in set(hashes) if not (folder / sha256).exists()]
     lost = {sha256 for sha256, good in zip(wanted, in_parallel(intact, wanted), strict=True) if not good}
     for source, files in zip(run.pipeline.sources, snapshot.files_for(run.pipeline), strict=True):
         if not (names := {file.name for file in files if file.sha256 in lost}):

@@ -28,6 +28,7 @@ def test_an_absent_key_is_no_error(store, tmp_path_factory):
     store.delete("x/key")
     store.delete("x/key")
     assert (store.read("x/key"), store.tag("x/key"), store.entries("x")) == (None, None, [])
+    assert store.read_range("x/key", 0, 9) == b""
     assert not store.download("x/key", tmp_path_factory.mktemp("download") / "file")
 
 
@@ -45,6 +46,17 @@ def test_a_swap_needs_the_present_tag(store):
     assert not store.swap("key", b"fourth", tag)
     assert not store.swap("absent", b"fifth", tag)
     assert store.read("key") == b"third"
+
+
+def test_a_copy_needs_the_present_tag_and_its_source(store):
+    store.write("first", b"1")
+    store.write("second", b"2")
+    assert store.copy("first", "key", None)
+    assert not store.copy("second", "key", None)
+    assert store.copy("second", "key", store.tag("key"))
+    assert store.read("key") == b"2"
+    with pytest.raises(ForecastingError, match="absent is missing"):
+        store.copy("absent", "other", None)
 
 
 @races_on_s3

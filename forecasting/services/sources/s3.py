@@ -13,7 +13,9 @@ from forecasting.errors import DataRefused
 from forecasting.services.credentials import Connection
 from forecasting.services.sources.globs import path_matches, split_pattern
 from forecasting.services.sources.item import Item
-from forecasting.services.store.bucket import s3_client, s3_errors
+from forecasting.services.store.bucket import s3_client
+from forecasting.services.store.s3_failures import error_code, s3_errors
+from forecasting.services.store.s3_transfers import download_object
 
 _SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "endpoint_url", "region_name")
 
@@ -24,14 +26,14 @@ def _errors(shown: str) -> Iterator[None]:
         try:
             yield
         except ClientError as error:
-            if (code := error.response["Error"].get("Code")) in ("NoSuchBucket", "NoSuchKey"):
+            if (code := error_code(error)) in ("NoSuchBucket", "NoSuchKey"):
                 raise DataRefused(f"Nothing found at {shown} ({code}). Check the source.") from None
             raise
 
 
 def _download(client: Any, bucket: str, key: str, shown: str, path: Path) -> None:
     with _errors(shown), path.open("wb") as file:
-        file.writelines(client.get_object(Bucket=bucket, Key=key)["Body"].iter_chunks(1 << 20))
+        download_object(client, {"Bucket": bucket, "Key": key}, file)
 
 
 def _credentials(connection: Connection | None) -> dict[str, str]:
@@ -58,7 +60,7 @@ def s3_items(uri: str, connection: Connection | None, shown: str) -> list[Item]:
                 head = client.head_object(Bucket=bucket, Key=path)
             except ClientError as error:
                 # Under a policy for one prefix, the prefix's own name may be forbidden.
-                if error.response["Error"].get("Code") not in ("403", "404"):
+                if error_code(error) not in ("403", "404"):
                     raise
             else:
                 if head["ContentLength"]:

@@ -1,6 +1,7 @@
 """The store: keys to bytes, written whole or not at all, in a folder or on S3."""
 
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -33,7 +34,7 @@ class Store(Protocol):
         """The content of `key`, or None if it is absent."""
 
     def read_range(self, key: str, start: int, size: int) -> bytes:
-        """Part of the content of `key`, which must exist."""
+        """Part of the content of `key`: less where it ends sooner, and nothing if it is absent."""
 
     def download(self, key: str, path: Path) -> bool:
         """Stream `key` into a file; False if it is absent."""
@@ -47,11 +48,22 @@ class Store(Protocol):
     def swap(self, key: str, content: bytes | Path, tag: str | None) -> bool:
         """Write only if `key` still has `tag`, or for None is still absent. False if it does not."""
 
+    def copy(self, source: str, key: str, tag: str | None) -> bool:
+        """Like `swap`, with the content of the key `source`, which must exist and must not change meanwhile."""
+
     def entries(self, prefix: str) -> list[StoredObject]:
         """Everything below the folder `prefix`, in the order of keys."""
 
     def delete(self, key: str) -> None:
         """Remove `key`, if it is there."""
+
+    def discard_unfinished(self, prefix: str, before: datetime) -> None:
+        """Free the room of writes below the folder `prefix` that began before `before` and were cut off."""
+
+
+def missing_source(store: Store, key: str) -> ForecastingError:
+    """The failure of a copy."""
+    return ForecastingError(f"{store.address(key)} is missing, so it cannot be copied. Restore it from a backup.")
 
 
 def open_store(address: str | None = None) -> Store:

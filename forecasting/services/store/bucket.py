@@ -1,27 +1,24 @@
 """An S3 bucket as the store, through boto3 and the usual AWS settings."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import boto3
 import tenacity
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+from botocore.exceptions import ClientError
 
-from forecasting.errors import ForecastingError, Unavailable, UsageError
-from forecasting.services.store import StoredObject
+from forecasting.services.store import StoredObject, missing_source, s3_transfers
+from forecasting.services.store.s3_failures import CONFLICT, error_code, http_status, s3_errors
+from forecasting.services.store.s3_transfers import Condition, Location
 
 _CONDITION_FAILED = ("PreconditionFailed", "NoSuchKey")
-_CONFLICT = 409
-"""S3's answer while another request works on the same key. It says nothing of the condition, and means "try again"."""
 _CONFLICT_ATTEMPTS = 6
-
-
-def _is_conflict(error: BaseException) -> bool:
-    return isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] == _CONFLICT
 
 
 def s3_client(**credentials: str | None) -> Any:
@@ -36,35 +33,19 @@ def s3_client(**credentials: str | None) -> Any:
     return boto3.Session().client("s3", config=config, **credentials)
 
 
-@contextmanager
-def s3_errors(address: str) -> Iterator[None]:
-    """Turn boto3's failures into messages about `address`."""
-    try:
-        yield
-    except NoCredentialsError:
-        raise ForecastingError(
-            f"No credentials for {address}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
-        ) from None
-    except ParamValidationError:
-        raise UsageError(f"{address} is not an S3 address. Write s3://bucket/path.") from None
-    except ClientError as error:
-        code, status = (
-            error.response["Error"].get("Code"),
-            error.response["ResponseMetadata"]["HTTPStatusCode"],
-        )
-        if status >= 500 or status in (408, _CONFLICT, 429):
-            raise Unavailable(f"{address} answers {status} ({code}). Try again when it is back.") from None
-        raise ForecastingError(
-            f"{address} answers {status} ({code}). Check the bucket's name and the AWS credentials."
-        ) from None
-    except BotoCoreError as error:
-        raise Unavailable(
-            f"Cannot reach {address} ({type(error).__name__}). Check AWS_ENDPOINT_URL and the network."
-        ) from None
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda error: isinstance(error, ClientError) and http_status(error) == CONFLICT),
+    stop=tenacity.stop_after_attempt(_CONFLICT_ATTEMPTS),
+    wait=tenacity.wait_random_exponential(multiplier=0.1),
+    reraise=True,
+)
+def _despite_conflicts(transfer: Callable[[Condition], None], condition: Condition) -> None:
+    """After a conflict, S3 wants an upload in parts to start again from the first."""
+    transfer(condition)
 
 
 class S3Store:
-    """Every object goes up in one PUT, which S3 makes visible whole or not at all."""
+    """S3 makes an object visible whole or not at all, whether it goes up at once or in parts."""
 
     def __init__(self, address: str) -> None:
         self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
@@ -75,77 +56,98 @@ class S3Store:
     def address(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
 
-    def _call(self, operation: str, key: str, tolerated: tuple[str, ...] = (), **arguments: object) -> Any:
-        """The operation's answer, or None where it fails with a tolerated code."""
-        with s3_errors(f"the store {self.address('')}"):
+    def _location(self, key: str) -> Location:
+        return {"Bucket": self.bucket, "Key": self.prefix + key}
+
+    def _errors(self) -> AbstractContextManager[None]:
+        return s3_errors(f"the store {self.address('')}")
+
+    def _unless(self, tolerated: tuple[str, ...], request: Callable[[], Any]) -> Any:
+        """The answer to a request, or None where it fails with a tolerated code."""
+        with self._errors():
             try:
-                return getattr(self.client, operation)(Bucket=self.bucket, Key=self.prefix + key, **arguments)
+                return request()
             except ClientError as error:
-                if error.response["Error"].get("Code") in tolerated:
+                if error_code(error) in tolerated:
                     return None
                 raise
 
-    def _stream(self, key: str, file: io.BufferedIOBase, **arguments: str) -> bool:
-        if (answer := self._call("get_object", key, ("NoSuchKey",), **arguments)) is None:
-            return False
-        with s3_errors(self.address(key)):
-            file.writelines(answer["Body"].iter_chunks(1 << 20))
-        return True
+    def _stream(self, key: str, file: io.BufferedIOBase) -> bool:
+        download = partial(s3_transfers.download_object, self.client, self._location(key), file)
+        return self._unless(("NoSuchKey",), download) is not None
 
     def read(self, key: str) -> bytes | None:
         content = io.BytesIO()
         return content.getvalue() if self._stream(key, content) else None
 
     def read_range(self, key: str, start: int, size: int) -> bytes:
-        content = io.BytesIO()
-        self._stream(key, content, Range=f"bytes={start}-{start + size - 1}")
-        return content.getvalue()
+        request = partial(self.client.get_object, **self._location(key), Range=f"bytes={start}-{start + size - 1}")
+        return self._unless(("NoSuchKey", "InvalidRange"), lambda: request()["Body"].read()) or b""
 
     def download(self, key: str, path: Path) -> bool:
         with path.open("wb") as file:
             return self._stream(key, file)
 
+    def _head(self, key: str) -> Any:
+        return self._unless(("404",), partial(self.client.head_object, **self._location(key)))
+
     def tag(self, key: str) -> str | None:
-        answer = self._call("head_object", key, ("404",))
+        answer = self._head(key)
         return answer and answer["ETag"]
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(_is_conflict),
-        stop=tenacity.stop_after_attempt(_CONFLICT_ATTEMPTS),
-        wait=tenacity.wait_random_exponential(multiplier=0.1),
-        reraise=True,
-    )
-    def _upload(self, key: str, content: bytes | Path, condition: dict[str, str]) -> None:
-        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as body:
-            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=body, **condition)
-
-    def _put(self, key: str, content: bytes | Path, **condition: str) -> bool:
-        """False if the condition does not hold."""
-        with s3_errors(f"the store {self.address('')}"):
-            try:
-                self._upload(key, content, condition)
-            except ClientError as error:
-                if condition and error.response["Error"].get("Code") in _CONDITION_FAILED:
-                    return False
-                raise
-        return True
-
     def write(self, key: str, content: bytes | Path) -> None:
-        self._put(key, content)
+        with self._errors():
+            _despite_conflicts(partial(s3_transfers.upload_object, self.client, self._location(key), content), {})
+
+    def _transfer_if(self, key: str, tag: str | None, size: int, transfer: Callable[[Condition], None]) -> bool:
+        # The server tests the condition only after the last part, so a look first may spare the whole upload.
+        if size > s3_transfers.PART_BYTES and self.tag(key) != tag:
+            return False
+
+        def request() -> bool:
+            _despite_conflicts(transfer, {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag})
+            return True
+
+        return bool(self._unless(_CONDITION_FAILED, request))
 
     def swap(self, key: str, content: bytes | Path, tag: str | None) -> bool:
-        return self._put(key, content, **({"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}))
+        upload = partial(s3_transfers.upload_object, self.client, self._location(key), content)
+        return self._transfer_if(key, tag, s3_transfers.size_of(content), upload)
+
+    def copy(self, source: str, key: str, tag: str | None) -> bool:
+        if (head := self._head(source)) is None:
+            raise missing_source(self, source)
+        size = head["ContentLength"]
+        copy = partial(s3_transfers.copy_object, self.client, self._location(source), self._location(key), size)
+        return self._transfer_if(key, tag, size, copy)
+
+    def _pages(self, operation: str, prefix: str) -> Any:
+        folder = f"{self.prefix}{prefix.rstrip('/')}/"
+        return self.client.get_paginator(operation).paginate(Bucket=self.bucket, Prefix=folder)
 
     def entries(self, prefix: str) -> list[StoredObject]:
-        with s3_errors(f"the store {self.address('')}"):
-            pages = self.client.get_paginator("list_objects_v2").paginate(
-                Bucket=self.bucket, Prefix=f"{self.prefix}{prefix.rstrip('/')}/"
-            )
+        with self._errors():
             return sorted(
                 StoredObject(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"].timestamp())
-                for page in pages
+                for page in self._pages("list_objects_v2", prefix)
                 for item in page.get("Contents", ())
             )
 
     def delete(self, key: str) -> None:
-        self._call("delete_object", key)
+        with self._errors():
+            self.client.delete_object(**self._location(key))
+
+    def discard_unfinished(self, prefix: str, before: datetime) -> None:
+        with self._errors():
+            uploads = [
+                item for page in self._pages("list_multipart_uploads", prefix) for item in page.get("Uploads", ())
+            ]
+        for upload in uploads:
+            named = {"Bucket": self.bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}
+            if (started := upload.get("Initiated") or self._first_part_sent(named)) and started < before:
+                self._unless(("NoSuchUpload",), partial(self.client.abort_multipart_upload, **named))
+
+    def _first_part_sent(self, upload: dict[str, str]) -> datetime | None:
+        """SeaweedFS does not say when an upload began."""
+        answer = self._unless(("NoSuchUpload",), partial(self.client.list_parts, **upload)) or {}
+        return min((part["LastModified"] for part in answer.get("Parts", ())), default=None)

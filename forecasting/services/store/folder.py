@@ -1,10 +1,12 @@
 """A local folder as the store."""
 
+import errno
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,7 +14,9 @@ from filelock import FileLock
 from forecasting.checksums import checksum
 from forecasting.errors import Unavailable, UsageError
 from forecasting.services.disk import make_private_folder
-from forecasting.services.store import PUBLIC_FOLDER, StoredObject
+from forecasting.services.store import PUBLIC_FOLDER, StoredObject, missing_source
+
+_STAGING = ".staging"
 
 
 class FolderStore:
@@ -42,9 +46,10 @@ class FolderStore:
         return None
 
     def read_range(self, key: str, start: int, size: int) -> bytes:
-        with self._reachable(), (self.root / key).open("rb") as file:
+        with self._reachable(), suppress(FileNotFoundError), (self.root / key).open("rb") as file:
             file.seek(start)
             return file.read(size)
+        return b""
 
     def download(self, key: str, path: Path) -> bool:
         with self._reachable(), suppress(FileNotFoundError):
@@ -59,12 +64,9 @@ class FolderStore:
 
     @contextmanager
     def _staged(self, key: str, content: bytes | Path) -> Iterator[Path]:
-        staged = self.root / ".staging" / uuid.uuid4().hex
+        staged = self.root / _STAGING / uuid.uuid4().hex
         with self._reachable():
             make_private_folder(staged.parent)
-            if "/" in key and (top := key.partition("/")[0]) != PUBLIC_FOLDER:
-                make_private_folder(self.root / top)
-            (self.root / key).parent.mkdir(parents=True, exist_ok=True)
             try:
                 if isinstance(content, Path):
                     shutil.copyfile(content, staged)
@@ -76,27 +78,57 @@ class FolderStore:
             finally:
                 staged.unlink(missing_ok=True)
 
+    def _move_into_place(self, staged: Path, key: str) -> None:
+        """Another process may remove the key's folder, which it has just emptied, between the two steps."""
+        while staged.exists():
+            with suppress(FileNotFoundError):
+                if "/" in key and (top := key.partition("/")[0]) != PUBLIC_FOLDER:
+                    make_private_folder(self.root / top)
+                (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+                staged.replace(self.root / key)
+                return
+        raise FileNotFoundError(errno.ENOENT, "a file was removed while it was being written")
+
     def write(self, key: str, content: bytes | Path) -> None:
         with self._staged(key, content) as staged:
-            staged.replace(self.root / key)
+            self._move_into_place(staged, key)
 
     def swap(self, key: str, content: bytes | Path, tag: str | None) -> bool:
         with self._staged(key, content) as staged, FileLock(self.root / ".swap.lock"):
             if self.tag(key) != tag:
                 return False
-            staged.replace(self.root / key)
+            self._move_into_place(staged, key)
             return True
+
+    def copy(self, source: str, key: str, tag: str | None) -> bool:
+        if not (self.root / source).exists():
+            raise missing_source(self, source)
+        return self.swap(key, self.root / source, tag)
 
     def entries(self, prefix: str) -> list[StoredObject]:
         with self._reachable():
-            found = ((path, path.stat()) for path in (self.root / prefix).rglob("*") if path.is_file())
-            return sorted(
-                StoredObject(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime)
-                for path, facts in found
-            )
+            return sorted(self._walk(prefix.rstrip("/")))
+
+    def _walk(self, folder: str) -> Iterator[StoredObject]:
+        """What another process removes meanwhile is passed over."""
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.root / folder) as children:
+            for child in children:
+                key = f"{folder}/{child.name}".lstrip("/")
+                with suppress(FileNotFoundError):
+                    if child.is_dir():
+                        yield from self._walk(key)
+                    else:
+                        yield StoredObject(key, child.stat().st_size, child.stat().st_mtime)
 
     def delete(self, key: str) -> None:
         with self._reachable():
             (self.root / key).unlink(missing_ok=True)
         with suppress(OSError):
             os.removedirs((self.root / key).parent)
+
+    def discard_unfinished(self, prefix: str, before: datetime) -> None:
+        """A staged file does not show where it was going, so those of all folders go."""
+        with self._reachable():
+            for entry in self._walk(_STAGING):
+                if entry.modified < before.timestamp():
+                    (self.root / entry.key).unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from forecasting.errors import Unavailable
 from forecasting.services.store import Store, StoredObject
 
 _CHUNK = 8 << 20
@@ -25,6 +26,8 @@ class _Ranges(io.RawIOBase):
         left = self._entry.size - self._position
         size = left if size < 0 else min(size, left)
         content = self._store.read_range(self._entry.key, self._position, size) if size > 0 else b""
+        if len(content) < size:
+            raise Unavailable(f"{self._store.address(self._entry.key)} changed while it was being read. Try again.")
         self._position += len(content)
         return content
 
