@@ -1,11 +1,11 @@
 """The events that a pipeline declares, and the series to which each applies."""
 
-from collections import defaultdict
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from forecasting.panel.series_choice import chosen_series
 from forecasting.panel.spans import spans_of
 from forecasting.records import Record
 
@@ -24,17 +24,8 @@ class EventList(Record):
 
     def matches(self, labels: pd.DataFrame) -> np.ndarray:
         """(2, pairs): each row's position with each of its series. `labels` are the series' columns, as text."""
-        by_columns = defaultdict(list)
-        for position, row in enumerate(self.rows):
-            by_columns[tuple(row.where)].append(position)
-        pairs = [np.zeros((2, 0), int)]
-        for columns, positions in by_columns.items():
-            # The columns are numbered, so that none can clash with the names given here.
-            wanted = pd.DataFrame([list(self.rows[n].where.values()) for n in positions]).assign(row=positions)
-            found = pd.DataFrame(labels[list(columns)].to_numpy()).assign(series=range(len(labels)))
-            merged = wanted.merge(found, on=list(range(len(columns)))) if columns else wanted.merge(found, how="cross")
-            pairs.append(merged[["row", "series"]].to_numpy(int).T)
-        return np.concatenate(pairs, axis=1)
+        choices = pd.DataFrame([row.where for row in self.rows], index=range(len(self.rows)))
+        return chosen_series(choices.fillna(""), labels)
 
     def spans(self, labels: pd.DataFrame) -> dict[str, np.ndarray]:
         """By name. Every name has an entry, so that all shards have the same."""

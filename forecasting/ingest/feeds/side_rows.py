@@ -20,9 +20,12 @@ from forecasting.panel.calendar import DAY, NEVER, Calendar, to_utc, to_wall
 from forecasting.pipeline import Pipeline
 
 _NUMERIC_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
-_DAY_FIRST, _MONTH_FIRST, _ = ORDERS
+DAY_FIRST, MONTH_FIRST, _ = ORDERS
 _LIKE_END = {"stop", "until", "to", "finish", "end date", "enddate", "end time", "ends", "last"}
 _LIKENESS_OF_A_MISSPELLING = 0.8
+_UNTIL_FURTHER_NOTICE = r"^9999\b|[./-]9999\b"
+"""Business systems write an open end as 9999-12-31. It is read as _FAR_AHEAD, which time zones can still handle."""
+_FAR_AHEAD = np.datetime64("2200-01-01", "us").astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -81,31 +84,37 @@ def whole_columns(table: Table, names: Sequence[str], most_rows: int, if_more: s
     return {name: pa.concat_arrays(parts) for name, parts in cells.items() if parts}
 
 
-def _with_year_first(text: pd.Series, table: Table, role: str, data_order: str | None) -> pd.Series:
+def _date_order(text: pd.Series, table: Table, role: str, data_order: str | None) -> str:
     """These rows follow no calendar that could show how to read 03/04/2026, so only another date, or the data, can."""
     parts = text.str.extract(_NUMERIC_DATE).dropna().astype(int)
-    shown = [order for order, n in ((_DAY_FIRST, 0), (_MONTH_FIRST, 1)) if (parts[n] > 12).any()]
+    shown = [order for order, n in ((DAY_FIRST, 0), (MONTH_FIRST, 1)) if (parts[n] > 12).any()]
     order = shown[0] if len(shown) == 1 else None if shown else data_order
-    if order not in (_DAY_FIRST, _MONTH_FIRST) and len(doubtful := parts.index[parts[0] != parts[1]]):
+    if order not in (DAY_FIRST, MONTH_FIRST) and len(doubtful := parts.index[parts[0] != parts[1]]):
         raise DataRefused(
             f"In {table.name}, '{text[doubtful[0]]}' may have its day or its month first. Write dates as 2026-04-03, "
             f"or set 'date_format' under '{role}'."
         )
-    month, day = (1, 2) if order == _MONTH_FIRST else (2, 1)
-    return text.str.replace(_NUMERIC_DATE, lambda m: f"{m[3]:0>2}-{m[month]:0>2}-{m[day]:0>2}", regex=True).str.replace(
-        r"^(\d\d-\d\d-\d\d)\b", r"20\1", regex=True
-    )
+    return order or DAY_FIRST
 
 
-def read_times(columns: Sequence[pa.Array], table: Table, role: str, main: MainData) -> list[np.ndarray]:
-    """The time in each cell, or NEVER. The columns are written alike, so they settle their order together."""
+def _with_year_first(text: pd.Series, order: str) -> pd.Series:
+    month, day = (1, 2) if order == MONTH_FIRST else (2, 1)
+    reordered = text.str.replace(_NUMERIC_DATE, lambda m: f"{m[3]:0>2}-{m[month]:0>2}-{m[day]:0>2}", regex=True)
+    return reordered.str.replace(r"^(\d\d-\d\d-\d\d)\b", r"20\1", regex=True)
+
+
+def read_times(
+    columns: Sequence[pa.Array], table: Table, role: str, main: MainData, order: str | None = None
+) -> list[np.ndarray]:
+    """The time in each cell, or NEVER. The columns are written alike, so they settle their `order` together."""
     date_format = main.source(role).date_format
     columns, texts = list(columns), [n for n, column in enumerate(columns) if is_text(column)]
     if texts and not date_format:
-        together = pa.concat_arrays([as_text(columns[n]) for n in texts]).to_pandas()
-        rewritten = _with_year_first(together, table, role, main.date_order).to_numpy()
-        for n, part in zip(texts, np.split(rewritten, len(texts)), strict=True):
-            columns[n] = pa.array(part, pa.string())
+        codes, distinct = pd.factorize(pa.concat_arrays([as_text(columns[n]) for n in texts]).to_pandas())
+        written = pd.Series(distinct)
+        rewritten = _with_year_first(written, order or _date_order(written, table, role, main.date_order))
+        for n, part in zip(texts, np.split(codes, len(texts)), strict=True):
+            columns[n] = pa.array(rewritten.to_numpy(), pa.string()).take(part)
     read = (Times(["start"], main.pipeline.timezone, date_format).read([column], table.name) for column in columns)
     return [times[codes] for codes, times, _ in read]
 
@@ -132,22 +141,32 @@ class DatedRows:
     """Every cell as it is written."""
     starts: np.ndarray
     stops: np.ndarray
-    faults: dict[str, np.ndarray]
-    """What can be wrong with a row's dates, with the cure, and the rows of which that is true."""
+    has_end: np.ndarray
+    unreadable_end: np.ndarray
+
+    @property
+    def faults(self) -> dict[str, np.ndarray]:
+        """What can be wrong with a row's dates, with the cure, and the rows of which that is true."""
+        return {
+            "has no possible start. Write it as 2026-04-03": self.starts == NEVER,
+            "has no possible end. Write it as 2026-04-03, or leave it empty": self.unreadable_end,
+            "ends before it starts. Mend its dates": self.stops <= self.starts,
+        }
 
 
-def read_dated_rows(columns: dict[str, pa.Array], table: Table, role: str, main: MainData) -> DatedRows:
+def read_dated_rows(
+    columns: dict[str, pa.Array], table: Table, role: str, main: MainData, order: str | None = None
+) -> DatedRows:
+    """`order` says whether the day or the month comes first, where the dates are not to settle that themselves."""
     text = pd.DataFrame({name: as_text(column).to_pandas() for name, column in columns.items()})
-    starts, *given = read_times([columns[name] for name in ("start", "end") if name in columns], table, role, main)
-    ends = given[0] if given else np.full(len(starts), NEVER)
+    dates = [columns[name] for name in ("start", "end") if name in columns]
+    starts, *given = read_times(dates, table, role, main, order)
+    ends = np.full(len(starts), NEVER)
+    if given:
+        ends = np.where(text["end"].str.contains(_UNTIL_FURTHER_NOTICE), _FAR_AHEAD, given[0])
     stops = stop_times(np.where(starts == NEVER, 0, starts), ends, main.calendar)
-    has_end = np.asarray(text.get("end", "") != "")
-    faults = {
-        "has no possible start. Write it as 2026-04-03": starts == NEVER,
-        "has no possible end. Write it as 2026-04-03, or leave it empty": (ends == NEVER) & has_end,
-        "ends before it starts. Mend its dates": stops <= starts,
-    }
-    return DatedRows(text, starts, stops, faults)
+    has_end = (text["end"] != "").to_numpy() if given else np.zeros(len(starts), bool)
+    return DatedRows(text, starts, stops, has_end, has_end & (ends == NEVER))
 
 
 def nearest_label(where: dict[str, str], labels: pd.DataFrame) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from forecasting.config.sections import Source
 from forecasting.ingest.feeds.event_rows import read_events
+from forecasting.ingest.feeds.override_rows import read_overrides
 from forecasting.ingest.feeds.side_rows import MainData
 from forecasting.ingest.formats.archives import unpacked
 from forecasting.ingest.formats.opening import open_table
@@ -46,4 +47,6 @@ def read_side_sources(
 ) -> SideData:
     """`opened` has the tables of each role. A fitted model passes its `stored_events`, which new ones continue."""
     tables: dict[str, pa.Table] = {}
+    if "overrides" in opened:
+        tables["overrides"] = read_overrides(opened["overrides"], main)
     return SideData(_events(opened.get("events"), stored_events, main), tables)

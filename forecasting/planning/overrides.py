@@ -1,0 +1,93 @@
+"""Planners' overrides of a forecast: which rows they change, and how."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from forecasting.config.sections import Bounds
+from forecasting.models.contract import Forecast
+from forecasting.panel.closed_times import closed_ahead
+from forecasting.panel.panel import CLOSED, Panel, expand_ranges
+from forecasting.panel.series_choice import chosen_series
+from forecasting.pipeline import OVERRIDE_COLUMNS
+
+OVERRIDDEN = "overridden"
+"""The status of a row that an override has changed."""
+_NONE = -1
+
+
+@dataclass(frozen=True)
+class Overridden:
+    """The overrides of one panel's forecast."""
+
+    overrides: pa.Table
+    """As `read_overrides` gives them."""
+    positions: np.ndarray
+    """(series, horizon): the position of the override that changes each step, or _NONE."""
+
+    @classmethod
+    def of(cls, overrides: pa.Table, panel: Panel, gap: int) -> Self:
+        """A closed step stays zero, so no override reaches it. Of several that agree, the first gives its reason."""
+        times = panel.times[panel.length + gap :].as_unit("us").asi8
+        first = np.searchsorted(times, overrides["start"].to_numpy())
+        after = np.searchsorted(times, overrides["end"].to_numpy(), "right")
+        in_horizon = np.flatnonzero(first < after)
+        choices = overrides.take(in_horizon).to_pandas().drop(columns=list(OVERRIDE_COLUMNS))
+        chosen, series = chosen_series(choices, panel.labels)
+        rows = in_horizon[chosen]
+        pairs, steps = expand_ranges(first[rows], after[rows])
+        positions = np.full((panel.series, len(times)), len(overrides), np.int32)
+        np.minimum.at(positions, (series[pairs], steps), rows[pairs].astype(np.int32))
+        unchanged = positions == len(overrides)
+        if not unchanged.all():
+            unchanged |= (closed_ahead(panel) | panel.during(CLOSED)[:, panel.length :])[:, gap:]
+        return cls(overrides, np.where(unchanged, _NONE, positions))
+
+    @property
+    def changed(self) -> np.ndarray:
+        """(series, horizon): whether a step is overridden."""
+        return np.asarray(self.positions != _NONE)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """Those of the series at the positions `rows`."""
+        return type(self)(self.overrides, self.positions[rows])
+
+    def apply(self, forecast: Forecast, floors: np.ndarray, bounds: Bounds) -> Forecast:
+        """The forecast with the planners' means. `floors` (series,) are the least that the model would forecast.
+
+        A factor multiplies the quantiles too, and a value shifts them. Where a value lowers the mean towards its floor,
+        they also draw together in proportion, so that a forecast of nothing is certain and none passes the floor.
+        """
+        changed = self.changed
+        if not changed.any():
+            return forecast
+        value, factor = (self.overrides[name].to_numpy()[self.positions[changed]] for name in ("value", "factor"))
+        before, floor, by_factor = forecast.mean[changed], floors[np.nonzero(changed)[0]], np.isnan(value)
+        low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
+        unbounded = np.where(by_factor, factor * before, value)
+        towards_floor = ~by_factor & np.isfinite(floor) & (floor <= value) & (value < before)
+        widening = np.where(by_factor, factor, 1.0)
+        widening[towards_floor] = (value - floor)[towards_floor] / (before - floor)[towards_floor]
+        lowest = np.where(~by_factor & (floor <= value), floor, low)
+
+        def move(quantiles: np.ndarray) -> np.ndarray:
+            moved = quantiles.copy()
+            own = unbounded[:, None] + widening[:, None] * (quantiles[changed] - before[:, None])
+            # Multiplied directly, so that a quantile of zero stays exactly zero.
+            own[by_factor] = factor[by_factor, None] * quantiles[changed][by_factor]
+            moved[changed] = own.clip(lowest[:, None], high)
+            return moved
+
+        mean = forecast.mean.copy()
+        mean[changed] = unbounded.clip(low, high)
+        return forecast.moved(mean, move)
+
+    def notes(self, series: np.ndarray, steps: np.ndarray) -> dict[str, pa.Array]:
+        """The `reason` and `author` of each of these rows; null where it is not overridden."""
+        positions = self.positions[series, steps]
+        taken = pa.array(positions, mask=positions == _NONE)
+        return {
+            name: self.overrides[name].combine_chunks().cast(pa.string()).take(taken) for name in ("reason", "author")
+        }
