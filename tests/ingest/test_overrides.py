@@ -44,7 +44,7 @@ def changes(tmp_path):
     [
         HEADER + "007,,2025-08-02,2025-08-03,1200.5,,fair,Ann\n,south,2025-08-13,,,1.125,rival,Bo\n",
         "Shop;Region;Start;End;Value;Factor\r\n007;;02.08.2025;03.08.2025;1.200,5;\r\n;south;13.08.2025;;;1,125\r\n;;;;;\r\n",
-        'Plan for August\n\nstart,end,factor,value,region,shop,note\n'
+        "Plan for August\n\nstart,end,factor,value,region,shop,note\n"
         '8/2/25,8/3/25,,"1,200.50",,007,x\n8/13/25,,x1.125,,south,,\n',
     ],
 )
