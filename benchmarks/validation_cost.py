@@ -26,7 +26,8 @@ PARTS = {
     "ingest.shards.clean": ("count_twins",),
     "steps.validate": ("summarise_panel",),
     "steps.flows": ("validate",),
-    "steps.predict": ("forecast_input", "summarise_forecast"),
+    "serving.stages": ("forecast_input",),
+    "steps.predict": ("summarise_forecast",),
     "forecaster.forecaster": ("find_far",),
     "steps.publish": ("_gate",),
 }

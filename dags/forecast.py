@@ -1,9 +1,10 @@
 """The Airflow DAGs that publish, for each pipeline file: `<name>_forecast` and `<name>_rollback`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import get_current_context
 
+from forecasting.pipeline import Pipeline
 from forecasting.scheduling.dag_setup import asset, pipeline_dag, pipelines, timetable
 from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
 from forecasting.scheduling.task import (
@@ -18,6 +19,18 @@ from forecasting.scheduling.task import (
     started_run,
     step,
 )
+from forecasting.serving.outputs import reconciles
+
+if TYPE_CHECKING:
+    from forecasting.steps.predict import Predictor
+
+
+def predictor() -> "Predictor":
+    """That of the model which `choose_model` chose."""
+    from forecasting.steps.choose_model import Serving
+    from forecasting.steps.predict import Predictor
+
+    return Predictor(started_run(), handed(Serving, "choose_model"))
 
 
 @step()
@@ -51,24 +64,35 @@ def choose_model() -> list[int]:
         # Only a task that succeeds emits, so nothing that could fail follows a promotion.
         emit_champion(serving.event)
         return list(range(dataset.shards))
-    return spread(dataset.shards, lambda shard: predict.predict_shard(run, serving, shard))
+    return spread(dataset.shards, predict.Predictor(run, serving).predict_shard)
+
+
+@step(**ON_GPU)
+def draft_shard(shard: int) -> None:
+    """Forecast one shard of a hierarchy, and add up its part of each upper node. Skipped for small data."""
+    predictor().draft_shard(shard)
+
+
+@step(**ON_GPU)
+def reconcile() -> None:
+    """Forecast the upper nodes, and solve for how far each series must move. Skipped for small data."""
+    predictor().reconcile()
 
 
 @step(**ON_GPU)
 def predict_shard(shard: int) -> None:
     """Forecast one shard. Skipped for small data, which `choose_model` forecasts."""
-    from forecasting.steps import predict
-
-    predict.predict_shard(started_run(), handed(predict.Serving, "choose_model"), shard)
+    predictor().predict_shard(shard)
 
 
 @step(trigger_rule=AFTER_SHARDS)
 def publish() -> None:
     """Check the forecast with Great Expectations, and commit it. If the champion has changed, predict again first."""
     from forecasting.state import published, verdict
-    from forecasting.steps import flows, predict
+    from forecasting.steps import flows
+    from forecasting.steps.choose_model import Serving
 
-    run, chosen = started_run(), handed(predict.Serving, "choose_model")
+    run, chosen = started_run(), handed(Serving, "choose_model")
     serving, manifest = flows.publish_forecast(run, chosen, handed(verdict.Validation, "validate").stale)
     hand_on(serving)
     hand_on(manifest)
@@ -87,19 +111,23 @@ def publish() -> None:
 def monitor() -> None:
     """Score earlier forecasts, and call for a retrain on lasting decay."""
     from forecasting.state.published import Manifest
-    from forecasting.steps import monitor, predict
+    from forecasting.steps import monitor
+    from forecasting.steps.choose_model import Serving
 
-    accuracy = monitor.monitor(started_run(), handed(predict.Serving, "publish"), handed(Manifest, "publish"))
+    accuracy = monitor.monitor(started_run(), handed(Serving, "publish"), handed(Manifest, "publish"))
     if accuracy and accuracy.calls_for_retrain:
         emit("decay", ratio=accuracy.decay)
 
 
-def forecast(name: str) -> Any:
+def forecast(pipeline: Pipeline) -> Any:
     """Add the tasks from pulling to monitoring to the open DAG, and return the first."""
-    first = ingest()
+    name, first = pipeline.name, ingest()
     validated = clean_shard.expand(shard=first) >> validate()
     shards = validated >> choose_model.override(outlets=[asset(name, "champion")])()
-    published = predict_shard.expand(shard=shards) >> publish.override(outlets=[asset(name, "forecast")])()
+    predicted = predict_shard.expand(shard=shards)
+    if reconciles(pipeline):
+        draft_shard.expand(shard=shards) >> reconcile() >> predicted
+    published = predicted >> publish.override(outlets=[asset(name, "forecast")])()
     published >> monitor.override(outlets=[asset(name, "decay")])()
     return first
 
@@ -113,7 +141,7 @@ for pipeline in pipelines():
         timetable(pipeline, cron) if cron else None,
         ("as_of", "accept", "preset", "models"),
     ):
-        forecast(pipeline.name)
+        forecast(pipeline)
 
     with pipeline_dag(
         pipeline,
@@ -121,4 +149,4 @@ for pipeline in pipelines():
         "Return to an earlier champion, pin it, and publish its forecast",
         parameters=("to", "accept"),
     ):
-        roll_back.override(outlets=[asset(pipeline.name, "champion")])() >> forecast(pipeline.name)
+        roll_back.override(outlets=[asset(pipeline.name, "champion")])() >> forecast(pipeline)

@@ -20,6 +20,7 @@ from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.report.plot import Chart, plot
+from forecasting.serving.in_memory import predict_frame
 
 Names = str | Sequence[str]
 
@@ -47,12 +48,16 @@ class Model:
         """Each candidate's backtest scores, best first."""
         return _table(self.forecaster.card.backtest, self.forecaster.card.tuned)
 
-    def predict(self, history: pd.DataFrame, events: Events | None = None) -> pd.DataFrame:
+    def predict(
+        self, history: pd.DataFrame, events: Events | None = None, table: str | None = None, **keys: Any
+    ) -> pd.DataFrame:
         """The forecast that follows `history`, with the published columns but `revision`.
 
         `events`, a DataFrame or a path, take the place of those given at the fit, but for past ones that came earlier.
+        `table` asks for totals, scenarios or explanations instead. `keys` are those keys of the pipeline file that need
+        no new fit, such as `scenarios`.
         """
-        return self.forecaster.predict(history, events)
+        return predict_frame(self.forecaster, history, events, table, keys)
 
     def plot(
         self, history: pd.DataFrame, series: str | Sequence[str] | None = None, events: Events | None = None

@@ -16,7 +16,7 @@ from forecasting.services.disk import make_private_file, naming_a_full_disk
 from forecasting.services.store import Store, open_store, read_record
 from forecasting.services.webhook import announce_failure, warn_if_unreachable
 from forecasting.state.keys import Keys
-from forecasting.state.published import Manifest, is_latest, read_checked, require_latest
+from forecasting.state.published import Manifest, is_latest, read_published, require_latest
 from forecasting.state.run import Run
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def show(options: Namespace) -> None:
     from forecasting.services.spreadsheet import csv_chunks
 
     store, name = open_store(), load_pipeline(options.file).name
-    content = read_checked(store, name, require_latest(store, name).files[0])
+    content = read_published(store, require_latest(store, name), options.table)
     sys.stdout.buffer.writelines(csv_chunks(pa.BufferReader(content)))
     sys.stdout.buffer.flush()
 

@@ -63,7 +63,8 @@ def build_parser() -> argparse.ArgumentParser:
         runs[name].add_argument("--release", action="store_true", help="let a pinned champion be replaced")
         runs[name].add_argument("--approve", action="store_true", help="give the approval that the file asks for")
 
-    command("show", "print the newest forecast as CSV", json=False)
+    show = command("show", "print the newest forecast as CSV", json=False)
+    show.add_argument("--table", metavar="NAME", help="print totals, scenarios, explanations or backtest instead")
     rollback = command("rollback", "go back to the previous champion, pin it and publish its forecast")
     rollback.add_argument("--to", type=_positive, metavar="VERSION", help="go to this version instead")
     rollback.add_argument("--accept", action="store_true", help="accept a real change that validation refused")

@@ -16,6 +16,8 @@ class Effect(Flag):
     """A model answers another question, so the champion cannot serve."""
     TRAINING = auto()
     """The backtest must be run again."""
+    SERVING = auto()
+    """The same model gives other rows or tables, so the forecast must be made again, as a new revision."""
 
 
 _READING = Effect.DATA | Effect.MEANING

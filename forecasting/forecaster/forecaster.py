@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from forecasting.checksums import checksum
 from forecasting.errors import ForecastingError
@@ -15,12 +14,9 @@ from forecasting.forecaster.calibration import Calibration
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.ensemble import Combined, blend, combine
 from forecasting.forecaster.far_forecasts import find_far
-from forecasting.forecaster.format_1_schema import format_1_schema
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.reference import Results, check_reference, save_reference
-from forecasting.forecaster.rows import forecast_input, forecast_rows
-from forecasting.ingest.from_frame import Events, read_frame
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
@@ -63,14 +59,6 @@ class Forecaster:
     device: str
     reference: Panel | None = None
     """The generated series of its reference case. None in format 1."""
-
-    def predict(self, history: pd.DataFrame, events: Events | None = None) -> pd.DataFrame:
-        """The forecast that follows `history`: rows as in the source, with future rows for `future` columns."""
-        schema = self.card.data_schema or format_1_schema(self.members)
-        panel, _ = read_frame(history, self.card.pipeline, schema, events=events, stored_events=self.blend.events)
-        screened = forecast_input(panel)
-        forecast = self.with_fallbacks(self.forecast(screened.panel), screened.panel)
-        return forecast_rows(screened, forecast, self.card.pipeline, self.card.name).to_pandas()
 
     def grouped(self, panel: Panel) -> np.ndarray:
         """(series,): whether a member reads the series together with others, which must then be forecast with it."""

@@ -5,11 +5,15 @@ import platform
 import warnings
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from forecasting.config.plain_yaml import read_yaml
+from forecasting.errors import UsageError
 from forecasting.pipeline import Pipeline
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from forecasting.forecaster.forecaster import Forecaster
 
 MODEL_FOLDER = "fitted"
@@ -21,7 +25,7 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
     """Wrap the saved model in the folder `fitted`, whose name must be MODEL_FOLDER."""
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
-    from mlflow.types.schema import AnyType, ColSpec, Schema
+    from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
     needed = (*pipeline.id, *pipeline.time, *pipeline.labels, *pipeline.known_ahead, *pipeline.past)
     optional = (pipeline.target, pipeline.available_at, pipeline.mask and pipeline.mask.column)
@@ -45,12 +49,33 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
         str(destination),
         loader_module=__name__,
         data_path=str(fitted),
-        signature=ModelSignature(Schema([*inputs]), Schema([ColSpec(kind, name) for name, kind in outputs.items()])),
+        signature=ModelSignature(
+            Schema([*inputs]),
+            Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
+            ParamSchema([ParamSpec(name, "string", "") for name in ("table", "scenarios")]),
+        ),
         conda_env={"dependencies": [f"python={platform.python_version()}", "pip", {"pip": requirements}]},
     )
 
 
-def _load_pyfunc(path: str) -> "Forecaster":
+class _RegisteredModel(NamedTuple):
+    """What MLflow calls to predict."""
+
+    forecaster: "Forecaster"
+
+    def predict(self, history: "pd.DataFrame", params: dict[str, str] | None = None) -> "pd.DataFrame":
+        """The forecast, or the `table` that the parameters name. Their `scenarios` are that key's value, as YAML."""
+        from forecasting.serving.in_memory import predict_frame
+
+        table, scenarios = ((params or {}).get(name) for name in ("table", "scenarios"))
+        try:
+            keys = {"scenarios": read_yaml(scenarios.encode(), ("where",))} if scenarios else {}
+        except ValueError as error:
+            raise UsageError(f"The parameter 'scenarios' is not valid YAML or JSON: {error}") from None
+        return predict_frame(self.forecaster, history, table=table or None, keys=keys)
+
+
+def _load_pyfunc(path: str) -> _RegisteredModel:
     from forecasting.forecaster.forecaster import Forecaster
 
-    return Forecaster.load(Path(path))
+    return _RegisteredModel(Forecaster.load(Path(path)))

@@ -12,8 +12,10 @@ INDEX = "index"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _HISTORY_FILE = re.compile(r".*/as_of=(\d{4}-\d\d-\d\dT\d{6}Z)/revision-(\d+)\.parquet")
 
-ShardTable = Literal["rows", "summary", "watched", "actuals"]
+ShardTable = Literal["summary", "watched", "actuals"]
 """What predicting a shard leaves for publishing and for live accuracy."""
+ShardArrays = Literal["drafts", "draft-sums", "final-sums"]
+"""What a shard of a hierarchy leaves for the next stage."""
 
 
 def stamp(moment: datetime) -> str:
@@ -82,6 +84,18 @@ class PublishedKeys(NamedTuple):
     @staticmethod
     def history_path(as_of: datetime, revision: int) -> str:
         return f"history/as_of={stamp(as_of)}/revision-{revision}.parquet"
+
+    def latest_table(self, table: str) -> str:
+        return self.file(f"tables/{table}/latest/{table}.parquet")
+
+    @classmethod
+    def table_path(cls, table: str, as_of: datetime, revision: int) -> str:
+        return f"tables/{table}/{cls.history_path(as_of, revision)}"
+
+    @staticmethod
+    def backtest_path(training: str) -> str:
+        """All the forecasts of one model share this file."""
+        return f"tables/backtest/history/training={training}/backtest.parquet"
 
     @staticmethod
     def as_of_and_revision(key: str) -> tuple[datetime, int] | None:
@@ -177,11 +191,24 @@ class WorkKeys(NamedTuple):
     def card(self) -> str:
         return f"{self.folder}/card.json"
 
-    def shard_tables(self, table: ShardTable) -> str:
-        return f"{self.folder}/{table}"
-
     def shard_table(self, table: ShardTable, shard: int) -> str:
-        return f"{self.shard_tables(table)}/{shard}.parquet"
+        return f"{self.folder}/{table}/{shard}.parquet"
+
+    @property
+    def unpublished(self) -> str:
+        """The folder of a forecast's large files, which are of no use once it is published."""
+        return f"{self.folder}/unpublished"
+
+    def part(self, table: str, shard: int) -> str:
+        """A shard's rows of the forecast, or of one of its tables."""
+        return f"{self.unpublished}/{table}/{shard}.parquet"
+
+    def shard_arrays(self, arrays: ShardArrays, shard: int) -> str:
+        return f"{self.unpublished}/{arrays}/{shard}.npz"
+
+    @property
+    def reconciliation(self) -> str:
+        return f"{self.unpublished}/reconciliation.npz"
 
 
 class TrainingKeys(NamedTuple):
@@ -196,6 +223,10 @@ class TrainingKeys(NamedTuple):
     @property
     def findings(self) -> str:
         return f"{self.folder}/findings.json"
+
+    @property
+    def backtest_rows(self) -> str:
+        return f"{self.folder}/backtest.parquet"
 
     @property
     def report(self) -> str:

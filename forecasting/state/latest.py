@@ -4,11 +4,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from forecasting.checksums import checksum
+from forecasting.config.table_names import TABLES
 from forecasting.errors import ForecastingError
 from forecasting.services.spreadsheet import csv_chunks
 from forecasting.services.store import Store, to_json
 from forecasting.state.keys import Keys
-from forecasting.state.published import Manifest, read_latest, require_latest
+from forecasting.state.published import Manifest, PublishedFile, read_latest, require_latest
 
 
 def stored_checksum(store: Store, key: str, copy: Path) -> str | None:
@@ -32,29 +33,49 @@ def _advance_latest(store: Store, manifest: Manifest) -> None:
             return
 
 
-def _refresh_copy(store: Store, name: str, copy: str, scratch: Path) -> None:
-    """Make `copy` follow `latest.json`. Its tag is read first, so an older forecast cannot replace a newer one."""
+def _write_copy(store: Store, name: str, file: PublishedFile, copy: str, tag: str | None) -> bool:
+    """Copy a published file to the key `copy`, unless that has changed since it had `tag`."""
     published = Keys(name).published
-    while True:
-        tag, file = store.tag(copy), require_latest(store, name).files[0]
-        path = scratch / "latest.parquet"
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "latest.parquet")
         if stored_checksum(store, published.file(file.key), path) != file.sha256:
             raise checksum_mismatch(store, published.file(file.key))
         if copy == published.latest_csv:
-            with (scratch / "latest.csv").open("wb") as destination:
+            with Path(scratch, "latest.csv").open("wb") as destination:
                 destination.writelines(csv_chunks(str(path)))
-            path = scratch / "latest.csv"
-        if store.swap(copy, path, tag):
+            path = Path(scratch, "latest.csv")
+        return store.swap(copy, path, tag)
+
+
+def _refresh_copy(store: Store, name: str, copy: str, table: str | None = None) -> None:
+    """Make `copy` follow the forecast that `latest.json` names, or its `table`, and remove it if there is none.
+
+    Its tag is read first, so an older forecast cannot replace a newer one. A removal cannot be made conditional, so
+    `latest.json` is read again afterwards, in case another run has published meanwhile.
+    """
+
+    def newest_file() -> PublishedFile | None:
+        latest = require_latest(store, name)
+        return latest.tables.get(table) if table else latest.files[0]
+
+    while True:
+        tag, file = store.tag(copy), newest_file()
+        if file is None and tag is None:
+            return
+        if file is None:
+            store.delete(copy)
+        elif _write_copy(store, name, file, copy, tag) and newest_file():
             return
 
 
 def commit_latest(store: Store, manifest: Manifest, csv: bool) -> None:
     """Make `manifest` the newest forecast unless a newer one is, and bring the copies up to date."""
     _advance_latest(store, manifest)
-    published = Keys(manifest.pipeline).published
-    with TemporaryDirectory() as scratch:
-        _refresh_copy(store, manifest.pipeline, published.latest_parquet, Path(scratch))
-        if csv:
-            _refresh_copy(store, manifest.pipeline, published.latest_csv, Path(scratch))
-        else:
-            store.delete(published.latest_csv)
+    name, published = manifest.pipeline, Keys(manifest.pipeline).published
+    _refresh_copy(store, name, published.latest_parquet)
+    for table in TABLES:
+        _refresh_copy(store, name, published.latest_table(table), table)
+    if csv:
+        _refresh_copy(store, name, published.latest_csv)
+    else:
+        store.delete(published.latest_csv)

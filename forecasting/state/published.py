@@ -4,8 +4,9 @@ import io
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from forecasting.checksums import checksum
-from forecasting.errors import ForecastingError
+from forecasting.checksums import checksum, unsealed
+from forecasting.config.table_names import SWITCHED_ON_BY, known_table
+from forecasting.errors import ForecastingError, UsageError
 from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.records import Record, Stored
 from forecasting.services.store import Store, open_store, read_record
@@ -38,8 +39,12 @@ class Manifest(Stored):
     stale: bool
     rows: int
     files: tuple[PublishedFile, ...]
+    tables: dict[str, PublishedFile] = {}
+    """Those that the pipeline file asks for, by name."""
     model: ModelName
     backtest: dict[str, dict[str, float | None]]
+    training: str | None = None
+    """The retrain that made the model. None in forecasts of release 0.1.0."""
     snapshot: str
     status: dict[str, int]
     """The number of series with each status, and of retired ones."""
@@ -82,11 +87,39 @@ def read_checked(store: Store, name: str, file: PublishedFile) -> bytes:
     return content
 
 
-def read_forecast(name: str, store: str | None = None, max_age: timedelta | None = None) -> "pd.DataFrame":
-    """The newest forecast of the pipeline `name`, checked against its checksum.
+def _unpublished_backtest(store: Store, manifest: Manifest) -> bytes:
+    """The rows of the retrain that made a forecast's model, which every pipeline keeps and few publish."""
+    keys = manifest.training and Keys(manifest.pipeline).training(manifest.training)
+    if not keys or (content := unsealed(store.read(keys.backtest_rows) or b"")) is None:
+        raise ForecastingError(
+            f"The store has no backtest rows for the model of the newest forecast of '{manifest.pipeline}'. "
+            "Make them with `forecasting run`, or write them with `forecasting backtest FILE --rows OUT.parquet`."
+        )
+    return content
+
+
+def read_published(store: Store, manifest: Manifest, table: str | None = None) -> bytes:
+    """A forecast, or one of its tables, as the bytes of a Parquet file."""
+    if table is None:
+        return read_checked(store, manifest.pipeline, manifest.files[0])
+    if table in manifest.tables:
+        return read_checked(store, manifest.pipeline, manifest.tables[table])
+    if known_table(table) == "backtest":
+        return _unpublished_backtest(store, manifest)
+    raise UsageError(
+        f"The newest forecast of '{manifest.pipeline}' has no table '{table}'. "
+        f"Set {SWITCHED_ON_BY[table]} in the pipeline file, then run `forecasting forecast`."
+    )
+
+
+def read_forecast(
+    name: str, store: str | None = None, max_age: timedelta | None = None, table: str | None = None
+) -> "pd.DataFrame":
+    """The newest forecast of the pipeline `name`, checked against its checksum. The manifest is in `.attrs`.
 
     `store` defaults to FORECASTING_STORE. With `max_age`, a forecast whose `as_of` is older than
-    that, or that was made from stale data, raises ForecastingError. The manifest is in `.attrs`.
+    that, or that was made from stale data, raises ForecastingError. `table` asks for one of the forecast's
+    tables in its place: totals, scenarios, explanations or backtest.
     """
     import pandas as pd
 
@@ -97,7 +130,6 @@ def read_forecast(name: str, store: str | None = None, max_age: timedelta | None
             f"The newest forecast of '{name}' is not fresh: it is as of {manifest.as_of:%Y-%m-%d %H:%M} UTC, "
             f"from data up to {manifest.origin:%Y-%m-%d %H:%M}. See `forecasting status`."
         )
-    parts = [pd.read_parquet(io.BytesIO(read_checked(opened, name, file))) for file in manifest.files]
-    forecast = pd.concat(parts, ignore_index=True)
-    forecast.attrs["manifest"] = manifest.model_dump(mode="json")
-    return forecast
+    rows = pd.read_parquet(io.BytesIO(read_published(opened, manifest, table)))
+    rows.attrs["manifest"] = manifest.model_dump(mode="json")
+    return rows

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
+from forecasting.serving.outputs import reconciles
 from forecasting.state.champions import Event, current_champion, read_champions
 from forecasting.state.datasets import Dataset
 from forecasting.state.overview import Accuracy
@@ -15,10 +16,11 @@ from forecasting.state.published import Manifest
 from forecasting.state.run import Run
 from forecasting.state.verdict import Validation
 from forecasting.steps.backtest import Contest, backtest_candidate, open_contest
+from forecasting.steps.choose_model import Serving, serve, usable_version
 from forecasting.steps.fall_back import accepted_data
 from forecasting.steps.ingest import ingest
 from forecasting.steps.monitor import monitor
-from forecasting.steps.predict import Serving, predict_shard, serve, usable_version
+from forecasting.steps.predict import Predictor
 from forecasting.steps.promote import promote
 from forecasting.steps.publish import publish
 from forecasting.steps.register import register
@@ -107,10 +109,19 @@ def choose_model(run: Run, dataset: Dataset, track: Track = untracked) -> Servin
     return serve(run, dataset, training.id, version, event)
 
 
+def predict_all(run: Run, serving: Serving, track: Track = untracked) -> None:
+    """Predict every shard. Those of a hierarchy are drafted and reconciled first."""
+    predictor, shards = Predictor(run, serving), range(serving.dataset.shards)
+    if reconciles(run.pipeline):
+        for shard in track(shards, "Drafting"):
+            predictor.draft_shard(shard)
+    for shard in track(shards, "Predicting"):
+        predictor.predict_shard(shard)
+
+
 def _predict(run: Run, dataset: Dataset, track: Track) -> Serving:
     serving = choose_model(run, dataset, track)
-    for shard in track(range(dataset.shards), "Predicting"):
-        predict_shard(run, serving, shard)
+    predict_all(run, serving, track)
     return serving
 
 

@@ -19,7 +19,7 @@ from forecasting.state.keys import id_in, stamp, unstamp
 from forecasting.state.overview import Accuracy, read_accuracy
 from forecasting.state.published import Manifest, is_latest
 from forecasting.state.run import Run
-from forecasting.steps.predict import Serving
+from forecasting.steps.choose_model import Serving
 from forecasting.steps.publish import joined
 
 log = logging.getLogger(__name__)

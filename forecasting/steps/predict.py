@@ -1,30 +1,29 @@
-"""Choose the model that serves a run, and predict with it shard by shard."""
+"""Predict shard by shard: the stages of `serving`, with the store between them."""
 
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from forecasting.config.key_effects import task_of
-from forecasting.errors import ForecastingError
+from forecasting.errors import Unavailable
 from forecasting.forecaster.card import Card
-from forecasting.forecaster.rows import forecast_input, forecast_rows, statuses
+from forecasting.forecaster.rows import statuses
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
-from forecasting.records import Record, digest
-from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import read_if_valid, to_json
-from forecasting.services.store.working_files import intact, reading_folder, write_table
-from forecasting.state.champions import Event, current_champion, read_champions
-from forecasting.state.datasets import Dataset
-from forecasting.state.keys import ShardTable, stamp
+from forecasting.services.store.working_files import intact, read_arrays, reading_folder, write_arrays, write_table
+from forecasting.serving import stages
+from forecasting.serving.outputs import outputs_of, reconciles
+from forecasting.serving.stages import Arrays, Draft, Finished, Job, ShardInput
+from forecasting.state.keys import ShardArrays, ShardTable
 from forecasting.state.run import Run
 from forecasting.state.series_index import keep_series
-from forecasting.state.verdict import read_verdict
+from forecasting.steps.choose_model import Serving
 from forecasting.steps.register import load_version
 from forecasting.steps.validate import load_shard
 from forecasting.validation.forecast_rules import summarise_forecast
@@ -33,117 +32,123 @@ from forecasting.validation.series_sample import series_keys
 if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
 
-
-class Serving(Record):
-    """One model on one dataset. The alias is resolved once, here."""
-
-    as_of: datetime
-    dataset: Dataset
-    training: str
-    version: Version | None
-    """None for the unregistered model of a backfill."""
-    event: Event | None = None
-    """The promotion, if a model had to be trained first."""
-    replayed: bool = False
-    """Work is done afresh, and kept apart from that of the published run."""
-    trusted: tuple[str, ...] = ()
-    """The periods in which a person has accepted a change, from the dataset's verdict."""
-    rescaled: tuple[str, ...] = ()
-    """From the verdict too: the series whose whole history has changed its scale."""
-
-    @property
-    def id(self) -> str:
-        inputs = digest(self.dataset.key, self.training, self.replayed, *self.trusted, *self.rescaled)
-        return f"{stamp(self.as_of)}-{inputs}"
+_FORECAST_FIELDS = [field.name for field in fields(Forecast)]
 
 
-def serve(run: Run, dataset: Dataset, training: str, version: Version | None, event: Event | None = None) -> Serving:
-    """The model of `training` on a dataset that has passed the gate."""
-    verdict = read_verdict(run, dataset.key)
-    serving = Serving(as_of=run.as_of, dataset=dataset, training=training, version=version, event=event)
-    return serving.model_copy(update={"trusted": verdict.trusted, "rescaled": verdict.rescaled}) if verdict else serving
-
-
-def usable_version(run: Run, dataset: Dataset) -> Version | None:
-    """The champion; for a backfill from before its data, the last champion that had seen nothing later."""
-    registry, champions = Registry(run.pipeline.name), read_champions(run.store, run.pipeline.name)
-    task, text = task_of(run.pipeline, dataset.grid.frequency), dataset.data_schema.text_columns
-    champion = current_champion(champions, registry)
-    if champion is None and champions.champion:
-        raise ForecastingError(
-            f"The champion, version {champions.champion}, was deleted from MLflow. Choose another with "
-            "`forecasting rollback --to VERSION`, or make one with `forecasting retrain --release`."
-        )
-    if champion is None:
-        return None
-    if run.backfill and champion.provenance.as_of > run.as_of:
-        versions = (registry.version(number) for number in reversed(champions.lineage))
-        return next(
-            (v for v in versions if v and v.provenance.as_of <= run.as_of and not v.provenance.differences(task, text)),
-            None,
-        )
-    changed = champion.provenance.differences(task, text)
-    if changed and run.live and (champions.pinned or run.pipeline.approval):
-        cure = "--release" if champions.pinned else "--approve"
-        raise ForecastingError(
-            f"The champion, version {champion.number}, was trained for another {', '.join(changed)}, and may not "
-            f"be replaced unasked. Put the pipeline file back as it was, or run `forecasting retrain {cure}`."
-        )
-    return None if changed else champion
-
-
-def _load(run: Run, serving: Serving, device: str) -> "Forecaster":
-    from forecasting.forecaster.forecaster import Forecaster
-
-    if serving.version:
-        return load_version(Registry(run.pipeline.name), serving.version, device)
-    with reading_folder(run.store, run.keys.work(serving.training).model) as folder:
-        return Forecaster.load(folder / MODEL_FOLDER, device)
-
-
-def _forecast(run: Run, serving: Serving, model: "Forecaster", shard: int, panel: Panel) -> Forecast:
-    """A shard's forecast. Series that the model reads in groups are joined by those of the other shards.
-
-    Only a pipeline small enough to be trained on whole has groups, so there is seldom another shard.
-    """
-    if not model.grouped(panel).any():
-        return model.forecast(panel)
-
-    def grouped_in(other: int) -> Panel:
-        series = forecast_input(load_shard(run, serving.dataset, other), serving.trusted).panel
-        return series.select(np.flatnonzero(model.grouped(series)))
-
-    parts = [panel if other == shard else grouped_in(other) for other in range(serving.dataset.shards)]
-    first = sum(part.series for part in parts[:shard])
-    return model.forecast(Panel.concat(parts)).select(first + np.arange(panel.series))
-
-
-def predict_shard(run: Run, serving: Serving, shard: int) -> None:
-    """Store a shard's forecast rows, their summary, and what scoring will need."""
-    from forecasting.evaluation.live import watch
-    from forecasting.models.device import resolve_device
-
-    keys = run.keys.work(serving.id)
-    stored = (intact(run.store, keys.shard_table(table, shard)) for table in get_args(ShardTable))
-    if not serving.replayed and read_if_valid(run.store, keys.card, Card) and all(stored):
-        return
-    model = _load(run, serving, resolve_device(run.pipeline.device))
-    screened = forecast_input(load_shard(run, serving.dataset, shard), serving.trusted)
-    if serving.rescaled:
-        rescaled = pd.Index(series_keys(screened.panel)).isin(serving.rescaled)
-        screened = screened._replace(suspect=screened.suspect | rescaled)
-    by_model = _forecast(run, serving, model, shard, screened.panel)
-    accepted = str(screened.panel.origin) in serving.trusted
-    forecast = by_model if accepted else model.with_fallbacks(by_model, screened.panel)
-    watched, actuals = watch(screened.panel, forecast, model.card, serving.dataset.series)
-    tables: dict[ShardTable, pa.Table] = {
-        "watched": pa.Table.from_pandas(watched),
-        "actuals": pa.Table.from_pandas(actuals),
-        "rows": forecast_rows(screened, forecast, run.pipeline, model.card.name),
-        "summary": pa.Table.from_pandas(summarise_forecast(screened, by_model, forecast, run.pipeline)),
+def _draft_as_arrays(drafted: Draft) -> Arrays:
+    return {
+        f"{role}.{name}": getattr(getattr(drafted, role), name) for role in Draft._fields for name in _FORECAST_FIELDS
     }
-    if not serving.replayed:
-        keep_series(run, serving.dataset, shard, screened.as_delivered, statuses(screened, forecast))
-    run.store.write(keys.card, to_json(model.card))
-    for part, table in tables.items():
-        write_table(run.store, keys.shard_table(part, shard), table)
+
+
+def _draft_of_arrays(arrays: Arrays) -> Draft:
+    return Draft(*(Forecast(*(arrays[f"{role}.{name}"] for name in _FORECAST_FIELDS)) for role in Draft._fields))
+
+
+class Predictor:
+    """One model at work on one dataset. The model is loaded once, when a stage first needs it.
+
+    A stage whose results are stored is not run again, and one that lacks those of an earlier stage runs that first.
+    So `predict_shard` alone is always enough, and the other methods let several workers share the work.
+    """
+
+    def __init__(self, run: Run, serving: Serving) -> None:
+        self._run, self._serving = run, serving
+        self._store, self._keys = run.store, run.keys.work(serving.id)
+        self._shards = range(serving.dataset.shards)
+
+    def _load_model(self) -> "Forecaster":
+        from forecasting.forecaster.forecaster import Forecaster
+        from forecasting.models.device import resolve_device
+
+        device = resolve_device(self._run.pipeline.device)
+        if self._serving.version:
+            return load_version(Registry(self._run.pipeline.name), self._serving.version, device)
+        with reading_folder(self._store, self._run.keys.work(self._serving.training).model) as folder:
+            return Forecaster.load(folder / MODEL_FOLDER, device)
+
+    @cached_property
+    def _job(self) -> Job:
+        return Job(self._load_model(), self._run.pipeline, self._serving.trusted)
+
+    def _panel(self, shard: int) -> Panel:
+        return load_shard(self._run, self._serving.dataset, shard)
+
+    def _input(self, shard: int) -> ShardInput:
+        before, after = map(self._panel, self._shards[:shard]), map(self._panel, self._shards[shard + 1 :])
+        series = stages.shard_input(self._job, self._panel(shard), before, after)
+        if not self._serving.rescaled:
+            return series
+        rescaled = pd.Index(series_keys(series.panel)).isin(self._serving.rescaled)
+        return series._replace(screened=series.screened._replace(suspect=series.screened.suspect | rescaled))
+
+    def _arrays(self, kind: ShardArrays, shard: int) -> Arrays:
+        """What a shard left for a later stage. If that is absent or damaged, the shard's stage is run."""
+        key = self._keys.shard_arrays(kind, shard)
+        if (arrays := read_arrays(self._store, key)) is None:
+            (self.predict_shard if kind == "final-sums" else self.draft_shard)(shard)
+            if (arrays := read_arrays(self._store, key)) is None:
+                raise Unavailable(f"{self._store.address(key)} was removed by another run. Run again.")
+        return arrays
+
+    def _of_all_shards(self, kind: ShardArrays) -> Iterator[Arrays]:
+        return (self._arrays(kind, shard) for shard in self._shards)
+
+    def draft_shard(self, shard: int) -> None:
+        """Stage 1 of a hierarchy: store a shard's forecast before reconciliation, and its part of each upper node."""
+        draft_key, sums_key = self._keys.shard_arrays("drafts", shard), self._keys.shard_arrays("draft-sums", shard)
+        if intact(self._store, sums_key) and intact(self._store, draft_key):
+            return
+        series = self._input(shard)
+        drafted = stages.draft(self._job, series)
+        write_arrays(self._store, draft_key, _draft_as_arrays(drafted))
+        write_arrays(self._store, sums_key, stages.draft_sums(self._job, series, drafted))
+
+    def reconcile(self) -> Arrays:
+        """Stage 2 of a hierarchy: its reconciliation, which is stored for all shards to read."""
+        if (reconciliation := read_arrays(self._store, self._keys.reconciliation)) is None:
+            reconciliation = stages.reconcile(self._job, self._of_all_shards("draft-sums"))
+            write_arrays(self._store, self._keys.reconciliation, reconciliation)
+        return reconciliation
+
+    def _is_predicted(self, shard: int) -> bool:
+        keys = [self._keys.part(output, shard) for output in outputs_of(self._run.pipeline)]
+        keys += [self._keys.shard_table(table, shard) for table in get_args(ShardTable)]
+        if reconciles(self._run.pipeline):
+            keys.append(self._keys.shard_arrays("final-sums", shard))
+        has_card = read_if_valid(self._store, self._keys.card, Card) is not None
+        return has_card and all(intact(self._store, key) for key in keys)
+
+    def predict_shard(self, shard: int) -> None:
+        """Stage 3, after stage 1 where there is no hierarchy: store a shard's part of the forecast and its tables."""
+        if self._is_predicted(shard):
+            return
+        if reconciles(self._run.pipeline):
+            reconciliation, drafted = self.reconcile(), _draft_of_arrays(self._arrays("drafts", shard))
+            finished = stages.finish(self._job, self._input(shard), drafted, reconciliation)
+            sums = stages.final_sums(self._job, finished)
+            write_arrays(self._store, self._keys.shard_arrays("final-sums", shard), sums)
+        else:
+            series = self._input(shard)
+            finished = stages.finish(self._job, series, stages.draft(self._job, series), None)
+        self._keep_for_checks(shard, finished)
+        for output in outputs_of(self._run.pipeline):
+            write_table(self._store, self._keys.part(output, shard), stages.part_of(output, self._job, finished))
+
+    def _keep_for_checks(self, shard: int, finished: Finished) -> None:
+        """Store what the rules for a forecast, live accuracy and the pages need of a shard."""
+        from forecasting.evaluation.live import watch
+
+        screened, card, dataset = finished.shard.screened, self._job.model.card, self._serving.dataset
+        watched, actuals = watch(screened.panel, finished.forecast, card, dataset.series)
+        summary = summarise_forecast(screened, finished.draft.by_model, finished.forecast, self._run.pipeline)
+        tables: dict[ShardTable, pd.DataFrame] = {"watched": watched, "actuals": actuals, "summary": summary}
+        if not self._serving.replayed:
+            keep_series(self._run, dataset, shard, screened.as_delivered, statuses(screened, finished.forecast))
+        self._store.write(self._keys.card, to_json(card))
+        for name, table in tables.items():
+            write_table(self._store, self._keys.shard_table(name, shard), pa.Table.from_pandas(table))
+
+    def upper_rows(self) -> pa.Table:
+        """Stage 4 of a hierarchy: the upper levels' rows of `totals`."""
+        return stages.upper_rows(self._job, self.reconcile(), self._of_all_shards("final-sums"))

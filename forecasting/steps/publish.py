@@ -1,13 +1,11 @@
 """Check a forecast and make it visible: the data first, then `latest.json`, then its copies."""
 
 import logging
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forecasting.checksums import checksum
@@ -18,21 +16,20 @@ from forecasting.forecaster.rows import STATUSES
 from forecasting.records import Record, Stored
 from forecasting.services.expectations.suites import check_suites
 from forecasting.services.store import clear, create_record, read_if_valid, read_record, to_json
-from forecasting.services.store.working_files import read_table
+from forecasting.services.store.working_files import read_sealed, read_table
+from forecasting.serving.outputs import FORECAST, publishes_backtest, tables_of
 from forecasting.state.baseline import meaning
 from forecasting.state.keys import ShardTable
 from forecasting.state.latest import checksum_mismatch, commit_latest, stored_checksum
 from forecasting.state.published import Manifest, ModelName, PublishedFile, is_latest, read_latest
 from forecasting.state.run import Run
 from forecasting.state.verdict import read_verdict
-from forecasting.steps.predict import Serving
+from forecasting.steps.assemble import assemble
+from forecasting.steps.choose_model import Serving
 from forecasting.validation.forecast_rules import forecast_suite
 from forecasting.versions import code_versions
 
 log = logging.getLogger(__name__)
-
-_ROW_GROUP = 50_000
-"""Small enough for a reader to fetch one series quickly."""
 
 
 class Request(Stored):
@@ -51,15 +48,10 @@ class _Claim(Record):
     started: datetime
 
 
-def _shard_tables(run: Run, serving: Serving, part: ShardTable) -> Iterator[pa.Table]:
-    """One of the tables that `predict_shard` stored, for each shard in turn."""
-    for shard in range(serving.dataset.shards):
-        yield read_table(run.store, run.keys.work(serving.id).shard_table(part, shard))
-
-
-def joined(run: Run, serving: Serving, part: ShardTable) -> pd.DataFrame:
-    """One of the small tables that `predict_shard` stored, for all shards."""
-    return pd.concat([table.to_pandas() for table in _shard_tables(run, serving, part)], ignore_index=True)
+def joined(run: Run, serving: Serving, table: ShardTable) -> pd.DataFrame:
+    """One of the small tables that predicting a shard stores, for all shards."""
+    keys = (run.keys.work(serving.id).shard_table(table, shard) for shard in range(serving.dataset.shards))
+    return pd.concat([read_table(run.store, key).to_pandas() for key in keys], ignore_index=True)
 
 
 def _gate(run: Run, serving: Serving) -> pd.DataFrame:
@@ -87,25 +79,6 @@ def _claim_revision(run: Run, serving: Serving) -> int:
         previous, revision = claim, revision + 1
 
 
-def assemble(run: Run, serving: Serving, revision: int, path: Path) -> str:
-    """Join the shards into one Parquet file, the same for any number of them, and return its checksum."""
-    tables = (
-        table.append_column("revision", pa.repeat(revision, len(table)))
-        for table in _shard_tables(run, serving, "rows")
-    )
-    pending = next(tables)
-    repeated = [field.name for field in pending.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(path, pending.schema, use_dictionary=repeated) as writer:
-        for table in tables:
-            whole = len(pending) // _ROW_GROUP * _ROW_GROUP
-            if whole:
-                writer.write_table(pending[:whole].combine_chunks(), _ROW_GROUP)
-            pending = pa.concat_tables([pending[whole:], table])
-        if len(pending):
-            writer.write_table(pending.combine_chunks(), _ROW_GROUP)
-    return checksum(path)
-
-
 def _comparable_since(run: Run, serving: Serving) -> datetime | None:
     """The `as_of` since which the pipeline has forecast the same series, with the same meaning of their values."""
     latest = read_latest(run.store, run.pipeline.name)
@@ -116,16 +89,48 @@ def _comparable_since(run: Run, serving: Serving) -> datetime | None:
     return run.as_of if redefined or latest.frequency != serving.dataset.grid.frequency else latest.comparable_since
 
 
+def _write_once(run: Run, key: str, path: Path, sha256: str) -> PublishedFile:
+    """Add the file at `path` to the history. One that an interrupted attempt left there stays as it is."""
+    full_key = run.keys.published.file(key)
+    stored = sha256 if run.store.swap(full_key, path, None) else stored_checksum(run.store, full_key, path)
+    if stored is None:
+        raise Unavailable(f"{run.store.address(full_key)} was not written, though it is absent. Run again.")
+    return PublishedFile(key=key, sha256=stored)
+
+
+def _is_whole(run: Run, manifest: Manifest, path: Path) -> bool:
+    """Whether all of a manifest's files are there. One that has been altered is an error."""
+    for file in (*manifest.files, *manifest.tables.values()):
+        key = run.keys.published.file(file.key)
+        if (stored := stored_checksum(run.store, key, path)) is None:
+            return False
+        if stored != file.sha256:
+            raise checksum_mismatch(run.store, key)
+    return True
+
+
+def _write_tables(run: Run, serving: Serving, revision: int, path: Path) -> dict[str, PublishedFile]:
+    """Add the tables that the pipeline asks for to their histories."""
+    published, tables = run.keys.published, {}
+    for name in tables_of(run.pipeline):
+        key = published.table_path(name, run.as_of, revision)
+        tables[name] = _write_once(run, key, path, assemble(run, serving, name, revision, path))
+    backtest_key = run.keys.training(serving.training).backtest_rows
+    # A model of release 0.1.0 has no such rows.
+    if publishes_backtest(run.pipeline) and (rows := read_sealed(run.store, backtest_key)):
+        path.write_bytes(rows)
+        tables["backtest"] = _write_once(run, published.backtest_path(serving.training), path, checksum(rows))
+    return tables
+
+
 def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> Manifest:
     store, published = run.store, run.keys.published
     summary = _gate(run, serving)
     revision = _claim_revision(run, serving)
     run_id = f"{serving.id}-{revision}"
-    key, path = published.history_path(run.as_of, revision), scratch / "forecast.parquet"
+    path = scratch / "output.parquet"
     manifest = read_record(store, published.manifest(run_id), Manifest)
-    if manifest and (stored := stored_checksum(store, published.file(key), path)):
-        if stored != manifest.files[0].sha256:
-            raise checksum_mismatch(store, published.file(key))
+    if manifest and _is_whole(run, manifest, path):
         return manifest
 
     card = read_record(store, run.keys.work(serving.id).card, Card)
@@ -133,11 +138,9 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
     without_secrets = run.model_copy(update={"pipeline": without_addresses(run.pipeline)})
     request = Request(run=without_secrets, serving=serving, versions=code_versions())
     store.write(run.keys.request(run_id), to_json(request))
-    sha256: str | None = assemble(run, serving, revision, path)
-    if not store.swap(published.file(key), path, None):
-        sha256 = stored_checksum(store, published.file(key), path)  # An interrupted attempt's file stays as it is.
-    if sha256 is None:
-        raise Unavailable(f"{store.address(published.file(key))} was not written, though it is absent. Run again.")
+    tables = _write_tables(run, serving, revision, path)
+    key = published.history_path(run.as_of, revision)
+    forecast = _write_once(run, key, path, assemble(run, serving, FORECAST, revision, path))
     manifest = Manifest(
         pipeline=run.pipeline.name,
         run=run_id,
@@ -148,9 +151,11 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         horizon=run.pipeline.horizon,
         stale=stale,
         rows=pq.read_metadata(path).num_rows,
-        files=(PublishedFile(key=key, sha256=sha256),),
+        files=(forecast,),
+        tables=tables,
         model=ModelName(name=card.name, version=serving.version.number if serving.version else None),
         backtest=card.backtest,
+        training=serving.training,
         snapshot=serving.dataset.snapshot,
         data_as_of=None if serving.dataset.as_of == run.as_of else serving.dataset.as_of,
         comparable_since=_comparable_since(run, serving),
@@ -170,7 +175,7 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
         manifest = _add_to_history(run, serving, stale, Path(scratch))
     if not run.backfill:
         commit_latest(run.store, manifest, run.pipeline.csv)
-    clear(run.store, run.keys.work(serving.id).shard_tables("rows"))
+    clear(run.store, run.keys.work(serving.id).unpublished)
     address = run.store.address(run.keys.published.file(manifest.files[0].key))
     if is_latest(run.store, manifest):
         log.info("Published %s rows to %s", f"{manifest.rows:,}", address)

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 import torch
 
+from forecasting import Model
 from forecasting.errors import ForecastingError
-from forecasting.forecaster.forecaster import Forecaster
 from forecasting.models.contract import Problem
 from forecasting.models.families import FAMILIES
 from forecasting.models.family_checks import contract_panel, fit_example
@@ -146,7 +146,7 @@ def test_swapping_and_adding_features_changes_no_model_of_format_1(monkeypatch, 
         cards = (tmp_path / "team/.forecasting/artifacts" / name).rglob("fitted/card.json")
         history = pd.read_csv(tmp_path / f"team/{name}.csv", dtype={"store": str}, keep_default_na=False)
         released = pd.read_parquet(tmp_path / f"team/{name}-by-version-1.parquet")["p90"]
-        forecasts = [Forecaster.load(card.parent).predict(history)["p90"] for card in cards]
+        forecasts = [Model.load(card.parent, "cpu").predict(history)["p90"] for card in cards]
         assert any(np.allclose(forecast, released, rtol=1e-4) for forecast in forecasts)
 
 

@@ -10,7 +10,7 @@ import pytest
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.pipeline import load_pipeline
 from forecasting.steps import flows
-from forecasting.steps.predict import predict_shard
+from forecasting.steps.predict import Predictor
 from forecasting.steps.start import start
 from tests.shop import day, sales
 
@@ -21,7 +21,7 @@ def scheduled(shop, at):
 
 def predicted(run):
     serving = flows.choose_model(run, flows.prepare(run)[0])
-    predict_shard(run, serving, 0)
+    Predictor(run, serving).predict_shard(0)
     return serving
 
 

@@ -15,7 +15,7 @@ import forecasting
 from forecasting.pipeline import load_pipeline
 from forecasting.services.store.bucket import S3Store
 from forecasting.steps.flows import choose_model, prepare
-from forecasting.steps.predict import predict_shard
+from forecasting.steps.predict import Predictor
 from forecasting.steps.publish import publish
 from forecasting.steps.start import start
 from tests.relay import relay, webhook
@@ -84,7 +84,7 @@ def test_of_eight_racing_publishers_the_newest_wins_and_every_read_is_whole(on_s
     for at in (155, 158, 151, 157, 152, 156, 153, 154):
         run = start(load_pipeline(on_s3.file), as_of=day(at))
         serving = choose_model(run, prepare(run)[0])
-        predict_shard(run, serving, 0)
+        Predictor(run, serving).predict_shard(0)
         ready.append((run, serving, False))
 
     store, seen, together = on_s3.store, [], threading.Barrier(8)

@@ -9,7 +9,10 @@ def test_pruning_shows_first_and_keeps_what_is_needed(shop, home):
     newest = shop.deliver(sales(153)).do("forecast", at=153)["manifest"]
     shop.do("check", at=153)
     assert shop.do("prune", "--yes")["keys"] == []
-    assert not [*home.glob("store/pipelines/sales/work/*/trials"), *home.glob("store/pipelines/sales/work/*/rows")]
+    assert not [
+        *home.glob("store/pipelines/sales/work/*/trials"),
+        *home.glob("store/pipelines/sales/work/*/unpublished"),
+    ]
 
     files = {path for path in (home / "store").rglob("*") if path.is_file()}
     for path in files:

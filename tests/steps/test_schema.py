@@ -128,4 +128,4 @@ def test_a_model_without_a_schema_reads_columns_as_its_members_did(tmp_path):
     model = forecasting.fit(rows, **ROLES, static=["area"], models=["linear"]).forecaster
     as_released = replace(model, card=model.card.model_copy(update={"data_schema": None}))
     later = shops.sales(stores="abc").assign(area=lambda rows: rows["store"].map({"a": "100", "b": "250", "c": "12x9"}))
-    pd.testing.assert_frame_equal(as_released.predict(later), model.predict(later))
+    pd.testing.assert_frame_equal(*(forecasting.Model(each).predict(later) for each in (as_released, model)))

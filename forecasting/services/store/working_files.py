@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -75,3 +76,15 @@ def read_table(store: Store, key: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(read_sealed(store, key) or b"")).read()
     except (pa.ArrowException, OSError):
         raise _discard(store, key) from None
+
+
+def write_arrays(store: Store, key: str, arrays: dict[str, np.ndarray]) -> None:
+    """Store arrays of numbers or of fixed-width text. Nothing is pickled."""
+    np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
+    write_sealed(store, key, content.getvalue())
+
+
+def read_arrays(store: Store, key: str) -> dict[str, np.ndarray] | None:
+    """What `write_arrays` stored; None if it is absent or damaged."""
+    content = read_sealed(store, key)
+    return None if content is None else dict(np.load(io.BytesIO(content)))

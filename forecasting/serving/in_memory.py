@@ -1,0 +1,71 @@
+"""All the stages at once, on a DataFrame: what `Model` and the registered model do."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from forecasting.config.key_effects import KEY_EFFECTS, Effect
+from forecasting.config.table_names import SWITCHED_ON_BY, known_table
+from forecasting.errors import UsageError
+from forecasting.forecaster.forecaster import Forecaster
+from forecasting.forecaster.format_1_schema import format_1_schema
+from forecasting.ingest.from_frame import Events, read_frame
+from forecasting.panel.panel import Panel
+from forecasting.pipeline import Pipeline, parse_pipeline
+from forecasting.serving import stages
+from forecasting.serving.outputs import FORECAST, reconciles, tables_of
+from forecasting.serving.stages import Arrays, Finished, Job
+
+
+def pipeline_with(model: Forecaster, keys: Mapping[str, Any]) -> Pipeline:
+    """The model's pipeline with other values for `keys`, which must be ones that need no new fit."""
+    free = [key for key, effects in KEY_EFFECTS.items() if Effect.SERVING in effects and Effect.TASK not in effects]
+    if fixed := [key for key in keys if key not in free]:
+        raise UsageError(f"'{fixed[0]}' cannot be set for a prediction. These keys can: {', '.join(free)}.")
+    fitted = model.card.pipeline
+    # The candidates are left out, since a plug-in that lost the backtest need not be installed.
+    return parse_pipeline({**fitted.model_dump(exclude={"models"}), **keys}, "The arguments") if keys else fitted
+
+
+def _require_table(pipeline: Pipeline, table: str) -> None:
+    if known_table(table) == "backtest":
+        raise UsageError("The table 'backtest' comes from a backtest, and not from a prediction.")
+    # Any model can explain itself, so asking for that table is enough.
+    if table != "explanations" and table not in tables_of(pipeline):
+        raise UsageError(f"This model has no table '{table}'. It needs {SWITCHED_ON_BY[table]}.")
+
+
+def read_history(model: Forecaster, history: pd.DataFrame, events: Events | None = None) -> Panel:
+    """`history` has rows as in the source, with future rows for `future` columns."""
+    schema = model.card.data_schema or format_1_schema(model.members)
+    return read_frame(history, model.card.pipeline, schema, events=events, stored_events=model.blend.events)[0]
+
+
+def finish_panel(job: Job, panel: Panel) -> tuple[Finished, Arrays | None]:
+    """The first three stages on one shard that holds every series, and its reconciliation if it has a hierarchy."""
+    shard = stages.shard_input(job, panel)
+    drafted = stages.draft(job, shard)
+    reconciliation = None
+    if reconciles(job.pipeline):
+        reconciliation = stages.reconcile(job, [stages.draft_sums(job, shard, drafted)])
+    return stages.finish(job, shard, drafted, reconciliation), reconciliation
+
+
+def predict_frame(
+    model: Forecaster,
+    history: pd.DataFrame,
+    events: Events | None = None,
+    table: str | None = None,
+    keys: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """The forecast that follows `history`, or one of its tables, with the published columns but `revision`."""
+    job = Job(model, pipeline_with(model, keys or {}))
+    if table is not None:
+        _require_table(job.pipeline, table)
+    finished, reconciliation = finish_panel(job, read_history(model, history, events))
+    rows = stages.part_of(table or FORECAST, job, finished)
+    if table == "totals" and reconciliation is not None:
+        rows = pa.concat_tables([stages.upper_rows(job, reconciliation, [stages.final_sums(job, finished)]), rows])
+    return rows.to_pandas()

@@ -1,0 +1,145 @@
+"""From a shard's panel to its part of the forecast and of each table, in four stages.
+
+1. `draft`, for each shard: the model's forecast. With a hierarchy, `draft_sums` adds up its part of each upper node.
+2. `reconcile`, once: forecast the upper nodes, and solve for how far each series must move.
+3. `finish`, for each shard: the final forecast, from which `part_of` makes the shard's rows of each output.
+4. `upper_rows`, once: the upper levels' rows of `totals`.
+
+Stages 2 and 4 run only with a hierarchy. Nothing here stores anything: the steps keep what passes between stages in the
+store, and `in_memory` runs all four on one shard.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from forecasting.forecaster.rows import forecast_input, forecast_rows
+from forecasting.forecaster.suspects import Screened
+from forecasting.models.contract import Forecast
+from forecasting.panel.panel import Panel
+from forecasting.pipeline import Pipeline
+from forecasting.serving.outputs import FORECAST
+
+if TYPE_CHECKING:
+    from forecasting.forecaster.forecaster import Forecaster
+
+Arrays = dict[str, np.ndarray]
+"""What one stage hands to the next: numbers or fixed-width text, which are stored without pickles."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the shards of one forecast share."""
+
+    model: "Forecaster"
+    pipeline: Pipeline
+    """As the file is now. The model's card has it as it was at the fit."""
+    trusted: tuple[str, ...] = ()
+    """The periods in which a person has accepted a change."""
+
+
+class ShardInput(NamedTuple):
+    """The series of one shard that get a forecast."""
+
+    screened: Screened
+    together: Panel
+    """What the model is shown: these series, and those of other shards with which it reads them in groups."""
+    own: np.ndarray
+    """The positions of the shard's series in `together`."""
+
+    @property
+    def panel(self) -> Panel:
+        return self.screened.panel
+
+
+class Draft(NamedTuple):
+    """A shard's forecast before reconciliation."""
+
+    by_model: Forecast
+    """What the rules for a forecast judge."""
+    forecast: Forecast
+    """With a fallback in place of each forecast that is far from its history."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A shard with its forecast as it is published."""
+
+    shard: ShardInput
+    draft: Draft
+    reconciled: Forecast
+    """The draft's forecast, where there is no hierarchy."""
+    forecast: Forecast
+    """After overrides too."""
+
+
+def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Iterable[Panel] = ()) -> ShardInput:
+    """The shards `before` and `after` this one are gone through only if the model reads some of its series in groups.
+
+    Only a pipeline small enough to be trained on whole has groups, so there is seldom another shard.
+    """
+    screened = forecast_input(panel, job.trusted)
+    own = np.arange(screened.panel.series)
+    if not job.model.grouped(screened.panel).any():
+        return ShardInput(screened, screened.panel, own)
+
+    def grouped_series(other: Panel) -> Panel:
+        series = forecast_input(other, job.trusted).panel
+        return series.select(np.flatnonzero(job.model.grouped(series)))
+
+    earlier = [*map(grouped_series, before)]
+    together = Panel.concat([*earlier, screened.panel, *map(grouped_series, after)])
+    return ShardInput(screened, together, own + sum(part.series for part in earlier))
+
+
+def draft(job: Job, shard: ShardInput) -> Draft:
+    by_model = job.model.forecast(shard.together).select(shard.own)
+    accepted = str(shard.panel.origin) in job.trusted
+    return Draft(by_model, by_model if accepted else job.model.with_fallbacks(by_model, shard.panel))
+
+
+def draft_sums(job: Job, shard: ShardInput, drafted: Draft) -> Arrays:
+    """This shard's part of what `reconcile` needs to know of each upper node."""
+    raise NotImplementedError
+
+
+def reconcile(job: Job, sums: Iterable[Arrays]) -> Arrays:
+    """The upper nodes' forecasts and what each series must move, from the `draft_sums` of all shards in turn."""
+    raise NotImplementedError
+
+
+def finish(job: Job, shard: ShardInput, drafted: Draft, reconciliation: Arrays | None) -> Finished:
+    """Reconcile the draft, then apply the overrides. `reconciliation` is None without a hierarchy."""
+    reconciled = drafted.forecast
+    return Finished(shard, drafted, reconciled, reconciled)
+
+
+def final_sums(job: Job, finished: Finished) -> Arrays:
+    """This shard's part of what `upper_rows` needs to know of each upper node."""
+    raise NotImplementedError
+
+
+def upper_rows(job: Job, reconciliation: Arrays, sums: Iterable[Arrays]) -> pa.Table:
+    """The first rows of `totals`, from the `final_sums` of all shards in turn."""
+    raise NotImplementedError
+
+
+def _forecast_part(job: Job, finished: Finished) -> pa.Table:
+    return forecast_rows(finished.shard.screened, finished.forecast, job.pipeline, job.model.card.name)
+
+
+_PARTS: dict[str, Callable[[Job, Finished], pa.Table]] = {
+    FORECAST: _forecast_part,
+}
+
+
+def part_of(output: str, job: Job, finished: Finished) -> pa.Table:
+    """A shard's rows of the forecast or of a table.
+
+    Parts are published one after another. So that the shards do not show, every part of an output has the same
+    columns and types, also one without rows, and is sorted by series first.
+    """
+    return _PARTS[output](job, finished)
