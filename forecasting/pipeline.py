@@ -52,7 +52,7 @@ _OLDER_ALIASES = {
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _HOLDING_TEXT = (
     "id", "time", "target", "static", "future", "past", "available_at", "missing_values", "holidays",
-    "closed", "exclude", "column", "equals", "sheet", "records",
+    "closed", "exclude", "weight", "column", "equals", "sheet", "records",
 )  # fmt: skip
 
 _FROM_USER = "from user"
@@ -162,6 +162,8 @@ class Pipeline(Section):
     """Search for the parameters of each candidate that has a search space: true, or a number of trials."""
     ensemble: bool = True
     metric: Metric = "sql"
+    weight: Column | None = None
+    """A column, such as revenue or the target, by which series count in every score. It is no covariate."""
     quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         tuple(n / 10 for n in range(1, 10)), min_length=1, max_length=99
     )
@@ -259,6 +261,8 @@ class Pipeline(Section):
                 if other := seen.get(column.strip().casefold()):
                     raise ValueError(f"the column '{column}' is under '{other}' and again under '{role}'. Keep one.")
                 seen[column.strip().casefold()] = role
+        if self.weight and (taken := seen.get(self.weight.strip().casefold())) in ("id", "time", "available_at"):
+            raise ValueError(f"the column '{self.weight}' is under '{taken}'. For 'weight', name one such as revenue.")
         if len(self.time) > 5:
             raise ValueError("'time' has at most five parts: year, month, day, hour and minute")
         if self.layout == "series_in_columns" and not self.id:
@@ -270,7 +274,7 @@ class Pipeline(Section):
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column that has a role."""
-        roles = (*self.id, *self.time, self.target, *self.labels, *self.known_ahead, *self.past)
+        roles = (*self.id, *self.time, self.target, *self.labels, *self.known_ahead, *self.past, self.weight_column)
         return tuple(dict.fromkeys(filter(None, (*roles, self.mask.column if self.mask else None, self.available_at))))
 
     @property
@@ -298,6 +302,18 @@ class Pipeline(Section):
     def sources(self) -> tuple[Source, ...]:
         """All that is pulled, in the order of a snapshot."""
         return (self.source, *self.join, *self.side_sources.values())
+
+    @property
+    def weighs_by_target(self) -> bool:
+        return self.weight is not None and self.weight.strip().casefold() == self.target.strip().casefold()
+
+    @property
+    def weight_column(self) -> str | None:
+        """The column to read for `weight`, spelt as under its other role if it has one. None for the target."""
+        if self.weight is None or self.weighs_by_target:
+            return None
+        roles = {name.strip().casefold(): name for name in (*self.labels, *self.known_ahead, *self.past)}
+        return roles.get(self.weight.strip().casefold(), self.weight)
 
     @property
     def fills_zero(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from forecasting.evaluation.metrics import scales
 from forecasting.evaluation.plan import Plan
+from forecasting.evaluation.series_weights import series_weights
 from forecasting.forecaster.drift import pooled_drift
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
@@ -38,6 +39,8 @@ class Folds:
     """The pooled drift as known at each cutoff, and last at the end of the history."""
     sampled: np.ndarray | None = None
     """(series, cutoffs): the only windows that have a truth, if the backtest is kept to a sample."""
+    weight: np.ndarray | None = None
+    """(series, cutoffs): how much each counts in the scores. None where all count alike."""
 
     @classmethod
     def of(cls, panel: Panel, pipeline: Pipeline, plan: Plan) -> Self:
@@ -60,7 +63,16 @@ class Folds:
 
         early = {cutoff: truth_at(cutoff) for cutoff in plan.cutoffs}
         truth = truth_at(panel.length)
-        return cls(truth, np.stack(scale, 1), np.stack(floor, 1), periods, pipeline.metric, early, tuple(drifts))
+        return cls(
+            truth=truth,
+            scale=np.stack(scale, 1),
+            floor=np.stack(floor, 1),
+            periods=periods,
+            metric=pipeline.metric,
+            early_truths=early,
+            drifts=tuple(drifts),
+            weight=series_weights(panel, pipeline, plan.cutoffs),
+        )
 
     def within(self, sampled: np.ndarray) -> Self:
         """Without the truths of the (series, cutoffs) that are not `sampled`."""
@@ -92,6 +104,7 @@ class Folds:
                 step=step[scored],
                 period=self.periods[fold, step][scored],
                 before=lambda cutoff: against(self.early_truths[cutoff]),
+                series_weight=None if self.weight is None else self.weight[series, fold][scored],
             )
 
         return against(self.truth)

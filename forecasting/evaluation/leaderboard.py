@@ -68,7 +68,7 @@ def _entry(
         medians.append(median)
     mean = np.stack([forecast.mean for forecast in forecasts], 1)
     quantiles = np.stack([forecast.quantiles for forecast in forecasts], 1)
-    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1))
+    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1), folds.weight)
     weights, calibration = learn(evidence, in_sample, folds.drifts[-1])
     return Entry(
         name=name,

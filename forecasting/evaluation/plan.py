@@ -7,6 +7,7 @@ import numpy as np
 from forecasting.errors import DataRefused, UsageError
 from forecasting.evaluation.cutoffs import choose_cutoffs
 from forecasting.evaluation.pretrained import BacktestSample, choose_backtest_sample
+from forecasting.evaluation.series_weights import check_weights
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.candidates import BASELINE_CANDIDATE, candidates_of, missing_extra
 from forecasting.models.contract import Candidate, Problem
@@ -80,6 +81,7 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
             "Check the dates under 'exclude', and that the column for 'closed' is 1 only where a series is closed."
         )
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
+    check_weights(panel, pipeline, cutoffs)
     known = panel.known_at(cutoffs[0])
     effects = DateEffects.learn(known)
     history = effects.adjustment(known).take_out(known)

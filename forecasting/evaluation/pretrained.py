@@ -44,7 +44,7 @@ def weigh_members(
     """The members' weights. The others are blended on the whole backtest, and that blend meets the pretrained ones."""
 
     def weigh(evidence: Evidence, quantiles: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        evidence = replace(evidence, quantiles=quantiles)
+        evidence = replace(evidence.weighted(), quantiles=quantiles)
         return choose_weights(evidence, prior / prior.sum(), pipeline.metric, pipeline.horizon)
 
     prior = prior_weights(families, problem)

@@ -47,12 +47,14 @@ def _error_function(
     # The backtest's first cutoff is added for its view of the truths, which has no later revisions.
     folds = Folds.of(panel, pipeline, plan.model_copy(update={"cutoffs": (*cutoffs, first)}))
     truth, scale, floor = folds.early_truths[first][:, :-1], folds.scale[:, :-1], folds.floor[:, :-1]
+    weight = None if folds.weight is None else folds.weight[:, :-1]
 
     def error(values: Values) -> float:
         trial = run_trial(with_values(candidate, values), panel, fitted_once, earlier, device)
         quantiles = trial.quantiles.clip(floor[..., None, None], pipeline.bounds.max)
         wanted = interpolate(quantiles, LEVELS, pipeline.quantiles)
-        errors = Errors(truth, expectation(quantiles), wanted, pipeline.quantiles, scale, quantiles[..., MEDIAN])
+        median = quantiles[..., MEDIAN]
+        errors = Errors(truth, expectation(quantiles), wanted, pipeline.quantiles, scale, median, weight)
         return errors.overall()[pipeline.metric]
 
     return error

@@ -1,7 +1,7 @@
 """Backtest forecasts beside their truths: what ensemble weights and calibration learn from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,8 +24,22 @@ class Evidence:
     period: np.ndarray
     before: Callable[[int], "Evidence"] = field(repr=False)
     """Gives the evidence that one of the backtest's cutoffs had: the truths known by then, without later revisions."""
+    series_weight: np.ndarray | None = None
+    """How much the row's series counts in the scores, if the pipeline has a `weight`. Calibration takes no notice."""
+    effective_series: float | None = None
+    """Set by `weighted`: as many series of equal weight would be as much evidence."""
+
+    def weighted(self) -> "Evidence":
+        """With the series' weights in `weight`, as the scores have them."""
+        if self.series_weight is None or not self.series_weight.any():
+            return self
+        relative = self.series_weight / self.series_weight.mean()
+        totals = np.bincount(self.series, relative)
+        effective = float(totals.sum() ** 2 / (totals**2).sum())  # Kish's effective sample size.
+        return replace(self, weight=self.weight * relative, series_weight=None, effective_series=effective)
 
     def relative_variance(self, horizon: int) -> float:
         """About the relative variance of what the rows show. Many series in one window still show one regime."""
         windows = len(np.unique(self.period)) / horizon
-        return (1 + _SERIES_PER_REGIME / (len(np.unique(self.series)) * horizon**0.5)) / windows
+        series = self.effective_series or len(np.unique(self.series))
+        return (1 + _SERIES_PER_REGIME / (series * horizon**0.5)) / windows

@@ -67,6 +67,8 @@ def read_frames(
     It is read by the `known` schema, and refused if it contradicts it. Fitting and backtests need no future
     covariates beyond the origin: they turn `require_future` off. A fitted model passes its `stored_events`.
     """
+    if known:  # A fitted model scores nothing, so its history need not hold the weights.
+        pipeline = pipeline.model_copy(update={"weight": None})
     table = _as_table(frame, "the frame")
     with tempfile.TemporaryDirectory() as name:
         folder, sources = Path(name), [lambda: iter([table])]

@@ -27,6 +27,8 @@ class Grid(Record):
     listings: dict[str, Listing] = {}
     """By covariate."""
     categorical: tuple[str, ...] = ()
+    constant_weight: bool = False
+    """All rows of a series have the same `weight`, which is therefore no amount to add up."""
     delay: int = 0
     """How long after its last period a backtest's forecast is made, in microseconds."""
 

@@ -16,6 +16,8 @@ EARLIER = np.dtype([("series", "i4"), ("period", "i4"), ("since", "i4"), ("until
 """What a cell held at the cutoffs from `since` up to, but without, `until`. NaN before its first release."""
 TARGET, PRESENCE = "", "\x1fpresence"
 """The keys of `target` and `presence` in `Panel.earlier`: names that no covariate can have."""
+WEIGHT = "\x1fweight"
+"""The key of `weight` in `Panel.earlier`."""
 CLOSED, EXCLUDED = "\x1fclosed", "\x1fexcluded"
 """The keys of closures and exclusions in `Panel.spans`: names that no event can have."""
 _FILLS = {"forward": forward, "interpolate": interpolated}
@@ -65,6 +67,8 @@ class Panel:
     """SPAN records by the name of an event, CLOSED or EXCLUDED. All are known ahead."""
     event_list: EventList = field(default_factory=EventList)
     """The events of all the pipeline's series, also of those in other shards."""
+    weight: np.ndarray | None = None
+    """The column that weighs the scores, unless that is the target: (series,) if constant, else (series, length)."""
     written: dict[str, np.ndarray] = field(default_factory=dict)
     """Each (series,), text: the static columns of numbers as they are written, so that the store 007 keeps its name."""
 
@@ -120,6 +124,7 @@ class Panel:
             masked=None,
             earlier={},
             presence=None,
+            weight=None,
         )
 
     def truth_at(self, cutoff: int) -> np.ndarray:
@@ -128,6 +133,11 @@ class Panel:
         Nothing is filled for the models' sake, and a summed series goes on being zero when it has retired.
         """
         return self._target_at(cutoff, retire_after=None)
+
+    def weight_at(self, cutoff: int) -> np.ndarray:
+        """(series, cutoff): a `weight` that is not constant, as far as it was known after `cutoff` periods."""
+        assert self.weight is not None
+        return self._at(cutoff, WEIGHT, self.weight[:, :cutoff])
 
     def _target_at(self, cutoff: int, retire_after: int | None) -> np.ndarray:
         target = self._at(cutoff, TARGET, self.target[:, :cutoff])
@@ -182,6 +192,7 @@ class Panel:
             presence=None if self.presence is None else self.presence[rows],
             earlier={name: earlier_of(cells, np.arange(self.series)[rows]) for name, cells in self.earlier.items()},
             places=None if self.places is None else self.places[rows],
+            weight=None if self.weight is None else self.weight[rows],
             spans={name: earlier_of(spans, np.arange(self.series)[rows]) for name, spans in self.spans.items()},
             written={name: texts[rows] for name, texts in self.written.items()},
         )
@@ -205,6 +216,7 @@ class Panel:
             return first
         starts = np.cumsum([0, *(panel.series for panel in panels[:-1])], dtype=np.int32)
         places = [panel.places for panel in panels if panel.places is not None]
+        weight = [panel.weight for panel in panels if panel.weight is not None]
         masked = [panel.masked for panel in panels if panel.masked is not None]
         presence = [panel.presence for panel in panels if panel.presence is not None]
         return replace(
@@ -218,6 +230,7 @@ class Panel:
             earlier={name: _in_turn([panel.earlier[name] for panel in panels], starts) for name in first.earlier},
             presence=np.concatenate(presence) if presence else None,
             places=np.concatenate(places) if places else None,
+            weight=np.concatenate(weight) if weight else None,
             spans={name: _in_turn([panel.spans[name] for panel in panels], starts) for name in first.spans},
             written={name: np.concatenate([panel.written[name] for panel in panels]) for name in first.written},
         )

@@ -26,6 +26,7 @@ class _Contents(Stored):
     fill: str | None
     retire_after: int | None
     presence: bool = False
+    weight_shape: tuple[int, ...] | None = None
     calendar: Calendar | None = None
     places: tuple[str, ...] | None = None
     spans: tuple[str, ...] = ()
@@ -44,6 +45,7 @@ def save_panel(panel: Panel, path: Path) -> None:
         fill=panel.fill,
         retire_after=panel.retire_after,
         presence=panel.presence is not None,
+        weight_shape=None if panel.weight is None else panel.weight.shape,
         calendar=panel.calendar,
         places=None if panel.places is None else tuple(panel.places.tolist()),
         spans=tuple(panel.spans),
@@ -57,7 +59,7 @@ def save_panel(panel: Panel, path: Path) -> None:
         append(path, pa.table({name: pa.array(frame[name].tolist(), from_pandas=True) for name in frame}))
     for cells in (*panel.earlier.values(), *panel.spans.values()):
         append(path, pa.table({name: cells[name] for name in cells.dtype.names or ()}))
-    optional = (values for values in (panel.presence, panel.masked) if values is not None)
+    optional = (values for values in (panel.presence, panel.weight, panel.masked) if values is not None)
     for values in (panel.target, *panel.future.values(), *panel.past.values(), *optional):
         append(path, pa.table({"values": values.ravel()}))
 
@@ -83,6 +85,7 @@ def load_panel(path: Path) -> Panel:
         fill=contents.fill,
         retire_after=contents.retire_after,
         presence=next(arrays) if contents.presence else None,
+        weight=next(arrays).reshape(contents.weight_shape) if contents.weight_shape else None,
         masked=next(arrays, None),
         earlier=earlier,
         calendar=contents.calendar,

@@ -90,6 +90,8 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     target = None if pipeline.aggregate == "count" and not (made or main.has(pipeline.target)) else pipeline.target
     series = pipeline.labels
     covariates, mask = (*pipeline.known_ahead, *pipeline.past), pipeline.mask and pipeline.mask.column
+    if pipeline.weight_column and pipeline.weight_column not in (*covariates, *pipeline.static):
+        covariates += (pipeline.weight_column,)  # It is read as one, but no model is shown it.
     needed = [name for name in pipeline.columns if name == mask or name not in (pipeline.target, pipeline.available_at)]
     own = [name for name in needed if name in made or main.has(name)]
     lacking = [name for name in needed if name not in own]

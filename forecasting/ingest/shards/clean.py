@@ -14,8 +14,9 @@ from forecasting.ingest.shards.overlap import without_overlap
 from forecasting.ingest.shards.shard_file import ID, KEY, LABEL, STATIC, columns_of, events_of, read_shard
 from forecasting.ingest.shards.target import clean_target
 from forecasting.ingest.shards.twins import count_twins
+from forecasting.ingest.shards.weight_column import read_weight
 from forecasting.panel.grid import Grid
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import WEIGHT, Panel
 from forecasting.pipeline import Pipeline
 
 
@@ -47,6 +48,7 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
         feed = next(feed for feed in feeds if COVARIATE + name in feed.rows)
         covariates[name], earlier[name] = feed.covariate(name)
     static, labels = columns_of(table, STATIC), ids.join(columns_of(table, LABEL))
+    weight, earlier[WEIGHT] = read_weight(feeds, columns_of(table, STATIC))
     panel = Panel(
         ids=ids,
         times=grid.times(np.arange(width)),
@@ -61,6 +63,7 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
         masked=target.masked,
         presence=target.presence,
         calendar=grid.calendar,
+        weight=weight,
         earlier={name: cells for name, cells in earlier.items() if cells is not None},
         written={name: labels[name].to_numpy(object) for name in static.select_dtypes("number")},
     )

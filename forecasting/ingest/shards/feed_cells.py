@@ -68,10 +68,10 @@ class FeedCells:
         earlier = earlier[earlier["until"] > np.maximum(earlier["period"] + 1 - lead, 1)]
         return latest[owner_of], earlier_of(earlier, owner_of)
 
-    def covariate(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def covariate(self, name: str, summed: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
         """Several rows in a period give their mean, or their last if it is text or the target takes the last."""
         values, aggregate = self.rows[COVARIATE + name], self.pipeline.aggregate
-        how = "last" if aggregate == "last" or name in self.grid.categorical else "mean"
+        how = "last" if aggregate == "last" or name in self.grid.categorical else "sum" if summed else "mean"
         latest, earlier = self.cells(name, values, how if "time" in self.rows else None)
         if self.grid.listings.get(name) == "events":
             nothing = code_of("") if name in self.grid.categorical else 0

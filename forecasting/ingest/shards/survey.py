@@ -44,6 +44,8 @@ def survey(
     listed = np.zeros(length, int)
     arrived = np.full(length, np.iinfo(np.int64).max)
     firsts, repeats, adjacent = [], False, False
+    weight = COVARIATE + (pipeline.weight_column or "")
+    constant_weight = pipeline.weight_column is not None
     for shard in shards:
         table, feeds = read_shard(shard)
         series, period = feeds[0]["series"], feeds[0]["period"]
@@ -63,6 +65,7 @@ def survey(
         if "available" in feeds[0]:
             _note_releases(released, feeds[0], valued & (period < length))
             np.minimum.at(arrived, period[period < length], feeds[0]["available"][period < length])
+        constant_weight = constant_weight and all(_is_constant(feed, weight) for feed in feeds if weight in feed)
         for n, feed in enumerate(feeds):
             joined = np.isin(feed["series"], table[KEY + str(n)].to_numpy()) if n else True
             for name in (name for name in known if COVARIATE + name in feed):
@@ -95,6 +98,7 @@ def survey(
         outages=activity.outages(length) if pipeline.fills_zero and pipeline.fill is None else (),
         categorical=tuple(categorical),
         listings=listings,
+        constant_weight=constant_weight,
         delay=0 if not pipeline.available_at else now if now < usual + window.calendar.span else usual,
     )
     if pipeline.fills_zero and pipeline.fill is None and pipeline.available_at:
@@ -105,6 +109,15 @@ def survey(
         [name for name, periods in known.items() if not periods[length + pipeline.gap : length + pipeline.reach].any()],
         int(rows[length : window.length].sum()),
     )
+
+
+def _is_constant(rows: RowArrays, column: str) -> bool:
+    """Whether the rows of each series agree in `column`, where they have a value."""
+    given = ~np.isnan(rows[column])
+    series, values = rows["series"][given], rows[column][given]
+    any_value = np.zeros(series.max(initial=0) + 1)
+    any_value[series] = values
+    return bool((any_value[series] == values).all())
 
 
 def _origin(pipeline: Pipeline, activity: Activity, listed: np.ndarray, window: TimeRange) -> int:
