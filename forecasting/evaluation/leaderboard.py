@@ -34,6 +34,10 @@ class Entry:
     """(series, cutoffs), whose mean is the pipeline's metric; NaN where unscored."""
     forecasts: list[Forecast]
     """One per cutoff, blended and calibrated with only what was known at that cutoff."""
+    median: np.ndarray
+    """(series, cutoffs, horizon): that of `forecasts`, which the pipeline's quantiles need not include."""
+    folds: Folds
+    """What the series' `forecasts` were scored against. All entries share it."""
     weights: dict[str, float]
     """By the name of the trial. Like `calibration`, learned from all cutoffs, for the final fit."""
     calibration: Calibration
@@ -68,7 +72,8 @@ def _entry(
         medians.append(median)
     mean = np.stack([forecast.mean for forecast in forecasts], 1)
     quantiles = np.stack([forecast.quantiles for forecast in forecasts], 1)
-    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, np.stack(medians, 1), folds.weight)
+    median = np.stack(medians, 1)
+    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, median, folds.weight)
     weights, calibration = learn(evidence, in_sample, folds.drifts[-1])
     return Entry(
         name=name,
@@ -78,6 +83,8 @@ def _entry(
         by_series=pd.DataFrame(errors.by_series()),
         losses=errors.losses(pipeline.metric),
         forecasts=forecasts,
+        median=median,
+        folds=scored,
         weights={member.candidate.name: weight for member, weight in zip(members, weights, strict=True) if weight},
         calibration=calibration,
     )

@@ -52,8 +52,8 @@ class Errors:
 
     `truth`, `mean` and `median` are (series, windows, horizon), `quantiles` has the `levels` on one more
     axis, and `scale` and `weight` are (series, windows). Without a `weight`, all count alike. RMSE and bias
-    judge the mean; the other point scores judge the median, which is interpolated unless given. sMAPE, MAPE and
-    WAPE are percentages. WAPE alone pools the points, as planners compute it: summed errors over summed truths.
+    judge the mean; the other point scores judge the median, which is the level 0.5, else as given, else interpolated.
+    sMAPE, MAPE and WAPE are percentages. WAPE alone pools the points: summed errors over summed truths.
     """
 
     def __init__(
@@ -66,7 +66,9 @@ class Errors:
         median: np.ndarray | None = None,
         weight: np.ndarray | None = None,
     ) -> None:
-        if median is None:
+        if 0.5 in levels:  # As it is published, which for small counts may be rounded otherwise than `median`.
+            median = quantiles[..., levels.index(0.5)]
+        elif median is None:
             median = interpolate(quantiles, levels, [0.5])[..., 0]
         self._weight = weight
         unscored = np.isnan(scale) | np.isnan(truth).all(2)
