@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from forecasting.config.incumbents import ROLE_PREFIX, Incumbents
 from forecasting.config.plain_yaml import read_yaml
 from forecasting.config.sections import (
     Backtest,
@@ -164,6 +165,8 @@ class Pipeline(Section):
     metric: Metric = "sql"
     weight: Column | None = None
     """A column, such as revenue or the target, by which series count in every score. It is no covariate."""
+    compare: Incumbents = {}
+    """Other systems' forecasts by name, scored beside the winner: the id columns, the time, `forecast`, `origin`."""
     quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         tuple(n / 10 for n in range(1, 10)), min_length=1, max_length=99
     )
@@ -241,6 +244,16 @@ class Pipeline(Section):
                 raise ValueError(f"'{name}' cannot name a candidate. Use letters, digits, _ and -.")
         return models
 
+    @field_validator("compare")
+    @classmethod
+    def _no_name_of_a_model(cls, incumbents: Incumbents, info: ValidationInfo) -> Incumbents:
+        from forecasting.models.families import FAMILIES
+
+        for name in incumbents if info.context == _FROM_USER else ():
+            if name.removeprefix("champion_") in ("ensemble", *FAMILIES, *(info.data.get("models") or ())):
+                raise ValueError(f"'{name}' is the name of a model. Call the incumbent otherwise, such as old_{name}.")
+        return incumbents
+
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
         """An id may be static too, and a part of the time may be a covariate."""
@@ -292,10 +305,13 @@ class Pipeline(Section):
     def side_sources(self) -> dict[str, Source]:
         """The sources that hold neither the target nor covariates, by their role."""
         roles = {"events": self.events, "overrides": self.overrides}
+        roles |= {ROLE_PREFIX + name: source for name, source in self.compare.items()}
         return {role: source for role, source in roles.items() if source}
 
     def side_columns(self, role: str) -> tuple[str, ...]:
         """The columns that a side source may have."""
+        if incumbent := self.compare.get(role.removeprefix(ROLE_PREFIX)) if role.startswith(ROLE_PREFIX) else None:
+            return (*self.id, *self.time, self.target, *incumbent.columns)
         return (*{"events": EVENT_COLUMNS, "overrides": OVERRIDE_COLUMNS}[role], *self.labels)
 
     @property

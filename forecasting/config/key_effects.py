@@ -31,13 +31,14 @@ KEY_EFFECTS = {
     **dict.fromkeys(("horizon", "gap", "static", "future", "past", "holidays"), _ROLE),
     **dict.fromkeys(("events", "closed", "exclude"), _ROLE),
     "overrides": Effect.DATA,
+    "compare": Effect.DATA,
     "weight": Effect.DATA | Effect.TRAINING,
     "quantiles": Effect.TASK | Effect.TRAINING,
     **dict.fromkeys(("preset", "models", "ensemble", "metric", "season", "context", "outliers"), Effect.TRAINING),
     **dict.fromkeys(("tune", "backtest", "time_limit", "device"), Effect.TRAINING),
 }
 _IN_ANY_ORDER = ("static", "future", "past")
-_LEFT_OUT_WHILE_UNSET = ("weight", "events", "overrides", "closed", "exclude")
+_LEFT_OUT_WHILE_UNSET = ("weight", "compare", "events", "overrides", "closed", "exclude")
 """So the digests of a pipeline from before these keys stay what they were."""
 
 

@@ -34,6 +34,7 @@ def fit_winner(
         data_schema=schema,
         season=plan.season,
         backtest=selection.scores,
+        incumbents=selection.comparisons,
         tuned=selection.tuned,
         backtest_mase=tuple(winner.by_step["mase"]),
         versions=code_versions() | installed_versions(name for member in members for name in member.packages),

@@ -1,19 +1,25 @@
 """From the candidates' backtests to one winner."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+import pyarrow as pa
+
+from forecasting.config.incumbents import ROLE_PREFIX
 from forecasting.errors import ForecastingError
+from forecasting.evaluation.incumbents import ScoredIncumbent, score_incumbent
 from forecasting.evaluation.leaderboard import Entry, compare
 from forecasting.evaluation.plan import Plan
 from forecasting.evaluation.promotion import Decision, decide
 from forecasting.evaluation.trial import Trial, common_windows, run_trial
 from forecasting.evaluation.tuning import tune
+from forecasting.forecaster.comparison import Comparison
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate
 from forecasting.models.search_space import with_values
+from forecasting.panel.incumbent_forecasts import IncumbentForecasts
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
@@ -29,6 +35,22 @@ class Selection:
     decision: Decision
     fair: bool
     """False if there is a champion whose recipe could not be refitted."""
+    incumbents: Mapping[str, ScoredIncumbent] = field(default_factory=dict)
+    """By their names under `compare`. They are no entries, and cannot win."""
+
+    def with_incumbents(self, side_table: Callable[[str], pa.Table], panel: Panel, pipeline: Pipeline) -> Self:
+        """With the pipeline's incumbents, scored against the winner. `side_table` gives the rows of a role."""
+        incumbents = {}
+        for name in pipeline.compare:
+            forecasts = IncumbentForecasts.of_table(side_table(ROLE_PREFIX + name))
+            incumbents[name] = scored = score_incumbent(forecasts, self.winner, panel, pipeline, self.plan)
+            if not scored.comparison.points:
+                log.warning("'%s' under 'compare' is not scored. %s", name, scored.comparison.notes[0])
+        return replace(self, incumbents=incumbents)
+
+    @property
+    def comparisons(self) -> dict[str, Comparison]:
+        return {name: incumbent.comparison for name, incumbent in self.incumbents.items()}
 
     @property
     def winner(self) -> Entry:

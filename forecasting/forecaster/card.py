@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from forecasting.config.incumbents import ROLE_PREFIX
+from forecasting.forecaster.comparison import Comparison
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
@@ -14,7 +16,8 @@ def without_addresses(pipeline: Pipeline) -> Pipeline:
     blank: dict[str, object] = {"uri": "withheld", "query": None, "connection": None, "headers": {}}
     source, *join = (source.model_copy(update=blank) for source in (pipeline.source, *pipeline.join))
     side = {role: source.model_copy(update=blank) for role, source in pipeline.side_sources.items()}
-    return pipeline.model_copy(update={"source": source, "join": tuple(join)} | side)
+    compare = {name: side.pop(ROLE_PREFIX + name) for name in pipeline.compare}
+    return pipeline.model_copy(update={"source": source, "join": tuple(join), "compare": compare} | side)
 
 
 class Card(Record):
@@ -30,6 +33,8 @@ class Card(Record):
     season: int
     backtest: dict[str, dict[str, float | None]]
     """Each candidate's scores, best first."""
+    incumbents: dict[str, Comparison] = {}
+    """By their names under `compare`."""
     tuned: dict[str, dict[str, Any]] = {}
     """The values that each search chose, by the name of its candidate."""
     backtest_mase: tuple[float | None, ...] = Field(alias="promise")

@@ -26,5 +26,5 @@ def outputs_of(pipeline: Pipeline) -> tuple[str, ...]:
 
 
 def publishes_backtest(pipeline: Pipeline) -> bool:
-    """The backtest's rows hold actual values, so consumers get them only from a pipeline that publishes tables."""
-    return bool(tables_of(pipeline))
+    """The backtest's rows hold actual values, so consumers get them only from a pipeline with tables or incumbents."""
+    return bool(tables_of(pipeline) or pipeline.compare)

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from forecasting.config.incumbents import ROLE_PREFIX
 from forecasting.config.sections import Source
 from forecasting.ingest.feeds.event_rows import read_events
+from forecasting.ingest.feeds.incumbent_rows import read_incumbent
 from forecasting.ingest.feeds.override_rows import read_overrides
 from forecasting.ingest.feeds.side_rows import MainData
 from forecasting.ingest.formats.archives import unpacked
@@ -49,4 +51,6 @@ def read_side_sources(
     tables: dict[str, pa.Table] = {}
     if "overrides" in opened:
         tables["overrides"] = read_overrides(opened["overrides"], main)
+    for role in (role for role in opened if role.startswith(ROLE_PREFIX)):
+        tables[role] = read_incumbent(opened[role], role.removeprefix(ROLE_PREFIX), main)
     return SideData(_events(opened.get("events"), stored_events, main), tables)
