@@ -38,7 +38,7 @@ def folder_of(key: str) -> str:
 
 
 class Poll(NamedTuple):
-    """One answer of a polled source. Its key says when and what, so that one listing reads them all."""
+    """One answer of a polled source, as format 1 stored it. Its key says when and what."""
 
     moment: datetime
     sha256: str
@@ -47,6 +47,39 @@ class Poll(NamedTuple):
     def at(cls, key: str) -> "Poll":
         moment, sha256 = id_in(key).split("_")
         return cls(unstamp(moment), sha256)
+
+
+class PollPackName(NamedTuple):
+    """A pack is named after its last poll, so that deleting the keys before a time drops no poll after it."""
+
+    last: str
+    """A `stamp`."""
+    polls: int
+    contents: str
+    """A digest."""
+
+    @classmethod
+    def at(cls, key: str) -> "PollPackName | None":
+        """None for the key of a single poll."""
+        if not key.endswith(".pack"):
+            return None
+        last, polls, contents = id_in(key).split("_")
+        return cls(last, int(polls), contents)
+
+    def key_in(self, folder: str) -> str:
+        return f"{folder}/{self.last}_{self.polls}_{self.contents}.pack"
+
+
+class InUse(NamedTuple):
+    """A run's notice to pruning that it reads a snapshot."""
+
+    as_of: datetime
+    snapshot: str
+
+    @classmethod
+    def at(cls, key: str) -> "InUse":
+        as_of, snapshot = id_in(key).split("_")
+        return cls(unstamp(as_of), snapshot)
 
 
 class PublishedKeys(NamedTuple):
@@ -233,7 +266,9 @@ class TrainingKeys(NamedTuple):
         return f"{self.folder}/report.html"
 
 
-Folder = Literal["objects", "snapshots", "pulled", "polls", "datasets", "work", "requests", "watched"]
+Folder = Literal[
+    "objects", "snapshots", "pulled", "polls", "datasets", "work", "requests", "watched", "trainings", "in-use", "trash"
+]
 
 
 class Keys(NamedTuple):
@@ -271,6 +306,22 @@ class Keys(NamedTuple):
     def last_pull(self, feed: str) -> str:
         return f"{self.folder('pulled')}/{feed}.json"
 
+    @property
+    def last_lists(self) -> str:
+        """Names the long lists of the last snapshot."""
+        return self.last_pull("lists")
+
+    def in_use(self, notice: InUse) -> str:
+        return f"{self.folder('in-use')}/{stamp(notice.as_of)}_{notice.snapshot}"
+
+    def in_trash(self, pruning: str, key: str) -> str:
+        """Where one pruning sets `key` aside."""
+        return f"{self.folder('trash')}/{pruning}/{key.removeprefix(f'{self.private}/')}"
+
+    def before_trash(self, key: str) -> str:
+        """The key that `in_trash` was given."""
+        return f"{self.private}/{key.removeprefix(self.folder('trash')).split('/', 2)[2]}"
+
     def polls(self, feed: str) -> str:
         return f"{self.folder('polls')}/{feed}"
 
@@ -301,6 +352,9 @@ class Keys(NamedTuple):
     @property
     def champions(self) -> str:
         return f"{self.private}/state/standing.json"
+
+    def earlier_champions(self, contents: str) -> str:
+        return f"{self.private}/decisions/{contents}.json"
 
     @property
     def baseline(self) -> str:
