@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from forecasting.config.incumbents import ROLE_PREFIX
 from forecasting.errors import ForecastingError
-from forecasting.evaluation.incumbents import ScoredIncumbent, score_incumbent
+from forecasting.evaluation.incumbent_scores import ScoredIncumbent, score_incumbent
 from forecasting.evaluation.leaderboard import Entry, compare
 from forecasting.evaluation.plan import Plan
 from forecasting.evaluation.promotion import Decision, decide
 from forecasting.evaluation.trial import Trial, common_windows, run_trial
 from forecasting.evaluation.tuning import tune
-from forecasting.forecaster.comparison import Comparison
+from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate
 from forecasting.models.search_space import with_values
@@ -49,7 +49,7 @@ class Selection:
         return replace(self, incumbents=incumbents)
 
     @property
-    def comparisons(self) -> dict[str, Comparison]:
+    def comparisons(self) -> dict[str, IncumbentComparison]:
         return {name: incumbent.comparison for name, incumbent in self.incumbents.items()}
 
     @property

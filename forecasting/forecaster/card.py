@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from forecasting.config.incumbents import ROLE_PREFIX
-from forecasting.forecaster.comparison import Comparison
+from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 from forecasting.records import Record
@@ -33,7 +33,7 @@ class Card(Record):
     season: int
     backtest: dict[str, dict[str, float | None]]
     """Each candidate's scores, best first."""
-    incumbents: dict[str, Comparison] = {}
+    incumbents: dict[str, IncumbentComparison] = {}
     """By their names under `compare`."""
     tuned: dict[str, dict[str, Any]] = {}
     """The values that each search chose, by the name of its candidate."""

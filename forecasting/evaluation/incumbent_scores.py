@@ -9,7 +9,7 @@ from forecasting.evaluation.leaderboard import Entry
 from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.plan import Plan
 from forecasting.evaluation.promotion import paired_gain
-from forecasting.forecaster.comparison import Comparison
+from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.ingest.values.text import Vocabulary, from_cells
 from forecasting.panel.calendar import NEVER, to_index
 from forecasting.panel.incumbent_forecasts import IncumbentForecasts
@@ -25,7 +25,7 @@ _POINT_SCORES = ("mase", "mae", "rmse", "smape", "mape", "wape", "bias")
 class ScoredIncumbent:
     forecast: np.ndarray
     """(series, cutoffs, horizon); NaN where it had made none by the cutoff, or the backtest has no truth."""
-    comparison: Comparison
+    comparison: IncumbentComparison
 
 
 def _at_cutoffs(rows: IncumbentForecasts, panel: Panel, plan: Plan, periods: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -76,7 +76,9 @@ def score_incumbent(
     shared = ~np.isnan(forecast + folds.truth)
     forecast[~shared] = np.nan
     all_points = np.count_nonzero(~np.isnan(folds.truth))
-    counts = Comparison(winner=winner.name, metric=metric, points=int(shared.sum()), all_points=int(all_points))
+    counts = IncumbentComparison(
+        winner=winner.name, metric=metric, points=int(shared.sum()), all_points=int(all_points)
+    )
     if not shared.any():
         why = _why_no_points(rows, panel, folds.periods)
         return ScoredIncumbent(forecast, counts.model_copy(update={"notes": (why, *rows.notes)}))

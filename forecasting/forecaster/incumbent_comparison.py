@@ -3,7 +3,7 @@
 from forecasting.records import Record
 
 
-class Comparison(Record):
+class IncumbentComparison(Record):
     winner: str
     metric: str
     """The pipeline's, or its like for point forecasts if that judges quantiles."""
