@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from forecasting.cores import share_the_machine
 from forecasting.errors import DataRefused, ForecastingError, UsageError
 from forecasting.settings import silence_telemetry
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["DataRefused", "ForecastingError", "Model", "UsageError", "backtest", "fit", "read_forecast"]
 
 silence_telemetry()
+share_the_machine()
 
 
 def __getattr__(name: str) -> object:

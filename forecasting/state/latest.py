@@ -33,21 +33,25 @@ def _advance_latest(store: Store, manifest: Manifest) -> None:
             return
 
 
-def _write_copy(store: Store, name: str, file: PublishedFile, copy: str, tag: str | None) -> bool:
+def _write_copy(store: Store, ours: Manifest, file: PublishedFile, copy: str, tag: str | None) -> bool:
     """Copy a published file to the key `copy`, unless that has changed since it had `tag`."""
-    published = Keys(name).published
+    published = Keys(ours.pipeline).published
+    source, as_csv = published.file(file.key), copy == published.latest_csv
+    # The run that publishes `ours` has just written or checked its files, so the store can copy them unread.
+    if file in (*ours.files, *ours.tables.values()) and not as_csv:
+        return store.copy(source, copy, tag)
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "latest.parquet")
-        if stored_checksum(store, published.file(file.key), path) != file.sha256:
-            raise checksum_mismatch(store, published.file(file.key))
-        if copy == published.latest_csv:
+        if stored_checksum(store, source, path) != file.sha256:
+            raise checksum_mismatch(store, source)
+        if as_csv:
             with Path(scratch, "latest.csv").open("wb") as destination:
                 destination.writelines(csv_chunks(str(path)))
             path = Path(scratch, "latest.csv")
         return store.swap(copy, path, tag)
 
 
-def _refresh_copy(store: Store, name: str, copy: str, table: str | None = None) -> None:
+def _refresh_copy(store: Store, ours: Manifest, copy: str, table: str | None = None) -> None:
     """Make `copy` follow the forecast that `latest.json` names, or its `table`, and remove it if there is none.
 
     Its tag is read first, so an older forecast cannot replace a newer one. A removal cannot be made conditional, so
@@ -55,7 +59,7 @@ def _refresh_copy(store: Store, name: str, copy: str, table: str | None = None) 
     """
 
     def newest_file() -> PublishedFile | None:
-        latest = require_latest(store, name)
+        latest = require_latest(store, ours.pipeline)
         return latest.tables.get(table) if table else latest.files[0]
 
     while True:
@@ -64,18 +68,18 @@ def _refresh_copy(store: Store, name: str, copy: str, table: str | None = None) 
             return
         if file is None:
             store.delete(copy)
-        elif _write_copy(store, name, file, copy, tag) and newest_file():
+        elif _write_copy(store, ours, file, copy, tag) and newest_file():
             return
 
 
 def commit_latest(store: Store, manifest: Manifest, csv: bool) -> None:
     """Make `manifest` the newest forecast unless a newer one is, and bring the copies up to date."""
     _advance_latest(store, manifest)
-    name, published = manifest.pipeline, Keys(manifest.pipeline).published
-    _refresh_copy(store, name, published.latest_parquet)
+    published = Keys(manifest.pipeline).published
+    _refresh_copy(store, manifest, published.latest_parquet)
     for table in TABLES:
-        _refresh_copy(store, name, published.latest_table(table), table)
+        _refresh_copy(store, manifest, published.latest_table(table), table)
     if csv:
-        _refresh_copy(store, name, published.latest_csv)
+        _refresh_copy(store, manifest, published.latest_csv)
     else:
         store.delete(published.latest_csv)

@@ -55,6 +55,11 @@ class Manifest(Stored):
     comparable_since: datetime | None = None
     """Forecasts before this `as_of` were of other series or values, such as another target. None if none were."""
 
+    @property
+    def work(self) -> str:
+        """The name of the run's working folder: `run` without the revision."""
+        return self.run.rpartition("-")[0]
+
 
 def read_latest(store: Store, name: str) -> Manifest | None:
     return read_record(store, Keys(name).published.latest, Manifest)

@@ -3,43 +3,24 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from forecasting.checksums import checksum
-from forecasting.services.store.working_files import read_table
-from forecasting.serving.outputs import FORECAST, reconciles
+from forecasting.services.parquet_join import join_parquet
+from forecasting.serving.outputs import reconciles
+from forecasting.state.parts import encode_part, read_encoded_part
 from forecasting.state.run import Run
 from forecasting.steps.choose_model import Serving
 from forecasting.steps.predict import Predictor
 
-_ROW_GROUP = 50_000
-"""Small enough for a reader to fetch one series quickly."""
-_WITH_REVISION = (FORECAST, "scenarios")
-"""The outputs that have the forecast's columns, in which `revision` follows `origin`."""
 
-
-def _parts(run: Run, serving: Serving, output: str, revision: int) -> Iterator[pa.Table]:
+def _parts(run: Run, serving: Serving, output: str, revision: int) -> Iterator[bytes]:
     if output == "totals" and reconciles(run.pipeline):
-        yield Predictor(run, serving).upper_rows()
+        yield encode_part(output, Predictor(run, serving).upper_rows())
     for shard in range(serving.dataset.shards):
-        part = read_table(run.store, run.keys.work(serving.id).part(output, shard))
-        if output in _WITH_REVISION:
-            part = part.add_column(part.column_names.index("origin") + 1, "revision", pa.repeat(revision, len(part)))
-        yield part
+        yield read_encoded_part(run.store, run.keys.work(serving.id).part(output, shard), output, revision)
 
 
 def assemble(run: Run, serving: Serving, output: str, revision: int, path: Path) -> str:
-    """Write the file, which is the same for any number of shards, and return its checksum."""
-    tables = _parts(run, serving, output, revision)
-    pending = next(tables)
-    repeated = [field.name for field in pending.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(path, pending.schema, use_dictionary=repeated) as writer:
-        for table in tables:
-            whole = len(pending) // _ROW_GROUP * _ROW_GROUP
-            if whole:
-                writer.write_table(pending[:whole].combine_chunks(), _ROW_GROUP)
-            pending = pa.concat_tables([pending[whole:], table])
-        if len(pending):
-            writer.write_table(pending.combine_chunks(), _ROW_GROUP)
+    """Write the file, and return its checksum. The shards show only in where its row groups end."""
+    with path.open("wb") as file:
+        join_parquet(_parts(run, serving, output, revision), file)
     return checksum(path)

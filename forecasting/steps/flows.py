@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
+from forecasting.cores import usable_cores
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
@@ -32,6 +35,8 @@ log = logging.getLogger(__name__)
 
 _MOST_PREDICTIONS = 3
 """How often one run looks whether the champion has changed under it, before it gives up."""
+_MOST_SHARDS_AT_ONCE = 4
+"""Each takes its own memory. Further cores are left to the libraries' own threads."""
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
 """Goes through items of work under a label, and may show how far it is."""
@@ -39,6 +44,21 @@ Track = Callable[[Sequence[Any], str], Iterable[Any]]
 
 def untracked(items: Sequence[Any], _label: str) -> Iterable[Any]:
     return items
+
+
+def for_each_shard(dataset: Dataset, work: Callable[[int], None], track: Track, label: str) -> None:
+    """Work on several shards at once, one for each core. A failure ends the work once those under way are done."""
+    threads = min(dataset.shards, usable_cores(), _MOST_SHARDS_AT_ONCE)
+    if threads <= 1:
+        for shard in track(range(dataset.shards), label):
+            work(shard)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for future in track([pool.submit(work, shard) for shard in range(dataset.shards)], label):
+            future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Retrained(NamedTuple):
@@ -52,8 +72,7 @@ def prepare(run: Run, track: Track = untracked) -> tuple[Dataset, Validation]:
     """Pull, clean and validate. Where that fails, a rollback gets the last accepted data."""
     try:
         dataset = ingest(run)
-        for shard in track(range(dataset.shards), "Cleaning"):
-            clean_shard(run, dataset, shard)
+        for_each_shard(dataset, partial(clean_shard, run, dataset), track, "Cleaning")
         return dataset, validate(run, dataset)
     except ForecastingError as cause:
         if run.rolls_back and (accepted := next(accepted_data(run, cause), None)):
@@ -111,12 +130,12 @@ def choose_model(run: Run, dataset: Dataset, track: Track = untracked) -> Servin
 
 def predict_all(run: Run, serving: Serving, track: Track = untracked) -> None:
     """Predict every shard. Those of a hierarchy are drafted and reconciled first."""
-    predictor, shards = Predictor(run, serving), range(serving.dataset.shards)
+    predictor = Predictor(run, serving)
+    predictor.load()
     if reconciles(run.pipeline):
-        for shard in track(shards, "Drafting"):
-            predictor.draft_shard(shard)
-    for shard in track(shards, "Predicting"):
-        predictor.predict_shard(shard)
+        for_each_shard(serving.dataset, predictor.draft_shard, track, "Drafting")
+        predictor.reconcile()
+    for_each_shard(serving.dataset, predictor.predict_shard, track, "Predicting")
 
 
 def _predict(run: Run, dataset: Dataset, track: Track) -> Serving:

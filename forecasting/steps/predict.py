@@ -21,6 +21,7 @@ from forecasting.serving import stages
 from forecasting.serving.outputs import outputs_of, reconciles
 from forecasting.serving.stages import Arrays, Draft, Finished, Job, ShardInput
 from forecasting.state.keys import ShardArrays, ShardTable
+from forecasting.state.parts import write_part
 from forecasting.state.run import Run
 from forecasting.state.series_index import keep_series
 from forecasting.steps.choose_model import Serving
@@ -70,6 +71,10 @@ class Predictor:
     @cached_property
     def _job(self) -> Job:
         return Job(self._load_model(), self._run.pipeline, self._serving.trusted)
+
+    def load(self) -> Job:
+        """Load the model now, as must be done before several threads share this predictor."""
+        return self._job
 
     def _panel(self, shard: int) -> Panel:
         return load_shard(self._run, self._serving.dataset, shard)
@@ -133,7 +138,7 @@ class Predictor:
             finished = stages.finish(self._job, series, stages.draft(self._job, series), None)
         self._keep_for_checks(shard, finished)
         for output in outputs_of(self._run.pipeline):
-            write_table(self._store, self._keys.part(output, shard), stages.part_of(output, self._job, finished))
+            write_part(self._store, self._keys.part(output, shard), output, stages.part_of(output, self._job, finished))
 
     def _keep_for_checks(self, shard: int, finished: Finished) -> None:
         """Store what the rules for a forecast, live accuracy and the pages need of a shard."""

@@ -173,11 +173,15 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
     """Publish the predicted shards. A backfill adds to the history only."""
     with TemporaryDirectory() as scratch:
         manifest = _add_to_history(run, serving, stale, Path(scratch))
+    replaced = read_latest(run.store, run.pipeline.name)
     if not run.backfill:
         commit_latest(run.store, manifest, run.pipeline.csv)
     clear(run.store, run.keys.work(serving.id).unpublished)
     address = run.store.address(run.keys.published.file(manifest.files[0].key))
     if is_latest(run.store, manifest):
+        if replaced and replaced.work != manifest.work:
+            # Only the newest forecast is monitored, so what the last one kept for that can go.
+            clear(run.store, run.keys.work(replaced.work).folder)
         log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
     else:
         log.warning("Added %s rows to the history, at %s. `latest` stays as it is.", f"{manifest.rows:,}", address)

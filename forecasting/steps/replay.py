@@ -1,5 +1,6 @@
 """Make a published forecast again from its snapshot and its model, and compare."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +12,7 @@ from forecasting.state.published import Manifest
 from forecasting.state.run import Run
 from forecasting.steps.assemble import assemble
 from forecasting.steps.choose_model import Serving
-from forecasting.steps.flows import Track, predict_all, untracked
+from forecasting.steps.flows import Track, for_each_shard, predict_all, untracked
 from forecasting.steps.ingest import ingest
 from forecasting.steps.publish import Request
 from forecasting.steps.validate import clean_shard
@@ -32,8 +33,7 @@ def _make_again(run: Run, served: Serving, manifest: Manifest, track: Track) -> 
     serving = served.model_copy(update={"dataset": dataset, "replayed": True})
     work = run.keys.work(serving.id).folder
     clear(run.store, work)  # An interrupted replay may have left some.
-    for shard in track(range(dataset.shards), "Cleaning"):
-        clean_shard(run, dataset, shard)
+    for_each_shard(dataset, partial(clean_shard, run, dataset), track, "Cleaning")
     predict_all(run, serving, track)
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "output.parquet")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from forecasting.cores import usable_cores
 from forecasting.models.contract import LEVELS, Problem, State
 from forecasting.models.parameters import ProphetParameters
 from forecasting.panel.panel import Panel
@@ -40,4 +41,4 @@ def predict(state: State, panel: Panel, problem: Problem, parameters: ProphetPar
 
     # Stan runs in a process of its own, so threads use all cores.
     jobs = (delayed(_one_series)(rows(series), problem.reach, parameters) for series in range(panel.series))
-    return np.stack(Parallel(n_jobs=-1, prefer="threads")(jobs))
+    return np.stack(Parallel(n_jobs=usable_cores(), prefer="threads")(jobs))

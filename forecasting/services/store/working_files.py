@@ -32,6 +32,13 @@ def read_sealed(store: Store, key: str) -> bytes | None:
     return content
 
 
+def require_sealed(store: Store, key: str) -> bytes:
+    """What `write_sealed` stored, for a step that cannot make it again itself."""
+    if (content := read_sealed(store, key)) is None:
+        raise _discard(store, key)
+    return content
+
+
 def intact(store: Store, key: str) -> bool:
     """Whether `key` is there and whole, so that its work need not be done again."""
     return read_sealed(store, key) is not None
