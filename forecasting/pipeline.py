@@ -26,6 +26,7 @@ from forecasting.config.sections import (
     listed,
 )
 from forecasting.config.special_days import CountryColumn, Holidays, Stretches
+from forecasting.config.total_spans import Spans, check_spans
 from forecasting.config.tune import TuneKey
 from forecasting.errors import UsageError, suggest
 
@@ -170,6 +171,8 @@ class Pipeline(Section):
     quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         tuple(n / 10 for n in range(1, 10)), min_length=1, max_length=99
     )
+    totals: Spans = ()
+    """Sums over time, with their own quantiles: a number of first steps, or day, week, month, quarter or year."""
     season: tuple[Annotated[int, Field(ge=1)], ...] | None = None
     """Seasonal periods; the first also scales MASE and SQL."""
     context: Annotated[int, Field(ge=1)] | None = None
@@ -282,6 +285,11 @@ class Pipeline(Section):
             raise ValueError("with series in columns, give 'id' a name for the column that their names go into")
         if self.layout == "dates_in_columns" and len(self.time) > 1:
             raise ValueError("with dates in columns, give 'time' one name, for the column that they go into")
+        return self
+
+    @model_validator(mode="after")
+    def _possible_totals(self) -> Self:
+        check_spans(self.totals, self.horizon, (*self.id, self.time_column))
         return self
 
     @property

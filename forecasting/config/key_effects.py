@@ -34,11 +34,12 @@ KEY_EFFECTS = {
     "compare": Effect.DATA,
     "weight": Effect.DATA | Effect.TRAINING,
     "quantiles": Effect.TASK | Effect.TRAINING,
+    "totals": Effect.TASK | Effect.TRAINING,
     **dict.fromkeys(("preset", "models", "ensemble", "metric", "season", "context", "outliers"), Effect.TRAINING),
     **dict.fromkeys(("tune", "backtest", "time_limit", "device"), Effect.TRAINING),
 }
 _IN_ANY_ORDER = ("static", "future", "past")
-_LEFT_OUT_WHILE_UNSET = ("weight", "compare", "events", "overrides", "closed", "exclude")
+_LEFT_OUT_WHILE_UNSET = ("totals", "weight", "compare", "events", "overrides", "closed", "exclude")
 """So the digests of a pipeline from before these keys stay what they were."""
 
 

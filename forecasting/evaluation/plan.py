@@ -16,6 +16,7 @@ from forecasting.models.families import FAMILIES, find_family
 from forecasting.models.problem.choices import choose_effort, choose_problem, usual_length
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+from forecasting.planning.totals.total_windows import check_calendar_spans
 from forecasting.records import Record
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
             "Every period of the history is closed or excluded, so there is nothing to learn from. "
             "Check the dates under 'exclude', and that the column for 'closed' is 1 only where a series is closed."
         )
+    check_calendar_spans(panel, pipeline)
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     check_weights(panel, pipeline, cutoffs)
     known = panel.known_at(cutoffs[0])

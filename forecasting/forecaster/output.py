@@ -35,6 +35,7 @@ class Output(Record):
             nonnegative=problem.nonnegative,
             keeps_signs=problem.keeps_signs,
             keeps_width=problem.limited,
+            keeps_distribution=bool(pipeline.totals),
         )
 
     def floors(self, history: Panel) -> np.ndarray:

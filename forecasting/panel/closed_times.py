@@ -16,21 +16,26 @@ _FEWEST_OCCURRENCES = 2
 
 
 def closed_ahead(panel: Panel) -> np.ndarray:
-    """(series, reach): whether a period after the origin falls at a time at which the series has no rows.
+    """(series, reach): whether a period after the origin falls at a time at which the series has no rows."""
+    return closed_since(panel, panel.length)
+
+
+def closed_since(panel: Panel, since: int) -> np.ndarray:
+    """(series, periods from the position `since` on): whether each falls at a time at which the series has no rows.
 
     Each series is judged by its own last year. A declared `fill` gives every period a value, so none is closed.
     """
     wall = pd.DatetimeIndex(panel.times).tz_localize(None).as_unit("us").asi8
-    closed = np.zeros((panel.series, len(wall) - panel.length), bool)
+    closed = np.zeros((panel.series, len(wall) - since), bool)
     if panel.fill or len(wall) < 2 or np.median(np.diff(wall)) > WEEK / 2:
         return closed
     first = int(np.argmax(wall > wall[panel.length - 1] - _LOOK_BACK))
     reported = panel.reported(first) if panel.presence is None else panel.presence[:, first:] == REPORTED
     gappy = np.flatnonzero(~reported.all(axis=1))
     for cycle in (DAY, WEEK) if len(gappy) else ():
-        slots = np.unique(wall[first:] % cycle, return_inverse=True)[1]
-        past, ahead = np.split(slots, [panel.length - first])
-        closed[gappy] |= _closed_slots(reported[gappy], past, int(slots.max()) + 1)[:, ahead]
+        slots = np.unique(np.concatenate([wall[first : panel.length], wall[since:]]) % cycle, return_inverse=True)[1]
+        past, asked = np.split(slots, [panel.length - first])
+        closed[gappy] |= _closed_slots(reported[gappy], past, int(slots.max()) + 1)[:, asked]
     return closed
 
 
