@@ -1,11 +1,12 @@
 """Backtest, fit and predict on a DataFrame, with no services. The steps run the same code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
+import pyarrow as pa
 
 from forecasting.errors import UsageError
 from forecasting.evaluation.final_fit import fit_winner
@@ -14,7 +15,7 @@ from forecasting.evaluation.selection import Selection, select_winner, try_trial
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.suspects import screen
-from forecasting.ingest.from_frame import Events, read_frame
+from forecasting.ingest.from_frame import Events, FrameOrPath, read_frames
 from forecasting.models.device import resolve_device
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
@@ -49,15 +50,21 @@ class Model:
         return _table(self.forecaster.card.backtest, self.forecaster.card.tuned)
 
     def predict(
-        self, history: pd.DataFrame, events: Events | None = None, table: str | None = None, **keys: Any
+        self,
+        history: pd.DataFrame,
+        events: Events | None = None,
+        table: str | None = None,
+        overrides: FrameOrPath | None = None,
+        **keys: Any,
     ) -> pd.DataFrame:
         """The forecast that follows `history`, with the published columns but `revision`.
 
         `events`, a DataFrame or a path, take the place of those given at the fit, but for past ones that came earlier.
+        `overrides`, likewise, take the place of all that were given at the fit.
         `table` asks for totals, scenarios or explanations instead. `keys` are those keys of the pipeline file that need
         no new fit, such as `scenarios`.
         """
-        return predict_frame(self.forecaster, history, events, table, keys)
+        return predict_frame(self.forecaster, history, events, table, keys, overrides)
 
     def plot(
         self, history: pd.DataFrame, series: str | Sequence[str] | None = None, events: Events | None = None
@@ -77,19 +84,28 @@ class Model:
         return cls(Forecaster.load(Path(folder), resolve_device(device)))
 
 
-def _contest(data: pd.DataFrame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipeline, Schema, str]:
-    events = keys.get("events")
-    if isinstance(events, dict):  # A source with options for reading, as in a pipeline file.
-        events = str(events.get("uri"))
-    elif events is not None:
-        keys = keys | {"events": "events"}
+def _with_side_sources(keys: dict[str, Any]) -> tuple[dict[str, Any], dict[str, FrameOrPath]]:
+    """The keys as a pipeline file has them, and the frame or path of each side source."""
+    keys, given = dict(keys), dict[str, FrameOrPath]()
+    for role in ("events", "overrides"):
+        if isinstance(keys.get(role), dict):  # A source with options for reading, as in a pipeline file.
+            given[role] = str(keys[role].get("uri"))
+        elif keys.get(role) is not None:
+            given[role], keys[role] = keys[role], role
+    return keys, given
+
+
+def _contest(
+    data: pd.DataFrame, keys: dict[str, Any]
+) -> tuple[Selection, Panel, Pipeline, Schema, str, dict[str, pa.Table]]:
+    keys, side_sources = _with_side_sources(keys)
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
-    whole, schema = read_frame(data, pipeline, require_future=False, events=events)
+    whole, schema, side_tables = read_frames(data, side_sources, pipeline, require_future=False)
     device = resolve_device(pipeline.device)
     panel = screen(draw_sample([whole])).panel
     plan = make_plan(panel, pipeline, series=whole.series)
     outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
-    return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, schema, device
+    return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, schema, device, side_tables
 
 
 def backtest(
@@ -102,4 +118,7 @@ def backtest(
 
 def fit(data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any) -> Model:
     """Backtest the candidates and fit the best. `keys` are any further keys of the pipeline file."""
-    return Model(fit_winner(*_contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon})))
+    keys |= {"id": id, "time": time, "target": target, "horizon": horizon}
+    selection, panel, pipeline, schema, device, side_tables = _contest(data, keys)
+    forecaster = fit_winner(selection, panel, pipeline, schema, device)
+    return Model(replace(forecaster, overrides=side_tables.get("overrides")))

@@ -16,6 +16,7 @@ from rich.table import Table
 from forecasting.models.families import BASELINE
 
 if TYPE_CHECKING:
+    from forecasting.evaluation.override_scores import OverrideScore, OverrideScores
     from forecasting.state.overview import Overview
     from forecasting.steps.train import Leaderboard
 
@@ -88,6 +89,18 @@ def print_leaderboard(board: "Leaderboard") -> None:
             print(f"{name}: {attempt.tuning.summary}")
 
 
+def _print_overrides(pipeline: str, scores: "OverrideScores") -> None:
+    def row(author: str, score: "OverrideScore") -> list[str]:
+        errors = (_figure(error, "#.4g") for error in (score.error, score.model_error))
+        return [author, f"{score.points:,}", *errors, _figure(score.value_added, "+.0%"), f"{score.closer:.0%}"]
+
+    print(f"\n{pipeline}: overrides against the model since {scores.since:%Y-%m-%d}")
+    # An author's name comes from a file, and must not steer the terminal.
+    rows = [row("".join(filter(str.isprintable, name)) or "(no author)", one) for name, one in scores.by_author.items()]
+    rows += [row("(all)", scores.overall)] if len(rows) > 1 else []
+    _print_table(["author", "periods", "MAE", "model's MAE", "error removed", "closer"], rows, numbers_from=1)
+
+
 def print_status(overviews: Sequence["Overview"]) -> None:
     def row(view: "Overview") -> list[str]:
         latest, champion, validation, accuracy = view.latest, view.champion, view.validation, view.accuracy
@@ -107,3 +120,6 @@ def print_status(overviews: Sequence["Overview"]) -> None:
     for view in overviews:
         if view.validation and not view.validation.passed:
             print(f"{view.name}: {' '.join(view.validation.failures)}")
+    for view in overviews:
+        if view.accuracy and view.accuracy.overrides:
+            _print_overrides(view.name, view.accuracy.overrides)

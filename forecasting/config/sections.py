@@ -1,6 +1,7 @@
 """The nested mappings of a pipeline file."""
 
 import codecs
+import math
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -168,6 +169,11 @@ class Bounds(Section):
 
     min: float | None = None
     max: float | None = None
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest value, infinite where none is set."""
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

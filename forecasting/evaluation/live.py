@@ -23,6 +23,8 @@ _SCORED_HORIZONS, _SCORED_PERIODS = 4, 64
 """Truths are kept for this many horizons and this many periods more, and older forecasts are not scored."""
 BACKTEST_MASE = "promise"
 """The stored column of watched rows that holds the backtest's error at their step."""
+_PLANNED = "planned_"
+"""Starts the names of the watched columns that hold the forecast after overrides."""
 DECAY_RUNS = 4
 DECAY_EACH = 1.25
 DECAY_OVERALL = 1.5
@@ -50,24 +52,34 @@ class LiveScores(Record):
     """How far the forecast of a period moved from one run to the next, over the series' scale."""
 
 
-def watch(panel: Panel, forecast: Forecast, card: Card, all_series: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For a sample of series that stays the same from run to run: their forecast rows, and their recent truths."""
+def _point_and_interval(forecast: Forecast, rows: np.ndarray, levels: Sequence[float]) -> dict[str, np.ndarray]:
+    quantiles, (low, high) = forecast.quantiles[rows], map(levels.index, interval(levels))
+    point = quantiles[..., levels.index(0.5)] if 0.5 in levels else forecast.mean[rows]
+    return {"point": point.ravel(), "low": quantiles[..., low].ravel(), "high": quantiles[..., high].ravel()}
+
+
+def watch(
+    panel: Panel, forecast: Forecast, card: Card, all_series: int, overridden: Forecast | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For a sample of series that stays the same from run to run: their forecast rows, and their recent truths.
+
+    `forecast` is the model's own. Where the pipeline has overrides, `overridden` is the one that is published.
+    """
     pipeline, names = card.pipeline, series_names(panel.ids)
     share = max(WATCHED_ROWS / pipeline.horizon, _FEWEST_WATCHED_SERIES) / all_series
     rows = np.flatnonzero([zlib.crc32(name.encode()) < share * 2**32 for name in names])
-    panel, names, quantiles = panel.select(rows), names[rows], forecast.quantiles[rows]
+    panel, names = panel.select(rows), names[rows]
     ids = np.array([json.dumps(row) for row in panel.ids.to_numpy(str).tolist()], object)
     levels, times = pipeline.quantiles, panel.times.tz_convert(None) if panel.times.tz else panel.times
-    low, high = map(levels.index, interval(levels))
+    planned = _point_and_interval(overridden, rows, levels) if overridden else {}
     watched = pd.DataFrame(
         {
             "ids": np.repeat(ids, pipeline.horizon),
             "time": np.tile(times[panel.length + pipeline.gap :], len(rows)),
             "step": np.tile(np.arange(1, pipeline.horizon + 1), len(rows)),
-            "point": (quantiles[..., levels.index(0.5)] if 0.5 in levels else forecast.mean[rows]).ravel(),
             "mean": forecast.mean[rows].ravel(),
-            "low": quantiles[..., low].ravel(),
-            "high": quantiles[..., high].ravel(),
+            **_point_and_interval(forecast, rows, levels),
+            **{_PLANNED + name: values for name, values in planned.items()},
             "naive": repeat_season(panel.target, card.season, pipeline.reach)[:, pipeline.gap :].ravel(),
             BACKTEST_MASE: np.tile(np.array(card.backtest_mase, dtype=float), len(rows)),
             "scale": np.repeat(scales(panel, card.season), pipeline.horizon),
@@ -127,6 +139,16 @@ def live_scores(rows: pd.DataFrame) -> LiveScores:
     return LiveScores(points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()})
 
 
+def _as_foreseen(rows: pd.DataFrame) -> pd.DataFrame:
+    """With the planner's forecast where it was closer: what a planner saw coming, no retrain would have taught."""
+    if _PLANNED + "point" not in rows:
+        return rows
+    planned_error = (rows[_PLANNED + "point"] - rows["truth"]).abs() / rows["scale"]
+    closer = planned_error < rows["error"]
+    interval_edges = {edge: rows[edge].mask(closer, rows[_PLANNED + edge]) for edge in ("low", "high")}
+    return rows.assign(error=rows["error"].mask(closer, planned_error), **interval_edges)
+
+
 def decay(rows: pd.DataFrame, origins: list[datetime], levels: Sequence[float]) -> float | None:
     """How many times the backtest's error the last arrivals had, if that is lasting decay.
 
@@ -134,7 +156,7 @@ def decay(rows: pd.DataFrame, origins: list[datetime], levels: Sequence[float]) 
     many forecasts it spoils. Spikes in a backtest make its error easy to match, but intervals that
     keep missing, or a lasting loss to seasonal naive, give the decay away all the same.
     """
-    rows = rows.dropna(subset=BACKTEST_MASE).assign(covered=_covered)
+    rows = _as_foreseen(rows).dropna(subset=BACKTEST_MASE).assign(covered=_covered)
     arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
     last = rows[["error", BACKTEST_MASE, "covered", "naive_error"]].groupby(arrival).mean().tail(DECAY_RUNS)
     if len(last) < DECAY_RUNS:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from forecasting.checksums import checksum
 from forecasting.errors import ForecastingError
@@ -28,6 +30,7 @@ from forecasting.records import Stored
 
 _BATCH_CELLS = 4_000_000
 """Series are forecast in batches of about this many quantiles, which bounds the memory."""
+_OVERRIDES = "overrides.parquet"
 _FORECAST = "the forecast"
 """Its key among the reference results, which no member can have for a name."""
 
@@ -59,6 +62,8 @@ class Forecaster:
     device: str
     reference: Panel | None = None
     """The generated series of its reference case. None in format 1."""
+    overrides: pa.Table | None = None
+    """As declared at the fit. They serve where a frame is given without any; a pipeline's run pulls its own."""
 
     def grouped(self, panel: Panel) -> np.ndarray:
         """(series,): whether a member reads the series together with others, which must then be forecast with it."""
@@ -126,6 +131,8 @@ class Forecaster:
             member.save(parts / f"member{position}")
         if self.reference:
             save_reference(parts, self.reference, self._reference_results(self.reference))
+        if self.overrides is not None:
+            pq.write_table(self.overrides, parts / _OVERRIDES)
         (parts / "forecaster.json").write_text(self.blend.model_dump_json(indent=1), encoding="utf-8")
         card = self.card.model_copy(update={"checksums": _checksums(parts)})
         (folder / "card.json").write_text(card.model_dump_json(indent=1), encoding="utf-8")
@@ -142,7 +149,8 @@ class Forecaster:
             raise ForecastingError("The model's files do not match their checksums.")
         stored = Blend.model_validate_json((parts / "forecaster.json").read_bytes())
         members = tuple(Member.load(parts / f"member{position}") for position in range(len(stored.weights)))
-        model = cls(card, stored, members, device)
+        overrides = pq.ParquetFile(parts / _OVERRIDES).read() if _OVERRIDES in card.checksums else None
+        model = cls(card, stored, members, device, overrides=overrides)
         if card.format_version == 1:
             return model
         rounding = {member.candidate.name: find_family(member.candidate.family).rounding for member in members}

@@ -1,6 +1,7 @@
 """The series that get a forecast, their statuses, and the forecast as the rows that consumers read."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,18 @@ from forecasting.models.contract import Forecast
 from forecasting.panel.closed_times import closed_ahead
 from forecasting.panel.panel import CLOSED, Panel
 from forecasting.pipeline import Pipeline
+from forecasting.planning.overrides import OVERRIDDEN, Overridden
 
 STATUSES = ("ok", "new", "short", "late", "filled", "suspect", "failed")
-"""All that a series can have. A row has that of its series, or else `closed`."""
+"""All that a series can have. A row has that of its series, or else `closed` or `overridden`."""
+
+
+class Applied(NamedTuple):
+    """The overrides that a forecast has been given."""
+
+    overridden: Overridden
+    model_mean: np.ndarray
+    """(series, horizon): the mean before them."""
 
 
 def active(panel: Panel) -> Panel:
@@ -29,7 +39,9 @@ def statuses(screened: Screened, forecast: Forecast) -> np.ndarray:
     return np.select([forecast.failed, screened.suspect], ["failed", "suspect"], screened.panel.status())
 
 
-def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, model: str) -> pa.Table:
+def forecast_rows(
+    screened: Screened, forecast: Forecast, pipeline: Pipeline, model: str, overrides: Applied | None = None
+) -> pa.Table:
     """One row per series and step, with every published column but `revision`.
 
     A step at a time of the week at which the series never has a row gets no row either, or zeros where no rows mean
@@ -43,7 +55,12 @@ def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, mo
     mean = np.where(closed, 0, forecast.mean)[published]
     quantiles = np.where(closed[..., None], 0, forecast.quantiles)[published]
     times = pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
-    status = pa.array([*statuses(screened, forecast).tolist(), "closed"], pa.string())
+    status = pa.array([*statuses(screened, forecast).tolist(), "closed", OVERRIDDEN], pa.string())
+    status_of_row, of_overrides = np.where(declared[published], panel.series, series), {}
+    if overrides:
+        status_of_row[overrides.overridden.changed[published]] = panel.series + 1
+        model_mean = np.where(closed, 0, overrides.model_mean)[published]
+        of_overrides = {"model_mean": model_mean, **overrides.overridden.notes(series, steps)}
     return pa.table(
         {
             **{name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id},
@@ -52,7 +69,8 @@ def forecast_rows(screened: Screened, forecast: Forecast, pipeline: Pipeline, mo
             "mean": mean,
             **{name: quantiles[:, n] for n, name in enumerate(pipeline.quantile_columns)},
             "model": pa.repeat(model, len(series)),
-            "status": status.take(np.where(declared[published], panel.series, series)),
+            "status": status.take(status_of_row),
             "origin": pa.repeat(times[panel.length - 1], len(series)),
+            **of_overrides,
         }
     )

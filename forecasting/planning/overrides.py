@@ -1,6 +1,7 @@
 """Planners' overrides of a forecast: which rows they change, and how."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,11 @@ import pyarrow as pa
 from forecasting.config.sections import Bounds
 from forecasting.models.contract import Forecast
 from forecasting.panel.closed_times import closed_ahead
-from forecasting.panel.panel import CLOSED, Panel, expand_ranges
+from forecasting.panel.panel import CLOSED, Panel, expand_ranges, series_names
 from forecasting.panel.series_choice import chosen_series
 from forecasting.pipeline import OVERRIDE_COLUMNS
+
+logger = logging.getLogger(__name__)
 
 OVERRIDDEN = "overridden"
 """The status of a row that an override has changed."""
@@ -26,9 +29,12 @@ class Overridden:
     """As `read_overrides` gives them."""
     positions: np.ndarray
     """(series, horizon): the position of the override that changes each step, or _NONE."""
+    floors: np.ndarray
+    """(series,): the least that the model would forecast."""
+    bounds: Bounds
 
     @classmethod
-    def of(cls, overrides: pa.Table, panel: Panel, gap: int) -> Self:
+    def of(cls, overrides: pa.Table, panel: Panel, gap: int, floors: np.ndarray, bounds: Bounds) -> Self:
         """A closed step stays zero, so no override reaches it. Of several that agree, the first gives its reason."""
         times = panel.times[panel.length + gap :].as_unit("us").asi8
         first = np.searchsorted(times, overrides["start"].to_numpy())
@@ -43,7 +49,7 @@ class Overridden:
         unchanged = positions == len(overrides)
         if not unchanged.all():
             unchanged |= (closed_ahead(panel) | panel.during(CLOSED)[:, panel.length :])[:, gap:]
-        return cls(overrides, np.where(unchanged, _NONE, positions))
+        return cls(overrides, np.where(unchanged, _NONE, positions), floors, bounds)
 
     @property
     def changed(self) -> np.ndarray:
@@ -52,10 +58,10 @@ class Overridden:
 
     def select(self, rows: np.ndarray) -> Self:
         """Those of the series at the positions `rows`."""
-        return type(self)(self.overrides, self.positions[rows])
+        return replace(self, positions=self.positions[rows], floors=self.floors[rows])
 
-    def apply(self, forecast: Forecast, floors: np.ndarray, bounds: Bounds) -> Forecast:
-        """The forecast with the planners' means. `floors` (series,) are the least that the model would forecast.
+    def apply(self, forecast: Forecast) -> Forecast:
+        """The forecast with the planners' means.
 
         A factor multiplies the quantiles too, and a value shifts them. Where a value lowers the mean towards its floor,
         they also draw together in proportion, so that a forecast of nothing is certain and none passes the floor.
@@ -64,8 +70,8 @@ class Overridden:
         if not changed.any():
             return forecast
         value, factor = (self.overrides[name].to_numpy()[self.positions[changed]] for name in ("value", "factor"))
-        before, floor, by_factor = forecast.mean[changed], floors[np.nonzero(changed)[0]], np.isnan(value)
-        low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
+        before, floor, by_factor = forecast.mean[changed], self.floors[np.nonzero(changed)[0]], np.isnan(value)
+        low, high = self.bounds.limits
         unbounded = np.where(by_factor, factor * before, value)
         towards_floor = ~by_factor & np.isfinite(floor) & (floor <= value) & (value < before)
         widening = np.where(by_factor, factor, 1.0)
@@ -91,3 +97,14 @@ class Overridden:
         return {
             name: self.overrides[name].combine_chunks().cast(pa.string()).take(taken) for name in ("reason", "author")
         }
+
+
+def warn_of_retired(overrides: pa.Table, panel: Panel) -> None:
+    """A retired series gets no forecast, so a row that names it does nothing. That is not its author's fault."""
+    choices, ids = overrides.to_pandas().drop(columns=list(OVERRIDE_COLUMNS)), list(panel.ids)
+    if not (ids and set(ids) <= set(choices)):
+        return
+    retired = panel.labels[panel.status() == "retired"]
+    if len(series := np.unique(chosen_series(choices[(choices[ids] != "").all(axis=1)], retired)[1])):
+        first = series_names(retired[ids].iloc[series[:1]])[0]
+        logger.warning("Overrides of %d retired series, such as %s, change nothing", len(series), first)

@@ -5,6 +5,7 @@ import platform
 import warnings
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 from forecasting.config.plain_yaml import read_yaml
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
 
 MODEL_FOLDER = "fitted"
+_PARAMETERS = ("table", "scenarios", "overrides")
 # This package is not among them: an index would answer its name with somebody else's.
 _REQUIREMENTS = ("mlflow", "numpy", "pandas", "torch", "xgboost")
 
@@ -39,6 +41,7 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
         **dict.fromkeys(("mean", *pipeline.quantile_columns), "double"),
         **dict.fromkeys(("model", "status"), "string"),
         "origin": "datetime",
+        **({"model_mean": "double", "reason": "string", "author": "string"} if pipeline.overrides else {}),
     }
     requirements = [f"{name}=={version(name)}" for name in _REQUIREMENTS]
     # MLflow would copy the lock file of whichever project the command is run in.
@@ -52,7 +55,7 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
         signature=ModelSignature(
             Schema([*inputs]),
             Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
-            ParamSchema([ParamSpec(name, "string", "") for name in ("table", "scenarios")]),
+            ParamSchema([ParamSpec(name, "string", "") for name in _PARAMETERS]),
         ),
         conda_env={"dependencies": [f"python={platform.python_version()}", "pip", {"pip": requirements}]},
     )
@@ -64,15 +67,22 @@ class _RegisteredModel(NamedTuple):
     forecaster: "Forecaster"
 
     def predict(self, history: "pd.DataFrame", params: dict[str, str] | None = None) -> "pd.DataFrame":
-        """The forecast, or the `table` that the parameters name. Their `scenarios` are that key's value, as YAML."""
+        """The forecast, or the `table` that the parameters name. Their `scenarios` are that key's value, as YAML.
+
+        Their `overrides` are the text of a CSV or JSON file. They are never a path: callers may not read our files.
+        """
         from forecasting.serving.in_memory import predict_frame
 
-        table, scenarios = ((params or {}).get(name) for name in ("table", "scenarios"))
+        table, scenarios, overrides = map((params or {}).get, _PARAMETERS)
         try:
             keys = {"scenarios": read_yaml(scenarios.encode(), ("where",))} if scenarios else {}
         except ValueError as error:
             raise UsageError(f"The parameter 'scenarios' is not valid YAML or JSON: {error}") from None
-        return predict_frame(self.forecaster, history, table=table or None, keys=keys)
+        if not overrides:
+            return predict_frame(self.forecaster, history, table=table or None, keys=keys)
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "overrides")).write_text(overrides, encoding="utf-8")
+            return predict_frame(self.forecaster, history, table=table or None, keys=keys, overrides=path)
 
 
 def _load_pyfunc(path: str) -> _RegisteredModel:

@@ -1,6 +1,7 @@
 """All the stages at once, on a DataFrame: what `Model` and the registered model do."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from forecasting.config.table_names import SWITCHED_ON_BY, known_table
 from forecasting.errors import UsageError
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.format_1_schema import format_1_schema
-from forecasting.ingest.from_frame import Events, read_frame
+from forecasting.ingest.from_frame import Events, FrameOrPath, read_frames
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.serving import stages
@@ -37,10 +38,17 @@ def _require_table(pipeline: Pipeline, table: str) -> None:
         raise UsageError(f"This model has no table '{table}'. It needs {SWITCHED_ON_BY[table]}.")
 
 
-def read_history(model: Forecaster, history: pd.DataFrame, events: Events | None = None) -> Panel:
-    """`history` has rows as in the source, with future rows for `future` columns."""
+def read_history(
+    job: Job, history: pd.DataFrame, events: Events | None = None, overrides: FrameOrPath | None = None
+) -> tuple[Job, Panel]:
+    """`history` has rows as in the source, with future rows for `future` columns.
+
+    The job gains the `overrides`, or else those that its model was fitted with.
+    """
+    model, side_sources = job.model, {"events": events, "overrides": overrides}
     schema = model.card.data_schema or format_1_schema(model.members)
-    return read_frame(history, model.card.pipeline, schema, events=events, stored_events=model.blend.events)[0]
+    read = read_frames(history, side_sources, model.card.pipeline, schema, stored_events=model.blend.events)
+    return replace(job, overrides=read.side_tables.get("overrides", model.overrides)), read.panel
 
 
 def finish_panel(job: Job, panel: Panel) -> tuple[Finished, Arrays | None]:
@@ -59,12 +67,14 @@ def predict_frame(
     events: Events | None = None,
     table: str | None = None,
     keys: Mapping[str, Any] | None = None,
+    overrides: FrameOrPath | None = None,
 ) -> pd.DataFrame:
     """The forecast that follows `history`, or one of its tables, with the published columns but `revision`."""
     job = Job(model, pipeline_with(model, keys or {}))
     if table is not None:
         _require_table(job.pipeline, table)
-    finished, reconciliation = finish_panel(job, read_history(model, history, events))
+    job, panel = read_history(job, history, events, overrides)
+    finished, reconciliation = finish_panel(job, panel)
     rows = stages.part_of(table or FORECAST, job, finished)
     if table == "totals" and reconciliation is not None:
         rows = pa.concat_tables([stages.upper_rows(job, reconciliation, [stages.final_sums(job, finished)]), rows])

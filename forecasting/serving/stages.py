@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from forecasting.forecaster.rows import forecast_input, forecast_rows
+from forecasting.forecaster.rows import Applied, forecast_input, forecast_rows
 from forecasting.forecaster.suspects import Screened
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+from forecasting.planning.overrides import Overridden, warn_of_retired
 from forecasting.serving.outputs import FORECAST
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class Job:
     """As the file is now. The model's card has it as it was at the fit."""
     trusted: tuple[str, ...] = ()
     """The periods in which a person has accepted a change."""
+    overrides: pa.Table | None = None
+    """As `read_overrides` gives them. None where there is no such source."""
 
 
 class ShardInput(NamedTuple):
@@ -74,6 +77,12 @@ class Finished:
     """The draft's forecast, where there is no hierarchy."""
     forecast: Forecast
     """After overrides too."""
+    overridden: Overridden | None = None
+    """Which steps are overridden. Its `apply` does the same to any other forecast of these series."""
+
+    @property
+    def applied(self) -> Applied | None:
+        return Applied(self.overridden, self.reconciled.mean) if self.overridden else None
 
 
 def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Iterable[Panel] = ()) -> ShardInput:
@@ -81,6 +90,8 @@ def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Ite
 
     Only a pipeline small enough to be trained on whole has groups, so there is seldom another shard.
     """
+    if job.overrides:
+        warn_of_retired(job.overrides, panel)
     screened = forecast_input(panel, job.trusted)
     own = np.arange(screened.panel.series)
     if not job.model.grouped(screened.panel).any():
@@ -114,7 +125,11 @@ def reconcile(job: Job, sums: Iterable[Arrays]) -> Arrays:
 def finish(job: Job, shard: ShardInput, drafted: Draft, reconciliation: Arrays | None) -> Finished:
     """Reconcile the draft, then apply the overrides. `reconciliation` is None without a hierarchy."""
     reconciled = drafted.forecast
-    return Finished(shard, drafted, reconciled, reconciled)
+    if job.overrides is None:
+        return Finished(shard, drafted, reconciled, reconciled)
+    floors = job.model.blend.output.floors(shard.panel.known_at(shard.panel.length))
+    overridden = Overridden.of(job.overrides, shard.panel, job.pipeline.gap, floors, job.pipeline.bounds)
+    return Finished(shard, drafted, reconciled, overridden.apply(reconciled), overridden)
 
 
 def final_sums(job: Job, finished: Finished) -> Arrays:
@@ -128,7 +143,9 @@ def upper_rows(job: Job, reconciliation: Arrays, sums: Iterable[Arrays]) -> pa.T
 
 
 def _forecast_part(job: Job, finished: Finished) -> pa.Table:
-    return forecast_rows(finished.shard.screened, finished.forecast, job.pipeline, job.model.card.name)
+    return forecast_rows(
+        finished.shard.screened, finished.forecast, job.pipeline, job.model.card.name, finished.applied
+    )
 
 
 _PARTS: dict[str, Callable[[Job, Finished], pa.Table]] = {

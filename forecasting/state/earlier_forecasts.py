@@ -109,7 +109,7 @@ def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | N
     if not parts:
         return None
     rows = pa.concat_tables(parts).to_pandas().set_index(time)
-    status = min(rows.pop("status"), key="closed".__eq__)  # The series' own, unless all its steps are closed.
+    status = min(rows.pop("status"), key=("closed", "overridden").__contains__)  # The series' own, if a row shows it.
     return SeriesForecast(rows.pop("model").iloc[0], status, levels, rows)
 
 

@@ -373,6 +373,10 @@ class Keys(NamedTuple):
         return f"{self.private}/state/accuracy.json"
 
     @property
+    def override_ledger(self) -> str:
+        return f"{self.private}/state/overrides.parquet"
+
+    @property
     def probe(self) -> str:
         """Where a run that only looks tries the store's conditional writes."""
         return f"{self.private}/probe"

@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from forecasting.evaluation.live import LiveScores
+from forecasting.evaluation.override_scores import OverrideScores
 from forecasting.records import Record, Stored
 from forecasting.services.store import Store, read_record
 from forecasting.state.champions import Champions, Event, read_champions
@@ -24,6 +25,8 @@ class Accuracy(Stored):
     """How many times the backtest's error the serving model has lately had, if that has lasted."""
     retrain_called: datetime | None
     """The `as_of` of the last call for a retrain."""
+    overrides: OverrideScores | None = None
+    """The planners' overrides against the model. All other scores are the model's, before any override."""
 
     @property
     def calls_for_retrain(self) -> bool:

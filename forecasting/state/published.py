@@ -28,6 +28,11 @@ class ModelName(Record):
     """None for the unregistered model of a backfill."""
 
 
+class OverrideCounts(Record):
+    rows: int
+    series: int
+
+
 class Manifest(Stored):
     pipeline: str
     run: str
@@ -50,6 +55,8 @@ class Manifest(Stored):
     """The number of series with each status, and of retired ones."""
     left: Departures = Departures()
     suspect: NamedSeries = NamedSeries()
+    overrides: OverrideCounts | None = None
+    """How much of the forecast is overridden. None where the pipeline has no such source."""
     data_as_of: datetime | None = None
     """Where a rollback could not use the present data: the `as_of` of the last accepted data, which it used."""
     comparable_since: datetime | None = None

@@ -1,10 +1,11 @@
 """Each series' name and recent history, kept so that a page can show one of very many without its shard."""
 
 import io
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ _KEPT_HORIZONS = 5
 _KEPT_PERIODS = 120
 _GROUP_CELLS = 100_000
 _THREADS = 8
+_LABEL = "label:"
+"""Starts the names of the columns that hold a series' id and static columns."""
 _DAMAGED = "The list of series is missing or damaged. The next forecast makes a new one."
 
 
@@ -42,6 +45,19 @@ class Match(NamedTuple):
     status: str
     size: float | None
     """The mean of its recent absolute values."""
+
+
+class Plans(NamedTuple):
+    """What the index also holds of each series where the pipeline has a hierarchy or overrides."""
+
+    expected: np.ndarray
+    """The sum of its published means."""
+    overridden: np.ndarray
+    """How many of its steps are overridden."""
+
+    def columns(self, panel: Panel) -> dict[str, pa.Array]:
+        labels = {_LABEL + name: pa.array(texts, pa.string()) for name, texts in panel.labels.items()}
+        return {name: pa.array(values) for name, values in self._asdict().items()} | labels
 
 
 class SeriesIndex(NamedTuple):
@@ -63,26 +79,46 @@ class SeriesIndex(NamedTuple):
         first = found.take(np.argsort(-rank, kind="stable")[:count]).select(Match._fields)
         return [Match(**row) for row in first.to_pylist()], len(found)
 
+    def _places(self, wanted: Sequence[Sequence[str]]) -> list[dict[str, Any] | None]:
+        """The row of each series in the index; None if it has none. Two series may have one name."""
+        names = series_names(pd.DataFrame(wanted, index=range(len(wanted))))
+        namesakes = self.series.filter(pc.is_in(self.series["name"], pa.array(names, pa.string())))
+        by_ids = {tuple(row["ids"]): row for row in namesakes.select(["name", "ids", "shard", "row"]).to_pylist()}
+        return [by_ids.get(tuple(ids)) for ids in wanted]
+
     def history(self, store: Store, ids: list[str]) -> pd.Series | None:
         """The recent values of a series by time, under its name; None if there is no such series."""
-        name = series_names(pd.DataFrame([ids]))[0]
-        namesakes = self.series.filter(pc.equal(self.series["name"], name)).to_pylist()
-        if (place := next((row for row in namesakes if row["ids"] == ids), None)) is None:
+        if (place := self._places([ids])[0]) is None:
             return None
-        try:
-            return _read_history(open_file(store, self.histories[place["shard"]]), place["row"]).rename(name)
-        except (pa.ArrowException, OSError):
-            raise ForecastingError(_DAMAGED) from None
+        times, values = _read_histories(store, self.histories[place["shard"]], np.array([place["row"]]))
+        return pd.Series(values[0], times, name=place["name"])
+
+    def recent_values(self, store: Store, wanted: Sequence[Sequence[str]]) -> tuple[pd.DatetimeIndex, np.ndarray]:
+        """The recent periods, and the values (series, periods) of the `wanted` ids. NaN for an unknown series."""
+        places = np.array([(one["shard"], one["row"]) if one else (-1, -1) for one in self._places(wanted)])
+        times, _ = _read_histories(store, self.histories[0], np.zeros(0, int))
+        values = np.full((len(wanted), len(times)), np.nan)
+        for shard in set(places[:, 0]) - {-1}:
+            own = places[:, 0] == shard
+            values[own] = _read_histories(store, self.histories[shard], places[own, 1])[1]
+        return times, values
 
 
-def _read_history(source: pa.NativeFile, row: int) -> pd.Series:
-    file = pq.ParquetFile(source)
-    periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
-    times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
-    group, start = divmod(row * len(times), file.metadata.row_group(0).num_rows)
-    values = file.read_row_group(group, use_threads=False)["value"][start : start + len(times)]
-    zoned = times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times
-    return pd.Series(values.to_numpy(), zoned)
+def _read_histories(store: Store, stored: StoredObject, rows: np.ndarray) -> tuple[pd.DatetimeIndex, np.ndarray]:
+    """The periods of a shard's history file, and the values (rows, periods). Only the row groups needed are read."""
+    try:
+        file = pq.ParquetFile(open_file(store, stored))
+        periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
+        times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
+        series_per_group = file.metadata.row_group(0).num_rows // len(times) if len(rows) else 1
+        groups, places = np.divmod(rows, series_per_group)
+        values = np.empty((len(rows), len(times)))
+        for group in np.unique(groups):
+            stored_values = file.read_row_group(group, use_threads=False)["value"].to_numpy().reshape(-1, len(times))
+            values[groups == group] = stored_values[places[groups == group]]
+    except (pa.ArrowException, OSError):
+        raise ForecastingError(_DAMAGED) from None
+    return times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times, values
 
 
 def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
@@ -91,7 +127,9 @@ def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
     return content.getvalue()
 
 
-def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel, statuses: np.ndarray) -> None:
+def keep_series(
+    run: Run, dataset: Dataset, shard: int, panel: Panel, statuses: np.ndarray, plans: Plans | None = None
+) -> None:
     """Store the names and the recent history of `panel`, the series of a shard that get a forecast."""
     shown = slice(max(0, panel.length - max(_KEPT_HORIZONS * run.pipeline.reach, _KEPT_PERIODS)), panel.length)
     recent, times = panel.target[:, shown], panel.times[shown].as_unit("ms")
@@ -105,6 +143,7 @@ def keep_series(run: Run, dataset: Dataset, shard: int, panel: Panel, statuses: 
             "size": pa.array(mean_of(np.abs(recent), 1), from_pandas=True),
             "shard": np.full(panel.series, shard),
             "row": np.arange(panel.series),
+            **(plans.columns(panel) if plans else {}),
         }
     )
     keys, rows_per_group = run.keys.dataset(dataset.key), -(-_GROUP_CELLS // len(times)) * len(times)

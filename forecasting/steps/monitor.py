@@ -21,6 +21,7 @@ from forecasting.state.published import Manifest, is_latest
 from forecasting.state.run import Run
 from forecasting.steps.choose_model import Serving
 from forecasting.steps.publish import joined
+from forecasting.steps.score_overrides import score_overrides
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     origin = manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
     task = digest(task_of(run.pipeline, manifest.frequency))
     _keep_for_scoring(run, serving, origin, task=task, model=manifest.model.name, as_of=stamp(run.as_of))
+    overrides = score_overrides(run, serving.dataset, manifest)
     actuals = joined(run, serving, "actuals")
     forecasts = _earlier_forecasts(run, actuals["time"].min(), origin)
     since = stamp(manifest.comparable_since) if manifest.comparable_since else ""
@@ -87,6 +89,7 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
         by_step={step: live_scores(group) for step, group in rows.groupby("step")},
         decay=ratio,
         retrain_called=called,
+        overrides=overrides,
     )
     run.store.write(run.keys.accuracy(run.as_of), to_json(accuracy))
     run.store.write(run.keys.last_accuracy, to_json(accuracy))

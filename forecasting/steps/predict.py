@@ -5,6 +5,7 @@ from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from forecasting.errors import Unavailable
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.rows import statuses
 from forecasting.models.contract import Forecast
+from forecasting.panel.closed_times import closed_ahead
 from forecasting.panel.panel import Panel
 from forecasting.services.mlflow.registry import Registry
 from forecasting.services.pyfunc import MODEL_FOLDER
@@ -23,8 +25,9 @@ from forecasting.serving.stages import Arrays, Draft, Finished, Job, ShardInput
 from forecasting.state.keys import ShardArrays, ShardTable
 from forecasting.state.parts import write_part
 from forecasting.state.run import Run
-from forecasting.state.series_index import keep_series
+from forecasting.state.series_index import Plans, keep_series
 from forecasting.steps.choose_model import Serving
+from forecasting.steps.ingest import side_table
 from forecasting.steps.register import load_version
 from forecasting.steps.validate import load_shard
 from forecasting.validation.forecast_rules import summarise_forecast
@@ -70,7 +73,8 @@ class Predictor:
 
     @cached_property
     def _job(self) -> Job:
-        return Job(self._load_model(), self._run.pipeline, self._serving.trusted)
+        overrides = side_table(self._run, self._serving.dataset, "overrides")
+        return Job(self._load_model(), self._run.pipeline, self._serving.trusted, overrides=overrides)
 
     def load(self) -> Job:
         """Load the model now, as must be done before several threads share this predictor."""
@@ -140,16 +144,27 @@ class Predictor:
         for output in outputs_of(self._run.pipeline):
             write_part(self._store, self._keys.part(output, shard), output, stages.part_of(output, self._job, finished))
 
+    def _plans(self, finished: Finished) -> Plans | None:
+        if not (finished.overridden or reconciles(self._run.pipeline)):
+            return None
+        is_open = ~closed_ahead(finished.shard.panel)[:, self._run.pipeline.gap :]
+        changed = finished.overridden.changed if finished.overridden else np.zeros_like(is_open)
+        return Plans(finished.forecast.mean.sum(axis=1, where=is_open), changed.sum(axis=1))
+
     def _keep_for_checks(self, shard: int, finished: Finished) -> None:
         """Store what the rules for a forecast, live accuracy and the pages need of a shard."""
         from forecasting.evaluation.live import watch
 
         screened, card, dataset = finished.shard.screened, self._job.model.card, self._serving.dataset
-        watched, actuals = watch(screened.panel, finished.forecast, card, dataset.series)
+        after_overrides = finished.forecast if finished.overridden else None
+        watched, actuals = watch(screened.panel, finished.reconciled, card, dataset.series, after_overrides)
         summary = summarise_forecast(screened, finished.draft.by_model, finished.forecast, self._run.pipeline)
+        plans = self._plans(finished)
+        if plans and finished.overridden:
+            summary["overridden"] = plans.overridden
         tables: dict[ShardTable, pd.DataFrame] = {"watched": watched, "actuals": actuals, "summary": summary}
         if not self._serving.replayed:
-            keep_series(self._run, dataset, shard, screened.as_delivered, statuses(screened, finished.forecast))
+            keep_series(self._run, dataset, shard, screened.as_delivered, statuses(screened, finished.forecast), plans)
         self._store.write(self._keys.card, to_json(card))
         for name, table in tables.items():
             write_table(self._store, self._keys.shard_table(name, shard), pa.Table.from_pandas(table))

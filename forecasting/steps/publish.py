@@ -21,7 +21,7 @@ from forecasting.serving.outputs import FORECAST, publishes_backtest, tables_of
 from forecasting.state.baseline import meaning
 from forecasting.state.keys import ShardTable
 from forecasting.state.latest import checksum_mismatch, commit_latest, stored_checksum
-from forecasting.state.published import Manifest, ModelName, PublishedFile, is_latest, read_latest
+from forecasting.state.published import Manifest, ModelName, OverrideCounts, PublishedFile, is_latest, read_latest
 from forecasting.state.run import Run
 from forecasting.state.verdict import read_verdict
 from forecasting.steps.assemble import assemble
@@ -123,6 +123,12 @@ def _write_tables(run: Run, serving: Serving, revision: int, path: Path) -> dict
     return tables
 
 
+def _override_counts(summary: pd.DataFrame) -> OverrideCounts | None:
+    if "overridden" not in summary:
+        return None
+    return OverrideCounts(rows=summary["overridden"].sum(), series=(summary["overridden"] > 0).sum())
+
+
 def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> Manifest:
     store, published = run.store, run.keys.published
     summary = _gate(run, serving)
@@ -164,6 +170,7 @@ def _add_to_history(run: Run, serving: Serving, stale: bool, scratch: Path) -> M
         | {"retired": serving.dataset.series - len(summary)},
         left=verdict.left if (verdict := read_verdict(run, serving.dataset.key)) else Departures(),
         suspect=NamedSeries.of(summary.loc[summary["status"] == "suspect", "series"]),
+        overrides=_override_counts(summary),
     )
     store.write(published.manifest(run_id), to_json(manifest))
     return manifest

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from forecasting.services.store import clear, read_if_valid, to_json
 from forecasting.services.store.working_files import reading_folder, writing_folder
 from forecasting.state.run import Run
 from forecasting.steps.backtest import Attempt, Contest, is_decided, load_sample, read_attempt
+from forecasting.steps.ingest import side_table
 from forecasting.steps.report import gather_findings
 
 if TYPE_CHECKING:
@@ -104,6 +106,7 @@ def train(run: Run, contest: Contest) -> Training:
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
     selection, leaderboard = _judge(run, contest, panel)
     model = fit_winner(selection, panel, run.pipeline, contest.dataset.data_schema, device)
+    model = replace(model, overrides=side_table(run, contest.dataset, "overrides"))
     with writing_folder(run.store, run.keys.work(contest.id).model) as folder:
         model.save(folder / MODEL_FOLDER)
     with optional_report():

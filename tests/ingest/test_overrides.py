@@ -28,7 +28,8 @@ def changes(tmp_path):
         roles = {"id": "shop", "static": "region", "time": "date", "target": "y", "horizon": 14}
         pipeline = parse_pipeline({"name": "shops", "source": "rows"} | roles | keys, "Here")
         panel, _, tables = read_frames(shops(dates), {"overrides": tmp_path / "overrides.csv"}, pipeline)
-        found, rows = Overridden.of(tables["overrides"], panel, pipeline.gap), tables["overrides"].to_pylist()
+        found = Overridden.of(tables["overrides"], panel, pipeline.gap, np.zeros(3), pipeline.bounds)
+        rows = tables["overrides"].to_pylist()
         times = panel.times[panel.length + pipeline.gap :].strftime("%m-%d %H:%M").str.removesuffix(" 00:00")
         amounts = [row["value"] if row["factor"] is None else f"x{row['factor']}" for row in rows]
         return {

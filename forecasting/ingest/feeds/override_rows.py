@@ -104,8 +104,8 @@ def _factors(cells: pd.Series) -> np.ndarray:
 
 
 def _amount_faults(text: pd.DataFrame, rows: pd.DataFrame, main: MainData) -> dict[str, pd.Series]:
-    has_value, has_factor, bounds = text["value"] != "", text["factor"] != "", main.pipeline.bounds
-    low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
+    has_value, has_factor = text["value"] != "", text["factor"] != ""
+    low, high = main.pipeline.bounds.limits
     return {
         "has both a value and a factor. Keep one": has_value & has_factor,
         "has neither a value nor a factor. Give it one": ~has_value & ~has_factor,
