@@ -35,6 +35,7 @@ def fit_winner(
         season=plan.season,
         backtest=selection.scores,
         incumbents=selection.comparisons,
+        totals_coverage=selection.totals_coverage,
         tuned=selection.tuned,
         backtest_mase=tuple(winner.by_step["mase"]),
         versions=code_versions() | installed_versions(name for member in members for name in member.packages),
@@ -48,5 +49,6 @@ def fit_winner(
         plain_average=False,
         effects=effects,
         events=panel.event_list,
+        totals=selection.totals,
     )
     return Forecaster(card, blend, members, device, reference_panel(known, members, output))

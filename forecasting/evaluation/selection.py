@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from forecasting.config.incumbents import ROLE_PREFIX
 from forecasting.errors import ForecastingError
+from forecasting.evaluation.backtested_totals import learn_totals
 from forecasting.evaluation.incumbent_scores import ScoredIncumbent, score_incumbent
 from forecasting.evaluation.leaderboard import Entry, compare
 from forecasting.evaluation.plan import Plan
@@ -22,6 +23,8 @@ from forecasting.models.search_space import with_values
 from forecasting.panel.incumbent_forecasts import IncumbentForecasts
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+from forecasting.planning.totals.total_coverage import TotalCoverage
+from forecasting.planning.totals.totals_model import TotalsModel
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,9 @@ class Selection:
     """False if there is a champion whose recipe could not be refitted."""
     incumbents: Mapping[str, ScoredIncumbent] = field(default_factory=dict)
     """By their names under `compare`. They are no entries, and cannot win."""
+    totals: TotalsModel = field(default_factory=TotalsModel)
+    """Learned from the winner's backtest."""
+    totals_coverage: tuple[TotalCoverage, ...] = ()
 
     def with_incumbents(self, side_table: Callable[[str], pa.Table], panel: Panel, pipeline: Pipeline) -> Self:
         """With the pipeline's incumbents, scored against the winner. `side_table` gives the rows of a role."""
@@ -95,4 +101,6 @@ def select_winner(
     incumbent = next((entry.name for entry in entries if entry.recipe == champion), None)
     losses = {entry.name: entry.losses for entry in entries}
     decision = decide(losses, incumbent, plan.cutoffs, pipeline.horizon, pipeline.backtest.margin)
-    return Selection(plan, trials, entries, decision, fair=champion is None or incumbent is not None)
+    selection = Selection(plan, trials, entries, decision, fair=champion is None or incumbent is not None)
+    totals, coverage = learn_totals(selection.winner, panel, pipeline, plan)
+    return replace(selection, totals=totals, totals_coverage=coverage)

@@ -8,6 +8,7 @@ from forecasting.config.incumbents import ROLE_PREFIX
 from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
+from forecasting.planning.totals.total_coverage import TotalCoverage
 from forecasting.records import Record
 
 
@@ -35,6 +36,7 @@ class Card(Record):
     """Each candidate's scores, best first."""
     incumbents: dict[str, IncumbentComparison] = {}
     """By their names under `compare`."""
+    totals_coverage: tuple[TotalCoverage, ...] = ()
     tuned: dict[str, dict[str, Any]] = {}
     """The values that each search chose, by the name of its candidate."""
     backtest_mase: tuple[float | None, ...] = Field(alias="promise")

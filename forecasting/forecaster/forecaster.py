@@ -26,6 +26,7 @@ from forecasting.models.member import Member, fallback_quantiles, visible
 from forecasting.models.series_groups import ALONE, group_numbers
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import CLOSED, Panel
+from forecasting.planning.totals.totals_model import TotalsModel
 from forecasting.records import Stored
 
 _BATCH_CELLS = 4_000_000
@@ -47,6 +48,7 @@ class Blend(Stored):
     effects: DateEffects = DateEffects()
     events: EventList = EventList()
     """As declared at the fit. They serve where a forecast is asked for without any."""
+    totals: TotalsModel = TotalsModel()
 
 
 def _checksums(folder: Path) -> dict[str, str]:

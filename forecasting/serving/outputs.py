@@ -14,7 +14,7 @@ def reconciles(pipeline: Pipeline) -> bool:
 def tables_of(pipeline: Pipeline) -> tuple[str, ...]:
     """The tables that are made with each forecast."""
     asked = {
-        "totals": False,
+        "totals": bool(pipeline.totals),
         "scenarios": False,
         "explanations": False,
     }

@@ -22,7 +22,10 @@ from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.planning.overrides import Overridden, warn_of_retired
-from forecasting.serving.outputs import FORECAST
+from forecasting.planning.totals.total_rows import Summands, total_rows
+from forecasting.planning.totals.total_windows import total_windows
+from forecasting.serving.outputs import FORECAST, tables_of
+from forecasting.serving.series_totals import Retired, series_summands
 
 if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
@@ -52,6 +55,8 @@ class ShardInput(NamedTuple):
     """What the model is shown: these series, and those of other shards with which it reads them in groups."""
     own: np.ndarray
     """The positions of the shard's series in `together`."""
+    retired: Retired | None
+    """The shard's other series. Kept only for `totals`."""
 
     @property
     def panel(self) -> Panel:
@@ -94,8 +99,9 @@ def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Ite
         warn_of_retired(job.overrides, panel)
     screened = forecast_input(panel, job.trusted)
     own = np.arange(screened.panel.series)
+    retired = Retired.of(panel) if "totals" in tables_of(job.pipeline) else None
     if not job.model.grouped(screened.panel).any():
-        return ShardInput(screened, screened.panel, own)
+        return ShardInput(screened, screened.panel, own, retired)
 
     def grouped_series(other: Panel) -> Panel:
         series = forecast_input(other, job.trusted).panel
@@ -103,7 +109,7 @@ def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Ite
 
     earlier = [*map(grouped_series, before)]
     together = Panel.concat([*earlier, screened.panel, *map(grouped_series, after)])
-    return ShardInput(screened, together, own + sum(part.series for part in earlier))
+    return ShardInput(screened, together, own + sum(part.series for part in earlier), retired)
 
 
 def draft(job: Job, shard: ShardInput) -> Draft:
@@ -148,8 +154,23 @@ def _forecast_part(job: Job, finished: Finished) -> pa.Table:
     )
 
 
+def summands_of(job: Job, finished: Finished) -> Summands:
+    """What the totals over time of a shard's series are made of. Their `elapsed` adds up to that of the nodes."""
+    shard, pipeline = finished.shard, job.pipeline
+    assert shard.retired is not None
+    windows = total_windows(shard.panel, pipeline)
+    return series_summands(shard.screened, shard.retired, finished.forecast, windows, pipeline.gap)
+
+
+def _totals_part(job: Job, finished: Finished) -> pa.Table:
+    panel = finished.shard.panel
+    windows = total_windows(panel, job.pipeline)
+    return total_rows(summands_of(job, finished), windows, job.model.blend.totals, panel.times, job.pipeline)
+
+
 _PARTS: dict[str, Callable[[Job, Finished], pa.Table]] = {
     FORECAST: _forecast_part,
+    "totals": _totals_part,
 }
 
 

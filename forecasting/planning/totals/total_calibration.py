@@ -26,7 +26,7 @@ _INTERVALS = (0.8, 0.9)
 _TOTALS_FOR_HALF, _HORIZONS_FOR_HALF = 45, 4
 """The stretch that totals ask for is half believed with this many of them, or if they cover this many horizons."""
 _LARGEST_STRETCH = 2
-_SPAN_WEIGHT = 4
+_SPAN_WEIGHT = 8
 """Beside 1 for the sums of scores: the totals themselves have the last word."""
 
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from forecasting.models.contract import Forecast
 from forecasting.pipeline import Pipeline
+from forecasting.planning.overrides import OVERRIDDEN
 from forecasting.planning.totals.elapsed import Elapsed
 from forecasting.planning.totals.total_windows import TotalWindow
 from forecasting.planning.totals.totals_model import TotalsModel
 
 RETIRED = -1
 """The position in a forecast of a series that has none."""
-_STATUSES = ("ok", "estimated", "retired")
 _BATCH_STEPS = 250_000
 """Rows are made in batches of series with about this many steps, which bounds the memory beside the result."""
 
@@ -31,12 +31,17 @@ class Summands(NamedTuple):
     """As it is published."""
     position: np.ndarray
     """(rows,): where each is in `forecast`, or RETIRED. Those still count in a period in which they had values."""
+    statuses: np.ndarray | None = None
+    """(rows,): those of series. Nodes have none of their own."""
+    overridden: np.ndarray | None = None
+    """(rows, horizon): whether a planner has changed the step."""
 
     def select(self, rows: np.ndarray) -> "Summands":
         active = self.position[rows] != RETIRED
         forecast, position = self.forecast.select(self.position[rows][active]), active.cumsum() - 1
         labels, elapsed = self.labels.iloc[rows], self.elapsed.select(rows)
-        return Summands(self.level, labels, elapsed, forecast, np.where(active, position, RETIRED))
+        notes = (None if values is None else values[rows] for values in (self.statuses, self.overridden))
+        return Summands(self.level, labels, elapsed, forecast, np.where(active, position, RETIRED), *notes)
 
 
 def _widened(
@@ -50,6 +55,16 @@ def _widened(
     more_steps = np.divide(np.abs(estimated), np.abs(mean), out=np.zeros_like(mean), where=mean != 0).clip(max=most)
     wider = quantiles + (np.sqrt(1 + more_steps)[:, None] - 1) * (quantiles - mean[:, None])
     return np.maximum(wider, np.minimum(quantiles, (lowest - np.abs(estimated))[:, None]))
+
+
+def _statuses(summands: Summands, windows: Sequence[TotalWindow], estimated: np.ndarray) -> np.ndarray:
+    """(rows, windows): `overridden`, else that of the series, else whether some of the past is `estimated`."""
+    own = np.where(summands.position == RETIRED, "retired", "ok") if summands.statuses is None else summands.statuses
+    statuses = np.where(estimated & (own == "ok")[:, None], "estimated", own[:, None]).astype(object)
+    if summands.overridden is not None:
+        for column, window in enumerate(windows):
+            statuses[window.of(summands.overridden).any(axis=1), column] = OVERRIDDEN
+    return statuses
 
 
 def _batch_rows(
@@ -90,7 +105,7 @@ def _batch_rows(
             **{name: past + quantiles[..., n][published] for n, name in enumerate(pipeline.quantile_columns)},
             "actual": actual[published],
             "estimated": estimated[published],
-            "status": pa.array(_STATUSES).take(np.select([missing[published] > 0, ~active[rows]], [1, 2], 0)),
+            "status": pa.array(_statuses(summands, windows, missing > 0)[published], pa.string()),
         }
     )
 

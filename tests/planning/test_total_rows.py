@@ -1,0 +1,79 @@
+"""The table `totals` and the sample paths, as the Python API gives them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import forecasting
+from tests.shop import day, sales
+
+KEYS = {"id": "store", "time": "date", "target": "units", "horizon": 21, "models": ["theta"], "ensemble": False}
+KNOWN = 200
+"""So the origin is Thursday 18 July 2024."""
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """`gone` retires in July, `gappy` misses a day of it, and `shut` has no Sundays."""
+    rows = sales(KNOWN, ("a", "gappy", "gone", "shut", "z"))
+    store, date = rows["store"], rows["date"]
+    absent = (store == "gone") & (date > "2024-07-03") | (store == "gappy") & (date == "2024-07-09")
+    return rows[~absent & ~((store == "shut") & (date.dt.day_of_week == 6))]
+
+
+@pytest.fixture(scope="module")
+def model(rows):
+    return forecasting.fit(rows, **KEYS, totals=[14, "week", "month"], retire_after=7, quantiles=[0.1, 0.5, 0.9])
+
+
+def between(rows, total, column):
+    return rows.loc[(rows["store"] == total.store) & rows["date"].between(total.date, total.end), column].sum()
+
+
+def test_a_total_is_what_has_happened_and_the_means_of_its_steps(model, rows):
+    totals, forecast = model.predict(rows, table="totals"), model.predict(rows)
+    assert " ".join(totals) == "level store span date end mean p10 p50 p90 actual estimated status"
+    assert list(totals.query("store == 'a'")["span"]) == ["14", "week", "week", "week", "month"]
+    assert totals["store"].is_monotonic_increasing
+    for total in totals.itertuples():
+        assert total.actual == pytest.approx(between(rows, total, "units"))
+        assert total.mean == pytest.approx(total.actual + total.estimated + between(forecast, total, "mean"))
+        assert total.actual <= total.p10 + 1e-9 and total.p10 <= total.mean <= total.p90
+
+
+def test_a_total_says_when_it_is_not_plain(model, rows):
+    totals = model.predict(rows, table="totals")
+    noted = totals[totals["status"] != "ok"]
+    assert noted[["store", "span", "status"]].to_numpy().tolist() == [
+        ["gappy", "month", "estimated"],
+        ["gone", "month", "retired"],
+    ]
+    assert list(totals["store"]).count("gone") == 1
+
+    young = pd.concat([rows, sales(KNOWN, ["young"]).query(f"date >= '{day(KNOWN - 3)}'")])
+    assert set(model.predict(young, table="totals").query("store == 'young'")["status"]) == {"short"}
+
+
+def test_the_interval_of_a_total_is_narrower_than_the_sum_of_its_steps_intervals(model, rows):
+    totals = model.predict(rows, table="totals").query("span == '14'").set_index("store")
+    summed = model.predict(rows).query("step <= 14").groupby("store")[["p10", "p90"]].sum()
+    assert ((totals["p90"] - totals["p10"]) / (summed["p90"] - summed["p10"])).between(0.15, 0.6).all()
+
+
+def test_a_declared_closure_adds_nothing_to_any_quantile():
+    rows = sales(KNOWN + 21, ["a", "b"]).assign(shut=lambda rows: (rows["store"] == "a") & (rows["date"] >= day(KNOWN)))
+    rows.loc[rows["date"] >= day(KNOWN), "units"] = np.nan
+    totals = forecasting.fit(rows, **KEYS, totals=14, closed="shut").predict(rows, table="totals").set_index("store")
+    assert list(totals.loc["a", ["mean", "p10", "p90"]]) == [0, 0, 0]
+    assert totals.loc["b", "p10"] > 1000
+
+
+def test_a_saved_model_gives_the_same_totals(model, rows, tmp_path):
+    model.save(tmp_path)
+    loaded = forecasting.Model.load(tmp_path, "cpu")
+    pd.testing.assert_frame_equal(loaded.predict(rows, table="totals"), model.predict(rows, table="totals"))
+
+
+def test_a_run_in_which_no_period_ends_has_a_table_without_rows(rows):
+    totals = forecasting.fit(rows, **KEYS, totals="year").predict(rows, table="totals")
+    assert totals.empty and totals["mean"].dtype == float
