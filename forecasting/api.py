@@ -21,7 +21,7 @@ from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.report.plot import Chart, plot
-from forecasting.serving.in_memory import predict_frame
+from forecasting.serving.in_memory import predict_frame, sample_paths
 
 Names = str | Sequence[str]
 
@@ -49,6 +49,15 @@ class Model:
         """Each candidate's backtest scores, best first."""
         return _table(self.forecaster.card.backtest, self.forecaster.card.tuned)
 
+    @property
+    def totals_coverage(self) -> pd.DataFrame:
+        """How the totals held in the backtest, with a row for each level and span.
+
+        Of `count` totals, the share `coverage` lay from p10 to p90. Each quantile's column has the share up to it.
+        """
+        coverage = self.forecaster.card.totals_coverage
+        return pd.DataFrame([each.model_dump(exclude={"at_or_below"}) | each.at_or_below for each in coverage])
+
     def predict(
         self,
         history: pd.DataFrame,
@@ -65,6 +74,22 @@ class Model:
         no new fit, such as `scenarios`.
         """
         return predict_frame(self.forecaster, history, events, table, keys, overrides)
+
+    def sample_paths(
+        self,
+        history: pd.DataFrame,
+        count: int = 100,
+        seed: int = 0,
+        events: Events | None = None,
+        overrides: FrameOrPath | None = None,
+    ) -> pd.DataFrame:
+        """`count` possible futures of each series, one in each column, indexed by the ids and the time.
+
+        They follow the forecast that `predict` gives for the same `history`, `events` and `overrides`, and the same
+        `seed` gives the same paths. Sum them over time as you like, but not over series, which are drawn apart.
+        The model must have been fitted with `totals`.
+        """
+        return sample_paths(self.forecaster, history, count, seed, events, overrides)
 
     def plot(
         self, history: pd.DataFrame, series: str | Sequence[str] | None = None, events: Events | None = None

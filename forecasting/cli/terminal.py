@@ -17,6 +17,7 @@ from forecasting.models.families import BASELINE
 
 if TYPE_CHECKING:
     from forecasting.evaluation.override_scores import OverrideScore, OverrideScores
+    from forecasting.planning.totals.total_coverage import TotalCoverage
     from forecasting.state.overview import Overview
     from forecasting.steps.train import Leaderboard
 
@@ -62,6 +63,15 @@ def _figure(value: float | None, form: str) -> str:
     return "-" if value is None or value != value else format(value, form)
 
 
+def _print_totals_coverage(coverage: Sequence["TotalCoverage"]) -> None:
+    def row(total: "TotalCoverage") -> list[str]:
+        shares = (_figure(share, ".0%") for share in (total.coverage, total.at_or_below.get("p95")))
+        return [total.level, f"first {total.span}" if total.span.isdigit() else total.span, f"{total.count:,}", *shares]
+
+    print("\nTotals in the winner's backtest")
+    _print_table(["level", "span", "totals", "from p10 to p90", "up to p95"], map(row, coverage), numbers_from=2)
+
+
 def print_leaderboard(board: "Leaderboard") -> None:
     metrics = list(dict.fromkeys([board.metric, "mase", "smape"]))
     naive = board.scores.get(BASELINE, {}).get(board.metric)
@@ -87,6 +97,8 @@ def print_leaderboard(board: "Leaderboard") -> None:
             print(f"{name}: {attempt.problem}")
         elif attempt.tuning:
             print(f"{name}: {attempt.tuning.summary}")
+    if board.totals_coverage:
+        _print_totals_coverage(board.totals_coverage)
 
 
 def _print_overrides(pipeline: str, scores: "OverrideScores") -> None:

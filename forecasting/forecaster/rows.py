@@ -39,6 +39,11 @@ def statuses(screened: Screened, forecast: Forecast) -> np.ndarray:
     return np.select([forecast.failed, screened.suspect], ["failed", "suspect"], screened.panel.status())
 
 
+def published_steps(panel: Panel, closed: np.ndarray) -> np.ndarray:
+    """(series, horizon): whether a step gets a row. `closed` are those at times at which its series has none."""
+    return np.asarray(~closed | panel.during(CLOSED)[:, -closed.shape[1] :] | (panel.presence is not None))
+
+
 def forecast_rows(
     screened: Screened, forecast: Forecast, pipeline: Pipeline, model: str, overrides: Applied | None = None
 ) -> pa.Table:
@@ -50,7 +55,7 @@ def forecast_rows(
     panel = screened.panel
     closed = closed_ahead(panel)[:, pipeline.gap :]
     declared = panel.during(CLOSED)[:, panel.length + pipeline.gap :]
-    published = ~closed | declared | (panel.presence is not None)
+    published = published_steps(panel, closed)
     series, steps = np.nonzero(published)
     mean = np.where(closed, 0, forecast.mean)[published]
     quantiles = np.where(closed[..., None], 0, forecast.quantiles)[published]

@@ -17,6 +17,7 @@ from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.serving import stages
 from forecasting.serving.outputs import FORECAST, reconciles, tables_of
+from forecasting.serving.sample_paths import check_request, path_frame
 from forecasting.serving.stages import Arrays, Finished, Job
 
 
@@ -79,3 +80,17 @@ def predict_frame(
     if table == "totals" and reconciliation is not None:
         rows = pa.concat_tables([stages.upper_rows(job, reconciliation, [stages.final_sums(job, finished)]), rows])
     return rows.to_pandas()
+
+
+def sample_paths(
+    model: Forecaster,
+    history: pd.DataFrame,
+    count: int,
+    seed: int,
+    events: Events | None = None,
+    overrides: FrameOrPath | None = None,
+) -> pd.DataFrame:
+    """`count` possible futures that follow `history`."""
+    job, panel = read_history(Job(model, model.card.pipeline), history, events, overrides)
+    check_request(job, panel.series, count, seed)
+    return path_frame(job, finish_panel(job, panel)[0], count, seed)

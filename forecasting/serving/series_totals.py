@@ -39,9 +39,17 @@ def closed_as_zero(forecast: Forecast, panel: Panel, gap: int) -> Forecast:
 
 
 def series_summands(
-    screened: Screened, retired: Retired, forecast: Forecast, windows: Sequence[TotalWindow], gap: int
+    screened: Screened,
+    retired: Retired,
+    forecast: Forecast,
+    overridden: np.ndarray | None,
+    windows: Sequence[TotalWindow],
+    gap: int,
 ) -> Summands:
-    """All the series of a shard in their order, labelled by their ids and static columns."""
+    """All the series of a shard in their order, labelled by their ids and static columns.
+
+    `forecast` and its `overridden` steps are those of the `screened` series.
+    """
     panels, is_retired = (screened.panel, retired.panel), retired.among_all
     # Where each of the shard's series stands among the active ones followed by the retired ones.
     order = np.argsort(is_retired, kind="stable").argsort()
@@ -52,4 +60,5 @@ def series_summands(
         forecast=closed_as_zero(forecast, screened.panel, gap),
         position=np.where(is_retired, RETIRED, order),
         statuses=np.append(statuses(screened, forecast), np.full(retired.panel.series, "retired"))[order],
+        overridden=None if overridden is None else np.pad(overridden, ((0, retired.panel.series), (0, 0)))[order],
     )

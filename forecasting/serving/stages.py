@@ -159,7 +159,8 @@ def summands_of(job: Job, finished: Finished) -> Summands:
     shard, pipeline = finished.shard, job.pipeline
     assert shard.retired is not None
     windows = total_windows(shard.panel, pipeline)
-    return series_summands(shard.screened, shard.retired, finished.forecast, windows, pipeline.gap)
+    changed = finished.overridden.changed if finished.overridden else None
+    return series_summands(shard.screened, shard.retired, finished.forecast, changed, windows, pipeline.gap)
 
 
 def _totals_part(job: Job, finished: Finished) -> pa.Table:

@@ -11,6 +11,7 @@ from forecasting.errors import Unavailable
 from forecasting.evaluation.promotion import Decision
 from forecasting.forecaster.recipe import Recipe
 from forecasting.panel.panel import Panel
+from forecasting.planning.totals.total_coverage import TotalCoverage
 from forecasting.records import Record, Stored
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import clear, read_if_valid, to_json
@@ -37,6 +38,8 @@ class Leaderboard(Record):
     attempts: dict[str, Attempt]
     """By candidate, with those that failed or were skipped."""
     decision: Decision
+    totals_coverage: tuple[TotalCoverage, ...] = ()
+    """How the winner's totals held, for each level and span."""
 
 
 class Training(Stored):
@@ -75,6 +78,7 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
         scores=selection.scores,
         attempts=attempts | skipped,
         decision=selection.decision,
+        totals_coverage=selection.totals_coverage,
     )
 
 

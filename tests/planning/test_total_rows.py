@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import forecasting
+from forecasting.errors import UsageError
 from tests.shop import day, sales
 
 KEYS = {"id": "store", "time": "date", "target": "units", "horizon": 21, "models": ["theta"], "ensemble": False}
@@ -77,3 +78,62 @@ def test_a_saved_model_gives_the_same_totals(model, rows, tmp_path):
 def test_a_run_in_which_no_period_ends_has_a_table_without_rows(rows):
     totals = forecasting.fit(rows, **KEYS, totals="year").predict(rows, table="totals")
     assert totals.empty and totals["mean"].dtype == float
+
+
+def doubled(store, start, end):
+    return pd.DataFrame({"store": [store], "start": start, "end": end, "factor": 2, "reason": "fair", "author": "Ann"})
+
+
+def test_overrides_flow_into_the_totals_that_hold_their_steps(model, rows):
+    overrides = doubled("z", "2024-07-23", "2024-07-25")
+    before, after = (model.predict(rows, table="totals", overrides=given) for given in (None, overrides))
+    forecast = model.predict(rows, overrides=overrides)
+    for total in after.itertuples():
+        assert total.mean == pytest.approx(total.actual + total.estimated + between(forecast, total, "mean"))
+    changed = after["status"] == "overridden"
+    assert after.loc[changed, ["store", "span"]].to_numpy().tolist() == [["z", "14"], ["z", "week"], ["z", "month"]]
+    pd.testing.assert_frame_equal(after[~changed], before[~changed])
+    moves = after.loc[changed, ["mean", "p10", "p90"]] - before.loc[changed, ["mean", "p10", "p90"]]
+    assert moves["p10"].to_numpy() == pytest.approx(moves["mean"], rel=0.05)
+    assert (moves["p90"] > moves["p10"]).all()
+
+
+def test_sample_paths_have_the_quantiles_of_the_steps_and_of_the_totals(model, rows):
+    overrides = doubled("z", "2024-07-23", "2024-07-25")
+    paths, forecast = model.sample_paths(rows, 2000, overrides=overrides), model.predict(rows, overrides=overrides)
+    forecast = forecast.set_index(["store", "date"])
+    assert paths.index.equals(forecast.index) and paths.shape[1] == 2000
+    assert paths.le(forecast["p90"], axis=0).mean(axis=1).to_numpy() == pytest.approx(0.9, abs=0.01)
+    totals = model.predict(rows, table="totals", overrides=overrides).query("span == '14'").set_index("store")
+    sums = paths[forecast["step"] <= 14].groupby("store").sum()
+    for name, level in {"p10": 0.1, "p50": 0.5, "p90": 0.9}.items():
+        assert sums.le(totals[name], axis=0).mean(axis=1).to_numpy() == pytest.approx(level, abs=0.035)
+
+
+def test_sample_paths_repeat_with_their_seed(model, rows):
+    paths = model.sample_paths(rows, 3)
+    assert paths.equals(model.sample_paths(rows, 3)) and not paths.equals(model.sample_paths(rows, 3, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"count": 0}, "'count' must"), ({"count": 2.5}, "'count' must"), ({"seed": -1}, "'seed' must")],
+)
+def test_paths_that_cannot_be_drawn_are_refused(model, rows, arguments, message):
+    with pytest.raises(UsageError, match=message):
+        model.sample_paths(rows, **arguments)
+
+
+def test_a_model_without_totals_keeps_nothing_for_them_and_says_what_paths_need():
+    rows = sales(KNOWN, ["a"])
+    model = forecasting.fit(rows, **KEYS)
+    assert model.totals_coverage.empty and not model.forecaster.blend.output.keeps_distribution
+    with pytest.raises(UsageError, match="totals=21"):
+        model.sample_paths(rows)
+
+
+def test_the_model_tells_how_its_totals_held(model):
+    coverage = model.totals_coverage
+    assert " ".join(coverage) == "level span count coverage p10 p50 p90 p95"
+    assert list(coverage["span"]) == ["14", "week", "month"]
+    assert coverage.loc[1, "count"] > 20 and 0.65 < coverage.loc[1, "coverage"] < 1
