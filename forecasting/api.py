@@ -20,8 +20,9 @@ from forecasting.models.device import resolve_device
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline, parse_pipeline
-from forecasting.report.plot import Chart, plot
-from forecasting.serving.in_memory import predict_frame, sample_paths
+from forecasting.report.plot import Chart, plot, series_to_draw
+from forecasting.serving.in_memory import predict_frame, predict_some, read_history, sample_paths
+from forecasting.serving.stages import Job
 
 Names = str | Sequence[str]
 
@@ -95,8 +96,9 @@ class Model:
         self, history: pd.DataFrame, series: str | Sequence[str] | None = None, events: Events | None = None
     ) -> Chart:
         """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
-        card = self.forecaster.card
-        return plot(history, self.predict(history, events), card.pipeline, series, card.data_schema)
+        job, panel = read_history(Job(self.forecaster, self.forecaster.card.pipeline), history, events)
+        rows = series_to_draw(panel, series, job.pipeline.reach)
+        return plot(panel, rows, predict_some(job, panel, rows), job.pipeline)
 
     def save(self, folder: str | Path) -> None:
         """Write the model into a new folder."""

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from forecasting.errors import UsageError, suggest
-from forecasting.ingest.from_frame import read_frame
-from forecasting.panel.panel import series_names
-from forecasting.panel.schema import Schema
+from forecasting.panel.missing import mean_of
+from forecasting.panel.panel import Panel, series_names
 from forecasting.pipeline import Pipeline
 from forecasting.report.charts import history_with_bands
 from forecasting.report.drawing import Drawing
@@ -45,47 +44,37 @@ def _label(ids: tuple[str, ...], name: str, has_namesake: bool) -> str:
     return " / ".join(map(repr, ids)) if has_namesake else name
 
 
-def _chosen(sizes: pd.Series, series: str | Sequence[str] | None) -> list[int]:
-    """Positions in `sizes`, whose index holds the series' names."""
+def series_to_draw(panel: Panel, series: str | Sequence[str] | None, reach: int) -> np.ndarray:
+    """The positions of the named series, by default of the four that were largest of late.
+
+    Several ids make one name: `paris / bread`.
+    """
+    active = np.flatnonzero(panel.status() != "retired")
     if series is None:
-        return list(sizes.reset_index(drop=True).nlargest(_LARGEST).index)
+        sizes = mean_of(np.abs(panel.target[active, -shown_periods(reach) :]), 1)
+        return active[np.argsort(-sizes, kind="stable")[:_LARGEST]]
+    names = series_names(panel.ids)[active]
     wanted = [str(name) for name in np.atleast_1d(np.array(series, object))]
     for name in wanted:
-        if name not in sizes.index:
-            raise UsageError(f"The forecast has no series '{name}'. {suggest(name, sizes.index)}")
-    return [int(position) for name in wanted for position in np.flatnonzero(sizes.index == name)]
+        if name not in names:
+            raise UsageError(f"The forecast has no series '{name}'. {suggest(name, names)}")
+    return np.array([row for name in wanted for row in active[names == name]], int)
 
 
-def plot(
-    history: pd.DataFrame,
-    forecast: pd.DataFrame,
-    pipeline: Pipeline,
-    series: str | Sequence[str] | None = None,
-    schema: Schema | None = None,
-) -> Chart:
-    """The named series, by default the four largest. Several ids make one name: `paris / bread`."""
-    levels = list(pipeline.quantile_columns)
-    if lacking := [name for name in (*pipeline.id, pipeline.time_column, "mean", *levels) if name not in forecast]:
-        raise UsageError(f"The forecast lacks the column '{lacking[0]}'. Pass what `predict` returned.")
-    if forecast.empty:
-        raise UsageError("The forecast has no rows. Pass what `predict` returned.")
-    ids = forecast[list(pipeline.id)].astype(str)
-    numbers = ids.groupby(list(pipeline.id), sort=False).ngroup().to_numpy() if pipeline.id else np.zeros(len(ids), int)
-    ids = ids.iloc[np.unique(numbers, return_index=True)[1]]
-    sizes = forecast["mean"].abs().groupby(numbers).sum().set_axis(series_names(ids))
-    panel, _ = read_frame(history, pipeline, schema, require_future=False)
-    known, namesakes, drawings = panel.ids.to_numpy(str), sizes.index.duplicated(keep=False), {}
-    for number in _chosen(sizes, series):
-        own = tuple(ids.iloc[number])
-        name = _label(own, sizes.index[number], namesakes[number])
-        rows = forecast[numbers == number].sort_values(pipeline.time_column)
-        times = pd.DatetimeIndex(rows[pipeline.time_column])
-        if times.tz:
-            times = times.tz_convert(panel.times.tz)
-        fan = Fan.of(times, rows["mean"].to_numpy(float), rows[levels].to_numpy(float), pipeline.quantiles)
-        # The history may go on past the forecast, when that was made from an earlier part of it.
-        start = min(int(panel.times.searchsorted(times[0])), panel.length)
-        shown = slice(max(0, start - shown_periods(pipeline.reach)), min(start + len(times), panel.length))
-        trace = Trace.of(panel.times[shown], panel.target[(known == np.array(own, str)).all(axis=1), shown][:1].ravel())
-        drawings[name] = history_with_bands(trace, [(fan, "forecast", "Forecast")], f"History and forecast of {name}")
+def plot(panel: Panel, rows: np.ndarray, forecast: pd.DataFrame, pipeline: Pipeline) -> Chart:
+    """The series at the positions `rows`, each with its rows of the `forecast` that follows `panel`."""
+    names, levels, drawings = series_names(panel.ids), list(pipeline.quantile_columns), {}
+    shown = slice(max(0, panel.length - shown_periods(pipeline.reach)), panel.length)
+    for row in rows:
+        ids = tuple(panel.ids.iloc[row])
+        name = _label(ids, names[row], has_namesake=(names == names[row]).sum() > 1)
+        own = forecast[(forecast[list(pipeline.id)].to_numpy() == np.array(ids, object)).all(axis=1)]
+        fans = []
+        if len(own):  # A horizon that holds only closed times has no rows.
+            times = pd.DatetimeIndex(own[pipeline.time_column])
+            times = times.tz_convert(panel.times.tz) if times.tz else times
+            fan = Fan.of(times, own["mean"].to_numpy(float), own[levels].to_numpy(float), pipeline.quantiles)
+            fans.append((fan, "forecast", "Forecast"))
+        trace = Trace.of(panel.times[shown], panel.target[row, shown])
+        drawings[name] = history_with_bands(trace, fans, f"History and forecast of {name}")
     return Chart(pipeline.target, drawings)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -60,6 +61,14 @@ def finish_panel(job: Job, panel: Panel) -> tuple[Finished, Arrays | None]:
     if reconciles(job.pipeline):
         reconciliation = stages.reconcile(job, [stages.draft_sums(job, shard, drafted)])
     return stages.finish(job, shard, drafted, reconciliation), reconciliation
+
+
+def predict_some(job: Job, panel: Panel, rows: np.ndarray) -> pd.DataFrame:
+    """The forecast of the series at the positions `rows`, and of those that theirs depends on."""
+    if not reconciles(job.pipeline):
+        grouped = job.model.grouped(panel)
+        panel = panel.select(np.union1d(rows, np.flatnonzero(grouped & grouped[rows].any())))
+    return stages.part_of(FORECAST, job, finish_panel(job, panel)[0]).to_pandas()
 
 
 def predict_frame(

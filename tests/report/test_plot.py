@@ -1,25 +1,25 @@
-import pandas as pd
 import pytest
 
+import forecasting
 from forecasting.errors import UsageError
-from forecasting.pipeline import Pipeline
+from forecasting.forecaster.forecaster import Forecaster
 from forecasting.report.plot import plot
+from forecasting.serving.in_memory import read_history
+from forecasting.serving.stages import Job
 from tests.report.pages import MARKUP, Page
 from tests.shop import sales
 
-KEYS = {"name": "sales", "source": "-", "time": "date", "target": "units", "horizon": 7, "quantiles": [0.1, 0.5, 0.9]}
-PIPELINE = Pipeline(**KEYS, id="store")
-HISTORY = sales(stores=("a", "b", "0150", "d", MARKUP))
+KEYS = {"time": "date", "target": "units", "horizon": 7, "quantiles": [0.1, 0.5, 0.9], "models": ["theta"]}
+HISTORY = sales(days=60, stores=("a", "b", "0150", "d", MARKUP))
 
 
-def forecast_after(history):
-    last = history.groupby("store").tail(7)
-    values = {name: last["units"] + shift for name, shift in (("mean", 0), ("p10", -5), ("p50", 0), ("p90", 5))}
-    return last[["store"]].assign(date=last["date"] + pd.Timedelta(days=7), **values)
+@pytest.fixture(scope="module")
+def model():
+    return forecasting.fit(HISTORY, id="store", retire_after=20, **KEYS)
 
 
-def test_the_largest_series_are_drawn_and_their_names_stay_text(tmp_path):
-    chart = plot(HISTORY, forecast_after(HISTORY), PIPELINE)
+def test_the_largest_series_are_drawn_and_their_names_stay_text(model, tmp_path):
+    chart = model.plot(HISTORY)
     assert list(chart.drawings) == [MARKUP, "d", "0150", "b"]
     chart.save(tmp_path / "chart.html")
     for page in (Page(chart._repr_html_()), Page((tmp_path / "chart.html").read_text())):
@@ -30,35 +30,37 @@ def test_the_largest_series_are_drawn_and_their_names_stay_text(tmp_path):
     assert "body" not in chart._repr_html_(), "Styles for a whole page would restyle the notebook."
 
 
-def test_a_series_is_chosen_by_name():
-    assert list(plot(HISTORY, forecast_after(HISTORY), PIPELINE, "0150").drawings) == ["0150"]
+def test_a_series_is_chosen_by_name_and_a_retired_one_never(model):
+    assert list(model.plot(HISTORY, "0150").drawings) == ["0150"]
     with pytest.raises(UsageError, match=r"no series '150'\. Did you mean '0150'"):
-        plot(HISTORY, forecast_after(HISTORY), PIPELINE, ["a", "150"])
+        model.plot(HISTORY, ["a", "150"])
+    closed_down = HISTORY[(HISTORY["store"] != "d") | (HISTORY["date"] < "2024-01-20")]
+    assert list(model.plot(closed_down).drawings) == [MARKUP, "0150", "b", "a"]
+    with pytest.raises(UsageError, match="no series 'd'"):
+        model.plot(closed_down, "d")
+
+
+def test_only_the_drawn_series_are_predicted_and_they_look_as_among_all(model, monkeypatch):
+    job, panel = read_history(Job(model.forecaster, model.forecaster.card.pipeline), HISTORY)
+    among_all = plot(panel, panel.ids.index[panel.ids["store"] == "b"], model.predict(HISTORY), job.pipeline)
+    predicted, forecast = [], Forecaster.forecast
+    monkeypatch.setattr(Forecaster, "forecast", lambda self, part: predicted.append(part) or forecast(self, part))
+    assert model.plot(HISTORY, "b")._repr_html_() == among_all._repr_html_()
+    assert [list(part.ids["store"]) for part in predicted] == [["b"]]
 
 
 def test_a_single_series_in_a_zone_is_drawn_on_its_own_clock():
     history = HISTORY[HISTORY["store"] == "a"]
-    forecast = forecast_after(history).drop(columns="store")
-    plain = plot(history, forecast, Pipeline(**KEYS))
-    forecast["date"] = forecast["date"].dt.tz_localize("Asia/Tokyo").dt.tz_convert("UTC")
-    assert plot(history, forecast, Pipeline(**KEYS, timezone="Asia/Tokyo"))._repr_html_() == plain._repr_html_()
+    plain, zoned = (forecasting.fit(history, **KEYS, timezone=zone).plot(history) for zone in (None, "Asia/Tokyo"))
+    assert zoned._repr_html_() == plain._repr_html_()
 
 
 def test_series_with_one_name_are_told_apart_by_their_ids():
     history = HISTORY[HISTORY["store"].isin(["a", "b"])]
-    pipeline = Pipeline(**KEYS, id=["first", "second"])
-
-    def split(rows):
-        return rows.assign(
-            first=rows["store"].map({"a": "a / b", "b": "a"}), second=rows["store"].map({"a": "c", "b": "b / c"})
-        )
-
-    chart = plot(split(history), split(forecast_after(history)), pipeline, "a / b / c")
-    assert list(chart.drawings) == ["'a / b' / 'c'", "'a' / 'b / c'"]
-    plain = plot(history, forecast_after(history), PIPELINE, ["a", "b"])
+    history = history.assign(
+        first=history["store"].map({"a": "a / b", "b": "a"}), second=history["store"].map({"a": "c", "b": "b / c"})
+    )
+    chart = forecasting.fit(history, id=["first", "second"], **KEYS).plot(history, "a / b / c")
+    assert list(chart.drawings) == ["'a' / 'b / c'", "'a / b' / 'c'"]
+    plain = forecasting.fit(history, id="store", **KEYS).plot(history, ["b", "a"])
     assert Page(chart._repr_html_()).paths == Page(plain._repr_html_()).paths
-
-
-def test_a_frame_that_is_no_forecast_is_refused():
-    with pytest.raises(UsageError, match="lacks the column 'mean'"):
-        plot(HISTORY, HISTORY, PIPELINE)
