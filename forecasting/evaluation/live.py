@@ -4,12 +4,14 @@ import json
 import zlib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from forecasting.evaluation.metrics import interval, scales
+from forecasting.evaluation.weighted_rows import counting, mean_over
 from forecasting.forecaster.card import Card
 from forecasting.models.contract import Forecast
 from forecasting.models.statistical.seasonal_naive import repeat_season
@@ -59,11 +61,17 @@ def _point_and_interval(forecast: Forecast, rows: np.ndarray, levels: Sequence[f
 
 
 def watch(
-    panel: Panel, forecast: Forecast, card: Card, all_series: int, overridden: Forecast | None = None
+    panel: Panel,
+    forecast: Forecast,
+    card: Card,
+    all_series: int,
+    overridden: Forecast | None = None,
+    weight: np.ndarray | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """For a sample of series that stays the same from run to run: their forecast rows, and their recent truths.
 
     `forecast` is the model's own. Where the pipeline has overrides, `overridden` is the one that is published.
+    A series' `weight` goes with its truths, so that all the forecasts which one run scores are weighed alike.
     """
     pipeline, names = card.pipeline, series_names(panel.ids)
     share = max(WATCHED_ROWS / pipeline.horizon, _FEWEST_WATCHED_SERIES) / all_series
@@ -94,6 +102,8 @@ def watch(
             "truth": panel.target[:, first:].ravel(),
         }
     )
+    if weight is not None:
+        actuals["weight"] = np.repeat(weight[rows], panel.length - first)
     return watched, actuals.dropna()
 
 
@@ -116,7 +126,7 @@ def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd
     nearest = times.get_indexer(watched["time"], method="nearest", tolerance=period / 2)
     watched = watched[nearest >= 0].assign(time=times[nearest[nearest >= 0]])
     watched = watched.assign(moved=watched.groupby(["ids", "time"])["point"].diff().abs())
-    rows = watched[watched["scale"] > 0].merge(actuals, on=["ids", "time"])
+    rows = counting(watched[watched["scale"] > 0].merge(actuals, on=["ids", "time"]))
     errors = rows[["point", "naive"]].sub(rows["truth"], axis=0).abs().div(rows["scale"], axis=0)
     return rows.assign(error=errors["point"], naive_error=errors["naive"])
 
@@ -127,14 +137,15 @@ def _covered(rows: pd.DataFrame) -> pd.Series:
 
 def live_scores(rows: pd.DataFrame) -> LiveScores:
     """The scores of matched rows."""
-    total = rows["truth"].abs().sum()
+    mean = partial(mean_over, rows)
+    size = mean(rows["truth"].abs())
     figures = {
-        "error": rows["error"].mean(),
-        "naive": rows["naive_error"].mean(),
-        "backtest": rows[BACKTEST_MASE].mean(),
-        "bias": (rows["mean"] - rows["truth"]).sum() / total if total else np.nan,
-        "coverage": _covered(rows).mean(),
-        "movement": (rows["moved"] / rows["scale"]).mean(),
+        "error": mean(rows["error"]),
+        "naive": mean(rows["naive_error"]),
+        "backtest": mean(rows[BACKTEST_MASE]),
+        "bias": mean(rows["mean"] - rows["truth"]) / size if size else np.nan,
+        "coverage": mean(_covered(rows)),
+        "movement": mean(rows["moved"] / rows["scale"]),
     }
     return LiveScores(points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()})
 
@@ -158,7 +169,9 @@ def decay(rows: pd.DataFrame, origins: list[datetime], levels: Sequence[float]) 
     """
     rows = _as_foreseen(rows).dropna(subset=BACKTEST_MASE).assign(covered=_covered)
     arrival = pd.DatetimeIndex(origins).searchsorted(rows["time"])
-    last = rows[["error", BACKTEST_MASE, "covered", "naive_error"]].groupby(arrival).mean().tail(DECAY_RUNS)
+    arrivals = [arrived for _, arrived in rows.groupby(arrival)][-DECAY_RUNS:]
+    judged = ("error", BACKTEST_MASE, "covered", "naive_error")
+    last = pd.DataFrame({name: [mean_over(arrived, arrived[name]) for arrived in arrivals] for name in judged})
     if len(last) < DECAY_RUNS:
         return None
     ratio, (low, high) = last["error"].sum() / max(last[BACKTEST_MASE].sum(), 1e-6), interval(levels)

@@ -132,7 +132,12 @@ class Errors:
 
 
 def score_window(
-    truth: np.ndarray, mean: np.ndarray, quantiles: np.ndarray, levels: Sequence[float], scale: np.ndarray
+    truth: np.ndarray,
+    mean: np.ndarray,
+    quantiles: np.ndarray,
+    levels: Sequence[float],
+    scale: np.ndarray,
+    weight: np.ndarray | None = None,
 ) -> Errors:
-    """The errors of one window: `truth` is (series, horizon), and `scale` (series,)."""
-    return Errors(truth[:, None], mean[:, None], quantiles[:, None], levels, scale[:, None])
+    """The errors of one window: `truth` is (series, horizon), `scale` (series,), and `weight` (series, 1)."""
+    return Errors(truth[:, None], mean[:, None], quantiles[:, None], levels, scale[:, None], weight=weight)

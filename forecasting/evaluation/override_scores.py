@@ -2,13 +2,16 @@
 
 The ledger has one row for each overridden period of a series, as the last forecast that covered the period had it:
 `ids`, `time`, `mean`, `model_mean`, `author`, the forecast's `as_of`, and the `truth` once that has arrived.
+Where the pipeline has a `weight`, so have the rows, and they count by it.
 """
 
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from forecasting.evaluation.weighted_rows import counting, mean_over
 from forecasting.records import Record
 
 KEPT_ROWS = 50_000
@@ -50,22 +53,24 @@ def updated_ledger(ledger: pd.DataFrame | None, published: pd.DataFrame, first_t
 
 def _score(rows: pd.DataFrame) -> OverrideScore:
     planner, model = ((rows[column] - rows["truth"]).abs() for column in ("mean", "model_mean"))
-    total = rows["truth"].abs().sum()
+    mean = partial(mean_over, rows)
+    size = mean(rows["truth"].abs())
     return OverrideScore(
         points=len(rows),
-        error=planner.mean(),
-        model_error=model.mean(),
-        value_added=1 - planner.sum() / model.sum() if model.any() else None,
-        closer=(planner < model).mean(),
-        bias=(rows["mean"] - rows["truth"]).sum() / total if total else None,
+        error=mean(planner),
+        model_error=mean(model),
+        value_added=1 - mean(planner) / mean(model) if model.any() else None,
+        closer=mean(planner < model),
+        bias=mean(rows["mean"] - rows["truth"]) / size if size else None,
     )
 
 
 def override_scores(ledger: pd.DataFrame) -> OverrideScores | None:
     """None while no truth has arrived."""
-    rows = ledger.dropna(subset="truth")
+    rows = counting(ledger.dropna(subset="truth"))
     if rows.empty:
         return None
     scores = {str(author): _score(own) for author, own in rows.groupby("author")}
-    ranked = sorted(scores.items(), key=lambda item: item[1].points * (item[1].error - item[1].model_error))
+    counts = rows.get("weight", pd.Series(1.0, rows.index)).groupby(rows["author"]).sum()
+    ranked = sorted(scores.items(), key=lambda item: counts[item[0]] * (item[1].error - item[1].model_error))
     return OverrideScores(since=rows["time"].min(), overall=_score(rows), by_author=dict(ranked))

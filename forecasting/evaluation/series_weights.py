@@ -44,6 +44,12 @@ def series_weights(panel: Panel, pipeline: Pipeline, cutoffs: Sequence[int]) -> 
     return np.stack([np.fmax(_recent_means(panel, pipeline, cutoff), 0) for cutoff in cutoffs], axis=1)
 
 
+def present_weights(panel: Panel, pipeline: Pipeline) -> np.ndarray | None:
+    """(series,): the weights at the origin, by which published forecasts are scored."""
+    weights = series_weights(panel, pipeline, [panel.length])
+    return None if weights is None else weights[:, 0]
+
+
 def check_weights(panel: Panel, pipeline: Pipeline, cutoffs: Sequence[int]) -> None:
     """Refuse weights that cannot choose a model, and warn of series that have no say for a fault in theirs."""
     if not pipeline.weight:

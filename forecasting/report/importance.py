@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.evaluation.metrics import scales, score_window
+from forecasting.evaluation.series_weights import series_weights
 from forecasting.models.contract import Problem
 from forecasting.models.families import find_family
 from forecasting.panel.missing import mean_of
@@ -146,8 +147,9 @@ def _losses(
         np.split(np.concatenate([getattr(forecast, part)[:, : truth.shape[1]] for forecast in forecasts]), len(keys))
         for part in ("mean", "quantiles")
     )
+    weight = series_weights(few, pipeline, [cutoff])
     return {
-        key: score_window(truth, mean, fan, pipeline.quantiles, scale).losses(pipeline.metric)[:, 0]
+        key: score_window(truth, mean, fan, pipeline.quantiles, scale, weight).losses(pipeline.metric)[:, 0]
         for key, mean, fan in zip(keys, means, quantiles, strict=True)
     }
 

@@ -54,10 +54,12 @@ class Plans(NamedTuple):
     """The sum of its published means."""
     overridden: np.ndarray
     """How many of its steps are overridden."""
+    weight: np.ndarray | None = None
+    """How much it counts in scores, if the pipeline has a `weight`."""
 
     def columns(self, panel: Panel) -> dict[str, pa.Array]:
         labels = {_LABEL + name: pa.array(texts, pa.string()) for name, texts in panel.labels.items()}
-        return {name: pa.array(values) for name, values in self._asdict().items()} | labels
+        return {name: pa.array(values) for name, values in self._asdict().items() if values is not None} | labels
 
 
 class SeriesIndex(NamedTuple):
@@ -83,7 +85,8 @@ class SeriesIndex(NamedTuple):
         """The row of each series in the index; None if it has none. Two series may have one name."""
         names = series_names(pd.DataFrame(wanted, index=range(len(wanted))))
         namesakes = self.series.filter(pc.is_in(self.series["name"], pa.array(names, pa.string())))
-        by_ids = {tuple(row["ids"]): row for row in namesakes.select(["name", "ids", "shard", "row"]).to_pylist()}
+        columns = [name for name in ("name", "ids", "shard", "row", "weight") if name in namesakes.column_names]
+        by_ids = {tuple(row["ids"]): row for row in namesakes.select(columns).to_pylist()}
         return [by_ids.get(tuple(ids)) for ids in wanted]
 
     def history(self, store: Store, ids: list[str]) -> pd.Series | None:
@@ -92,6 +95,10 @@ class SeriesIndex(NamedTuple):
             return None
         times, values = _read_histories(store, self.histories[place["shard"]], np.array([place["row"]]))
         return pd.Series(values[0], times, name=place["name"])
+
+    def weights(self, wanted: Sequence[Sequence[str]]) -> np.ndarray:
+        """How much each of the `wanted` ids counts in scores. NaN for an unknown series."""
+        return np.array([place.get("weight", np.nan) if place else np.nan for place in self._places(wanted)])
 
     def recent_values(self, store: Store, wanted: Sequence[Sequence[str]]) -> tuple[pd.DatetimeIndex, np.ndarray]:
         """The recent periods, and the values (series, periods) of the `wanted` ids. NaN for an unknown series."""

@@ -144,22 +144,24 @@ class Predictor:
         for output in outputs_of(self._run.pipeline):
             write_part(self._store, self._keys.part(output, shard), output, stages.part_of(output, self._job, finished))
 
-    def _plans(self, finished: Finished) -> Plans | None:
+    def _plans(self, finished: Finished, weight: np.ndarray | None) -> Plans | None:
         if not (finished.overridden or reconciles(self._run.pipeline)):
             return None
         is_open = ~closed_ahead(finished.shard.panel)[:, self._run.pipeline.gap :]
         changed = finished.overridden.changed if finished.overridden else np.zeros_like(is_open)
-        return Plans(finished.forecast.mean.sum(axis=1, where=is_open), changed.sum(axis=1))
+        return Plans(finished.forecast.mean.sum(axis=1, where=is_open), changed.sum(axis=1), weight)
 
     def _keep_for_checks(self, shard: int, finished: Finished) -> None:
         """Store what the rules for a forecast, live accuracy and the pages need of a shard."""
         from forecasting.evaluation.live import watch
+        from forecasting.evaluation.series_weights import present_weights
 
         screened, card, dataset = finished.shard.screened, self._job.model.card, self._serving.dataset
         after_overrides = finished.forecast if finished.overridden else None
-        watched, actuals = watch(screened.panel, finished.reconciled, card, dataset.series, after_overrides)
+        weight = present_weights(screened.panel, self._run.pipeline)
+        watched, actuals = watch(screened.panel, finished.reconciled, card, dataset.series, after_overrides, weight)
         summary = summarise_forecast(screened, finished.draft.by_model, finished.forecast, self._run.pipeline)
-        plans = self._plans(finished)
+        plans = self._plans(finished, weight)
         if plans and finished.overridden:
             summary["overridden"] = plans.overridden
         tables: dict[ShardTable, pd.DataFrame] = {"watched": watched, "actuals": actuals, "summary": summary}

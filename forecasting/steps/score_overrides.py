@@ -57,7 +57,11 @@ def _with_truths(run: Run, dataset: Dataset, ledger: pd.DataFrame, first_time: d
         return ledger
     series, distinct = pd.factorize(past["ids"])
     index = read_series_index(run.store, run.pipeline.name, dataset)
-    times, values = index.recent_values(run.store, [json.loads(ids) for ids in distinct])
+    wanted = [json.loads(ids) for ids in distinct]
+    times, values = index.recent_values(run.store, wanted)
+    if run.pipeline.weight:  # A series that has retired keeps the weight that it had last.
+        weights = pd.Series(index.weights(wanted)[series], past.index).reindex(ledger.index)
+        ledger = ledger.assign(weight=weights.fillna(ledger.get("weight", np.nan)))
     # Weeks that shift at new year move the grid by a day or two from one run to another.
     periods = _without_zone(times).get_indexer(past["time"], method="nearest", tolerance=dataset.period / 2)
     arrived = pd.Series(values[series, periods], past.index)[periods >= 0]
@@ -68,6 +72,8 @@ def _stored_ledger(run: Run, manifest: Manifest) -> pd.DataFrame | None:
     if run.store.tag(run.keys.override_ledger) is None:
         return None
     ledger = read_table(run.store, run.keys.override_ledger).to_pandas()
+    if not run.pipeline.weight:
+        ledger = ledger.drop(columns="weight", errors="ignore")
     return ledger[ledger["as_of"] >= stamp(manifest.comparable_since)] if manifest.comparable_since else ledger
 
 

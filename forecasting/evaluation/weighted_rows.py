@@ -1,0 +1,15 @@
+"""Means over the rows of published forecasts, which have a column `weight` only if their pipeline has that key."""
+
+import pandas as pd
+
+from forecasting.evaluation.metrics import weighted_mean
+
+
+def counting(rows: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that weigh nothing."""
+    return rows[rows["weight"] > 0] if "weight" in rows else rows
+
+
+def mean_over(rows: pd.DataFrame, values: pd.Series) -> float:
+    """The mean of `values`, one for each of the `rows`, without those that are NaN."""
+    return float(weighted_mean(values.to_numpy(float), rows["weight"].to_numpy() if "weight" in rows else None))
