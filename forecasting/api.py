@@ -1,19 +1,23 @@
 """Backtest, fit and predict on a DataFrame, with no services. The steps run the same code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
 
+from forecasting.config.incumbents import ROLE_PREFIX, by_name
+from forecasting.config.table_names import known_table
 from forecasting.errors import UsageError
+from forecasting.evaluation.backtest_rows import BacktestRows
 from forecasting.evaluation.final_fit import fit_winner
 from forecasting.evaluation.plan import make_plan
 from forecasting.evaluation.selection import Selection, select_winner, try_trial
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
+from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.forecaster.suspects import screen
 from forecasting.ingest.from_frame import Events, FrameOrPath, read_frames
 from forecasting.models.device import resolve_device
@@ -27,7 +31,17 @@ from forecasting.serving.stages import Job
 Names = str | Sequence[str]
 
 
-def _table(scores: dict[str, dict[str, float | None]], tuned: dict[str, dict[str, Any]]) -> pd.DataFrame:
+def _table(
+    scores: dict[str, dict[str, float | None]],
+    tuned: dict[str, dict[str, Any]],
+    incumbents: dict[str, IncumbentComparison],
+) -> pd.DataFrame:
+    """The candidates, then each incumbent with the winner on the same `points`."""
+    for name, comparison in incumbents.items():
+        scores = scores | {name: comparison.scores | {"points": comparison.points}}
+        if comparison.points:
+            winners = comparison.winner_scores | {"points": comparison.points}
+            scores[f"{comparison.winner} on the points of {name}"] = winners
     table = pd.DataFrame.from_dict(scores, orient="index", dtype=float).rename_axis("model")
     return table.assign(tuned=[tuned.get(name) for name in scores]) if tuned else table
 
@@ -37,6 +51,7 @@ class Model:
     """The winner of a backtest, fitted on all the data."""
 
     forecaster: Forecaster
+    _rows: BacktestRows | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"<forecasting.Model: {self.name}, {self.forecaster.card.pipeline.horizon} steps>"
@@ -47,8 +62,18 @@ class Model:
 
     @property
     def leaderboard(self) -> pd.DataFrame:
-        """Each candidate's backtest scores, best first."""
-        return _table(self.forecaster.card.backtest, self.forecaster.card.tuned)
+        """Each candidate's backtest scores, best first, and below them those of the incumbents."""
+        card = self.forecaster.card
+        return _table(card.backtest, card.tuned, card.incumbents)
+
+    def backtest_rows(self) -> pd.DataFrame:
+        """The table `backtest`: every forecast that was scored, of the winner, its rivals and the incumbents."""
+        if self._rows is None:
+            raise UsageError(
+                "The backtest's rows are not saved with a model. Ask the model that `fit` returned, or make them "
+                "again with `backtest(..., table='backtest')`."
+            )
+        return self._rows.as_table().to_pandas()
 
     @property
     def totals_coverage(self) -> pd.DataFrame:
@@ -111,15 +136,25 @@ class Model:
         return cls(Forecaster.load(Path(folder), resolve_device(device)))
 
 
+def _as_source(given: Any, role: str, rows: dict[str, FrameOrPath]) -> Any:
+    """What a pipeline file would hold for a side source. Its frame or path goes into `rows`."""
+    if isinstance(given, dict):  # A source with options for reading, as in a pipeline file.
+        rows[role] = str(given.get("uri"))
+        return given
+    rows[role] = given
+    return role
+
+
 def _with_side_sources(keys: dict[str, Any]) -> tuple[dict[str, Any], dict[str, FrameOrPath]]:
     """The keys as a pipeline file has them, and the frame or path of each side source."""
-    keys, given = dict(keys), dict[str, FrameOrPath]()
+    keys, rows = dict(keys), dict[str, FrameOrPath]()
     for role in ("events", "overrides"):
-        if isinstance(keys.get(role), dict):  # A source with options for reading, as in a pipeline file.
-            given[role] = str(keys[role].get("uri"))
-        elif keys.get(role) is not None:
-            given[role], keys[role] = keys[role], role
-    return keys, given
+        if keys.get(role) is not None:
+            keys[role] = _as_source(keys[role], role, rows)
+    if keys.get("compare") is not None:
+        named = by_name(keys["compare"])
+        keys["compare"] = {name: _as_source(given, f"{ROLE_PREFIX}{name}", rows) for name, given in named.items()}
+    return keys, rows
 
 
 def _contest(
@@ -132,20 +167,29 @@ def _contest(
     panel = screen(draw_sample([whole])).panel
     plan = make_plan(panel, pipeline, series=whole.series)
     outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
-    return select_winner(outcomes, panel, pipeline, plan), panel, pipeline, schema, device, side_tables
+    selection = select_winner(outcomes, panel, pipeline, plan).with_incumbents(side_tables.get, panel, pipeline)
+    return selection, panel, pipeline, schema, device, side_tables
 
 
 def backtest(
-    data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any
+    data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), table: str | None = None, **keys: Any
 ) -> pd.DataFrame:
-    """Each candidate's scores, best first. `keys` are any further keys of the pipeline file."""
-    selection = _contest(data, keys | {"id": id, "time": time, "target": target, "horizon": horizon})[0]
-    return _table(selection.scores, selection.tuned)
+    """Each candidate's scores, best first. `keys` are any further keys of the pipeline file.
+
+    `table="backtest"` asks for the forecasts that were scored instead, as rows.
+    """
+    if table is not None and known_table(table) != "backtest":
+        raise UsageError(f"A backtest gives only the table 'backtest'. Ask `Model.predict` for '{table}'.")
+    keys |= {"id": id, "time": time, "target": target, "horizon": horizon}
+    selection, panel, pipeline, *_ = _contest(data, keys)
+    if table:
+        return BacktestRows.of(selection, panel, pipeline).as_table().to_pandas()
+    return _table(selection.scores, selection.tuned, selection.comparisons)
 
 
 def fit(data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any) -> Model:
     """Backtest the candidates and fit the best. `keys` are any further keys of the pipeline file."""
     keys |= {"id": id, "time": time, "target": target, "horizon": horizon}
     selection, panel, pipeline, schema, device, side_tables = _contest(data, keys)
-    forecaster = fit_winner(selection, panel, pipeline, schema, device)
-    return Model(replace(forecaster, overrides=side_tables.get("overrides")))
+    forecaster = replace(fit_winner(selection, panel, pipeline, schema, device), overrides=side_tables.get("overrides"))
+    return Model(forecaster, BacktestRows.of(selection, panel, pipeline))

@@ -4,7 +4,7 @@ import sys
 import webbrowser
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -110,11 +110,13 @@ def rollback(options: Namespace) -> None:
 
 
 def backtest(options: Namespace) -> None:
-    with _started(options, dry=True) as started:
+    from forecasting.cli.rows_file import writing_rows
+
+    with writing_rows(options.rows) if options.rows else nullcontext() as rows, _started(options, dry=True) as started:
         from forecasting.steps import flows, train
 
         dataset, _ = flows.prepare(started, track)
-        board = train.rank(started, flows.hold_contest(started, dataset, track))
+        board = train.rank(started, flows.hold_contest(started, dataset, track), rows)
     if options.json:
         print_json(board)
     else:

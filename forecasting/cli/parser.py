@@ -62,6 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name in ("run", "retrain"):
         runs[name].add_argument("--release", action="store_true", help="let a pinned champion be replaced")
         runs[name].add_argument("--approve", action="store_true", help="give the approval that the file asks for")
+    runs["backtest"].add_argument("--rows", type=Path, metavar="OUT.parquet", help="write every scored forecast here")
 
     show = command("show", "print the newest forecast as CSV", json=False)
     show.add_argument("--table", metavar="NAME", help="print totals, scenarios, explanations or backtest instead")

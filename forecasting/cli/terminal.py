@@ -17,6 +17,7 @@ from forecasting.models.families import BASELINE
 
 if TYPE_CHECKING:
     from forecasting.evaluation.override_scores import OverrideScore, OverrideScores
+    from forecasting.forecaster.incumbent_comparison import IncumbentComparison
     from forecasting.planning.totals.total_coverage import TotalCoverage
     from forecasting.state.overview import Overview
     from forecasting.steps.train import Leaderboard
@@ -59,6 +60,11 @@ def _print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers_
     Console(width=None if sys.stdout.isatty() else 1000, **_PLAIN).print(table)
 
 
+def _printable(text: str) -> str:
+    """Text that comes from a file must not steer the terminal."""
+    return "".join(filter(str.isprintable, text))
+
+
 def _figure(value: float | None, form: str) -> str:
     return "-" if value is None or value != value else format(value, form)
 
@@ -70,6 +76,21 @@ def _print_totals_coverage(coverage: Sequence["TotalCoverage"]) -> None:
 
     print("\nTotals in the winner's backtest")
     _print_table(["level", "span", "totals", "from p10 to p90", "up to p95"], map(row, coverage), numbers_from=2)
+
+
+def _print_incumbent(name: str, comparison: "IncumbentComparison") -> None:
+    def row(model: str, scores: dict[str, float | None]) -> list[str]:
+        errors = (_figure(scores[metric], "#.4g") for metric in comparison.shown_scores)
+        return [model, *errors, _figure(scores["bias"], "+.1%")]
+
+    if comparison.points:
+        print(f"\nAgainst {name}, on the {comparison.points:,} of {comparison.all_points:,} points that both forecast:")
+        rows = [row(f"{comparison.winner} *", comparison.winner_scores), row(name, comparison.scores)]
+        _print_table(["model", *comparison.shown_scores, "bias"], rows, numbers_from=1)
+    else:
+        print(f"\n{name} is not scored.")
+    for sentence in filter(None, (comparison.verdict, *comparison.notes)):
+        print(_printable(sentence))
 
 
 def print_leaderboard(board: "Leaderboard") -> None:
@@ -88,6 +109,8 @@ def print_leaderboard(board: "Leaderboard") -> None:
         ]
 
     print(f"Leaderboard: {board.series:,} series, {board.windows} backtest windows; * wins")
+    if board.weight:
+        print(f"Series count by their '{board.weight}'.")
     if board.sampled:
         print(f"To save time, all are scored on a sample: {board.sampled:,} forecasts of one series from one cutoff.")
     headers = ["model", *metrics, "vs naive", "bias", "coverage", "seconds"]
@@ -99,6 +122,8 @@ def print_leaderboard(board: "Leaderboard") -> None:
             print(f"{name}: {attempt.tuning.summary}")
     if board.totals_coverage:
         _print_totals_coverage(board.totals_coverage)
+    for name, comparison in board.incumbents.items():
+        _print_incumbent(name, comparison)
 
 
 def _print_overrides(pipeline: str, scores: "OverrideScores") -> None:
@@ -107,8 +132,7 @@ def _print_overrides(pipeline: str, scores: "OverrideScores") -> None:
         return [author, f"{score.points:,}", *errors, _figure(score.value_added, "+.0%"), f"{score.closer:.0%}"]
 
     print(f"\n{pipeline}: overrides against the model since {scores.since:%Y-%m-%d}")
-    # An author's name comes from a file, and must not steer the terminal.
-    rows = [row("".join(filter(str.isprintable, name)) or "(no author)", one) for name, one in scores.by_author.items()]
+    rows = [row(_printable(name) or "(no author)", one) for name, one in scores.by_author.items()]
     rows += [row("(all)", scores.overall)] if len(rows) > 1 else []
     _print_table(["author", "periods", "MAE", "model's MAE", "error removed", "closer"], rows, numbers_from=1)
 

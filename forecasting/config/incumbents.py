@@ -1,7 +1,7 @@
 """The key `compare`: the forecasts of other systems, each a source under a name of its own."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
@@ -41,10 +41,11 @@ class Incumbent(Source):
         return self
 
 
-def _by_name(value: object) -> object:
-    """A single source needs no name."""
-    is_source = isinstance(value, str) or (isinstance(value, dict) and value.keys() & {"uri", "connection"})
-    return {_DEFAULT_NAME: value} if is_source else value or {}
+def by_name(value: object) -> dict[Any, Any]:
+    """What is given under `compare`, as sources by their names. A single source needs no name."""
+    if isinstance(value, dict) and not value.keys() & {"uri", "connection"}:
+        return value
+    return {} if value is None else {_DEFAULT_NAME: value}
 
 
 def _plain_names(incumbents: dict[str, Incumbent]) -> dict[str, Incumbent]:
@@ -62,6 +63,6 @@ _IncumbentOrUri = Annotated[
 ]
 Incumbents = Annotated[
     dict[str, _IncumbentOrUri],
-    BeforeValidator(_by_name, json_schema_input_type=str | Incumbent | dict[str, str | Incumbent]),
+    BeforeValidator(by_name, json_schema_input_type=str | Incumbent | dict[str, str | Incumbent]),
     AfterValidator(_plain_names),
 ]

@@ -44,11 +44,13 @@ class Selection:
     """Learned from the winner's backtest."""
     totals_coverage: tuple[TotalCoverage, ...] = ()
 
-    def with_incumbents(self, side_table: Callable[[str], pa.Table], panel: Panel, pipeline: Pipeline) -> Self:
+    def with_incumbents(self, side_table: Callable[[str], pa.Table | None], panel: Panel, pipeline: Pipeline) -> Self:
         """With the pipeline's incumbents, scored against the winner. `side_table` gives the rows of a role."""
         incumbents = {}
         for name in pipeline.compare:
-            forecasts = IncumbentForecasts.of_table(side_table(ROLE_PREFIX + name))
+            table = side_table(ROLE_PREFIX + name)
+            assert table is not None, "Every incumbent is read with the data."
+            forecasts = IncumbentForecasts.of_table(table)
             incumbents[name] = scored = score_incumbent(forecasts, self.winner, panel, pipeline, self.plan)
             if not scored.comparison.points:
                 log.warning("'%s' under 'compare' is not scored. %s", name, scored.comparison.notes[0])

@@ -24,6 +24,11 @@ class IncumbentComparison(Record):
     """Sentences on what a reader must know, such as why there are no points."""
 
     @property
+    def shown_scores(self) -> list[str]:
+        """The errors that a table of the two shows: the metric, and those that planners know best."""
+        return list(dict.fromkeys((self.metric, "wape", "mase")))
+
+    @property
     def verdict(self) -> str:
         """The gain as a sentence, or nothing if there is none."""
         if self.gain is None:

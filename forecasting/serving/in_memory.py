@@ -34,7 +34,7 @@ def pipeline_with(model: Forecaster, keys: Mapping[str, Any]) -> Pipeline:
 
 def _require_table(pipeline: Pipeline, table: str) -> None:
     if known_table(table) == "backtest":
-        raise UsageError("The table 'backtest' comes from a backtest, and not from a prediction.")
+        raise UsageError("The table 'backtest' comes from a fit, not a prediction. Call `Model.backtest_rows()`.")
     # Any model can explain itself, so asking for that table is enough.
     if table != "explanations" and table not in tables_of(pipeline):
         raise UsageError(f"This model has no table '{table}'. It needs {SWITCHED_ON_BY[table]}.")

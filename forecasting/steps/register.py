@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from forecasting.config.key_effects import task_of
 from forecasting.errors import ForecastingError, Unavailable
+from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.services.mlflow.model_versions import Provenance, Version
 from forecasting.services.mlflow.registry import Registry
 from forecasting.services.pyfunc import MODEL_FOLDER, save_pyfunc
@@ -22,10 +23,27 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def _log_incumbent(
+    registry: Registry, parent: str, name: str, comparison: IncumbentComparison, shared: dict[str, str]
+) -> None:
+    """Its scores are on other points than the candidates', so the winner's on those same points stand beside them."""
+    winners = {f"winner_{score}": value for score, value in comparison.winner_scores.items()}
+    counts = comparison.model_dump(include={"points", "all_points", "series", "gain", "gain_margin"})
+    registry.log_run(
+        name,
+        parent=parent,
+        parameters=shared | {"family": "incumbent", "metric": comparison.metric, "winner": comparison.winner},
+        metrics=comparison.scores | winners | counts,
+        note=" ".join((comparison.verdict, *comparison.notes)).strip(),
+    )
+
+
 def _log_runs(registry: Registry, run: Run, contest: Contest, training: Training) -> str:
-    """A run for the retrain, with a child per candidate."""
+    """A run for the retrain, with a child per candidate and per incumbent."""
     board = training.leaderboard
     shared = {"snapshot": training.snapshot, "as_of": training.as_of.isoformat(), "metric": board.metric}
+    if board.weight:
+        shared["weight"] = board.weight
     parent = registry.log_run(
         training.id,
         parameters=shared
@@ -39,6 +57,8 @@ def _log_runs(registry: Registry, run: Run, contest: Contest, training: Training
         },
         metrics=board.scores[board.decision.winner],
     )
+    for name, comparison in board.incumbents.items():
+        _log_incumbent(registry, parent, name, comparison, shared)
     candidates = {candidate.name: candidate for candidate in contest.plan.candidates}
     for name in dict.fromkeys([*board.scores, *candidates]):
         attempt = board.attempts.get(name, Attempt(device=training.device))

@@ -1,21 +1,25 @@
 """Judge the contest, and fit its winner on all the data."""
 
+import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forecasting.errors import Unavailable
 from forecasting.evaluation.promotion import Decision
+from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.forecaster.recipe import Recipe
 from forecasting.panel.panel import Panel
 from forecasting.planning.totals.total_coverage import TotalCoverage
 from forecasting.records import Record, Stored
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import clear, read_if_valid, to_json
-from forecasting.services.store.working_files import reading_folder, writing_folder
+from forecasting.services.store.working_files import reading_folder, write_sealed, writing_folder
 from forecasting.state.run import Run
 from forecasting.steps.backtest import Attempt, Contest, is_decided, load_sample, read_attempt
 from forecasting.steps.ingest import side_table
@@ -29,6 +33,8 @@ log = logging.getLogger(__name__)
 
 class Leaderboard(Record):
     metric: str
+    weight: str | None = None
+    """The column by which series count in the scores."""
     windows: int
     series: int
     sampled: int | None = None
@@ -40,6 +46,8 @@ class Leaderboard(Record):
     decision: Decision
     totals_coverage: tuple[TotalCoverage, ...] = ()
     """How the winner's totals held, for each level and span."""
+    incumbents: dict[str, IncumbentComparison] = {}
+    """By their names under `compare`."""
 
 
 class Training(Stored):
@@ -69,9 +77,11 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
             return Trial.load(folder)
 
     selection = select_winner([outcome(name) for name in attempts], panel, run.pipeline, contest.plan, contest.champion)
+    selection = selection.with_incumbents(partial(side_table, run, contest.dataset), panel, run.pipeline)
     skipped = {name: Attempt(problem=f"Skipped: {reason}") for name, reason in contest.plan.skipped.items()}
     return selection, Leaderboard(
         metric=run.pipeline.metric,
+        weight=run.pipeline.weight,
         windows=len(contest.plan.cutoffs),
         series=panel.series,
         sampled=selection.sampled,
@@ -79,12 +89,26 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
         attempts=attempts | skipped,
         decision=selection.decision,
         totals_coverage=selection.totals_coverage,
+        incumbents=selection.comparisons,
     )
 
 
-def rank(run: Run, contest: Contest) -> Leaderboard:
-    """The leaderboard alone."""
-    return _judge(run, contest, load_sample(run, contest))[1]
+def rank(run: Run, contest: Contest, rows: Path | None = None) -> Leaderboard:
+    """The leaderboard alone. The backtest's rows are written to the file `rows`, if one is named."""
+    from forecasting.evaluation.backtest_rows import BacktestRows
+
+    panel = load_sample(run, contest)
+    selection, leaderboard = _judge(run, contest, panel)
+    if rows:
+        BacktestRows.of(selection, panel, run.pipeline).write(rows)
+    return leaderboard
+
+
+def _keep_rows(run: Run, contest: Contest, selection: "Selection", panel: Panel) -> None:
+    from forecasting.evaluation.backtest_rows import MOST_STORED_ROWS, BacktestRows
+
+    BacktestRows.of(selection, panel, run.pipeline).write(content := io.BytesIO(), MOST_STORED_ROWS)
+    write_sealed(run.store, run.keys.training(contest.id).backtest_rows, content.getvalue())
 
 
 @contextmanager
@@ -113,6 +137,7 @@ def train(run: Run, contest: Contest) -> Training:
     model = replace(model, overrides=side_table(run, contest.dataset, "overrides"))
     with writing_folder(run.store, run.keys.work(contest.id).model) as folder:
         model.save(folder / MODEL_FOLDER)
+    _keep_rows(run, contest, selection, panel)
     with optional_report():
         gather_findings(run, contest, selection, model, panel)
     training = Training(
