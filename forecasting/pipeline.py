@@ -28,6 +28,7 @@ from forecasting.config.sections import (
 from forecasting.config.special_days import CountryColumn, Holidays, Stretches
 from forecasting.config.total_spans import Spans, check_spans
 from forecasting.config.tune import TuneKey
+from forecasting.config.what_if import MOST_SCENARIOS, Scenario, check_scenario_columns, check_what_if
 from forecasting.errors import UsageError, suggest
 
 PresetName = Literal["fast", "balanced", "best"]
@@ -130,6 +131,10 @@ class Pipeline(Section):
     """The first and last dates of stretches that are neither learned from nor scored."""
     overrides: SourceOrUri | None = None
     """Planners' overrides: id or static columns, `start`, `end`, `value` or `factor`, `reason`, `author`."""
+    scenarios: dict[Column, Scenario] = Field({}, max_length=MOST_SCENARIOS)
+    """Other plans for `future` columns, by name, which are published beside the forecast."""
+    explain: bool = False
+    """Publish what the calendar, each event and each covariate add to every row of the forecast."""
 
     layout: Literal["long", "dates_in_columns", "series_in_columns"] | None = None
     """A row for each value, a column for each date, or a column for each series. Told from the header by default."""
@@ -290,6 +295,14 @@ class Pipeline(Section):
     @model_validator(mode="after")
     def _possible_totals(self) -> Self:
         check_spans(self.totals, self.horizon, (*self.id, self.time_column))
+        return self
+
+    @model_validator(mode="after")
+    def _possible_plans(self) -> Self:
+        planned = [column for column in self.future if column != self.closed]
+        check_what_if((), self.scenarios, planned, (*self.id, *self.static), self.horizon)
+        if self.scenarios:
+            check_scenario_columns((*self.id, self.time_column))
         return self
 
     @property

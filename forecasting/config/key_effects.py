@@ -32,6 +32,8 @@ KEY_EFFECTS = {
     **dict.fromkeys(("events", "closed", "exclude"), _ROLE),
     "overrides": Effect.DATA,
     "compare": Effect.DATA,
+    "scenarios": Effect.DATA | Effect.SERVING,
+    "explain": Effect.SERVING,
     "weight": Effect.DATA | Effect.TRAINING,
     "quantiles": Effect.TASK | Effect.TRAINING,
     "totals": Effect.TASK | Effect.TRAINING,
@@ -39,7 +41,17 @@ KEY_EFFECTS = {
     **dict.fromkeys(("tune", "backtest", "time_limit", "device"), Effect.TRAINING),
 }
 _IN_ANY_ORDER = ("static", "future", "past")
-_LEFT_OUT_WHILE_UNSET = ("totals", "weight", "compare", "events", "overrides", "closed", "exclude")
+_LEFT_OUT_WHILE_UNSET = (
+    "scenarios",
+    "explain",
+    "totals",
+    "weight",
+    "compare",
+    "events",
+    "overrides",
+    "closed",
+    "exclude",
+)
 """So the digests of a pipeline from before these keys stay what they were."""
 
 

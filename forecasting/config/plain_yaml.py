@@ -40,6 +40,8 @@ def _retag(root: yaml.Node | None, holding_text: Collection[str]) -> None:
                     raise ValueError(f"the key '{name}' comes again on line {key.start_mark.line + 1}. Keep one.")
                 seen.add(name)
                 named = name in holding_text and parent not in ("models", "expectations")
+                if parent == "scenarios":
+                    named = is_text or name in ("where", "value")
                 pending.append((value, parent or name, named and value.tag != _TAG + "null"))
         elif isinstance(node, yaml.SequenceNode):
             pending += ((item, parent, is_text) for item in node.value)

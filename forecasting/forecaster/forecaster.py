@@ -88,8 +88,7 @@ class Forecaster:
         series, problem = panel.select(np.flatnonzero(far)), self.members[0].problem
         quantiles = fallback_quantiles(series.known_at(series.length), problem)
         fallback = self._calibrated(Combined(quantiles, quantiles), np.ones(series.series, bool), series)
-        positions = np.where(far, panel.series + far.cumsum() - 1, np.arange(panel.series))
-        return Forecast.concat([forecast, fallback]).select(positions)
+        return forecast.replaced(far, fallback)
 
     def _predictions(self, panel: Panel) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each member's quantiles, with the effects of dates and events, and the series on which it failed."""

@@ -39,27 +39,37 @@ def statuses(screened: Screened, forecast: Forecast) -> np.ndarray:
     return np.select([forecast.failed, screened.suspect], ["failed", "suspect"], screened.panel.status())
 
 
-def published_steps(panel: Panel, closed: np.ndarray) -> np.ndarray:
-    """(series, horizon): whether a step gets a row. `closed` are those at times at which its series has none."""
-    return np.asarray(~closed | panel.during(CLOSED)[:, -closed.shape[1] :] | (panel.presence is not None))
+def published_steps(panel: Panel, gap: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each (series, horizon): whether a step gets a row, and whether that is zero whatever the model says.
+
+    A step at a time of the week at which the series never has a row gets no row either, or zeros where no rows mean
+    zero. Models know nothing of such times, and would invent a level.
+    """
+    closed = closed_ahead(panel)[:, gap:]
+    return ~closed | panel.during(CLOSED)[:, panel.length + gap :] | (panel.presence is not None), closed
+
+
+def _times(panel: Panel) -> pa.Array:
+    return pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
+
+
+def key_columns(panel: Panel, pipeline: Pipeline, published: np.ndarray) -> dict[str, pa.Array]:
+    """The ids and the time of the steps that are `published` (series, horizon)."""
+    series, steps = np.nonzero(published)
+    ids = {name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id}
+    return ids | {pipeline.time_column: _times(panel).take(panel.length + pipeline.gap + steps)}
 
 
 def forecast_rows(
     screened: Screened, forecast: Forecast, pipeline: Pipeline, model: str, overrides: Applied | None = None
 ) -> pa.Table:
-    """One row per series and step, with every published column but `revision`.
-
-    A step at a time of the week at which the series never has a row gets no row either, or zeros where no rows mean
-    zero. Models know nothing of such times, and would invent a level.
-    """
+    """One row per series and published step, with every published column but `revision`."""
     panel = screened.panel
-    closed = closed_ahead(panel)[:, pipeline.gap :]
+    published, closed = published_steps(panel, pipeline.gap)
     declared = panel.during(CLOSED)[:, panel.length + pipeline.gap :]
-    published = published_steps(panel, closed)
     series, steps = np.nonzero(published)
     mean = np.where(closed, 0, forecast.mean)[published]
     quantiles = np.where(closed[..., None], 0, forecast.quantiles)[published]
-    times = pa.array(panel.times.as_unit("ms"), pa.timestamp("ms", "UTC" if panel.times.tz else None))
     status = pa.array([*statuses(screened, forecast).tolist(), "closed", OVERRIDDEN], pa.string())
     status_of_row, of_overrides = np.where(declared[published], panel.series, series), {}
     if overrides:
@@ -68,14 +78,13 @@ def forecast_rows(
         of_overrides = {"model_mean": model_mean, **overrides.overridden.notes(series, steps)}
     return pa.table(
         {
-            **{name: pa.array(panel.ids[name].to_numpy(), pa.string()).take(series) for name in pipeline.id},
-            pipeline.time_column: times.take(panel.length + pipeline.gap + steps),
+            **key_columns(panel, pipeline, published),
             "step": steps + 1,
             "mean": mean,
             **{name: quantiles[:, n] for n, name in enumerate(pipeline.quantile_columns)},
             "model": pa.repeat(model, len(series)),
             "status": status.take(status_of_row),
-            "origin": pa.repeat(times[panel.length - 1], len(series)),
+            "origin": pa.repeat(_times(panel)[panel.length - 1], len(series)),
             **of_overrides,
         }
     )

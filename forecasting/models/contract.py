@@ -105,6 +105,11 @@ class Forecast:
     def select(self, rows: np.ndarray) -> "Forecast":
         return Forecast(**{name: values[rows] for name, values in vars(self).items() if values is not None})
 
+    def replaced(self, chosen: np.ndarray, others: "Forecast") -> "Forecast":
+        """With `others` in place of the series that are `chosen` (series,)."""
+        positions = np.where(chosen, len(chosen) + chosen.cumsum() - 1, np.arange(len(chosen)))
+        return Forecast.concat([self, others]).select(positions)
+
     def moved(self, mean: np.ndarray, move: Callable[[np.ndarray], np.ndarray]) -> "Forecast":
         """With another mean, and with `move` applied to both sets of quantiles, each (series, horizon, levels)."""
         distribution = None if self.distribution is None else move(self.distribution)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from forecasting.config.key_effects import KEY_EFFECTS, Effect
 from forecasting.config.table_names import SWITCHED_ON_BY, known_table
+from forecasting.config.what_if import check_scenarios_on_data
 from forecasting.errors import UsageError
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.format_1_schema import format_1_schema
@@ -84,6 +85,10 @@ def predict_frame(
     if table is not None:
         _require_table(job.pipeline, table)
     job, panel = read_history(job, history, events, overrides)
+    if table == "scenarios":
+        # The pipeline's own scenarios have been checked on all series, of which the history may hold only some.
+        asked = job.pipeline.scenarios if "scenarios" in (keys or {}) else {}
+        check_scenarios_on_data(asked, panel.labels, panel.categorical)
     finished, reconciliation = finish_panel(job, panel)
     rows = stages.part_of(table or FORECAST, job, finished)
     if table == "totals" and reconciliation is not None:

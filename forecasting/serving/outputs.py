@@ -15,8 +15,8 @@ def tables_of(pipeline: Pipeline) -> tuple[str, ...]:
     """The tables that are made with each forecast."""
     asked = {
         "totals": bool(pipeline.totals),
-        "scenarios": False,
-        "explanations": False,
+        "scenarios": bool(pipeline.scenarios),
+        "explanations": pipeline.explain,
     }
     return tuple(name for name, is_asked in asked.items() if is_asked)
 

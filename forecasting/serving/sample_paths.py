@@ -5,7 +5,6 @@ import pandas as pd
 
 from forecasting.errors import UsageError
 from forecasting.forecaster.rows import published_steps
-from forecasting.panel.closed_times import closed_ahead
 from forecasting.serving import stages
 from forecasting.serving.outputs import FORECAST
 from forecasting.serving.series_totals import closed_as_zero
@@ -40,5 +39,5 @@ def path_frame(job: Job, finished: Finished, count: int, seed: int) -> pd.DataFr
     forecast = closed_as_zero(finished.forecast, panel, pipeline.gap)
     paths = job.model.blend.totals.paths(forecast, panel.ids, count, seed)
     rows = stages.part_of(FORECAST, job, finished).select([*pipeline.id, pipeline.time_column]).to_pandas()
-    values = paths[published_steps(panel, closed_ahead(panel)[:, pipeline.gap :])]
+    values = paths[published_steps(panel, pipeline.gap)[0]]
     return pd.DataFrame(values, rows.set_index(list(rows)).index, pd.RangeIndex(count, name="path"), copy=False)

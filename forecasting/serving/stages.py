@@ -62,6 +62,14 @@ class ShardInput(NamedTuple):
     def panel(self) -> Panel:
         return self.screened.panel
 
+    def part(self, model: "Forecaster", together: Panel, chosen: np.ndarray) -> "ShardInput":
+        """What `draft` needs to forecast only the `chosen` (series,), from a changed copy of `together`."""
+        own, grouped = self.own[chosen], model.grouped(together)
+        shown = np.union1d(own, np.flatnonzero(grouped & grouped[own].any()))
+        panel = together.select(own)
+        screened = Screened(panel, self.screened.suspect[chosen], panel)
+        return self._replace(screened=screened, together=together.select(shown), own=np.searchsorted(shown, own))
+
 
 class Draft(NamedTuple):
     """A shard's forecast before reconciliation."""
@@ -84,6 +92,8 @@ class Finished:
     """After overrides too."""
     overridden: Overridden | None = None
     """Which steps are overridden. Its `apply` does the same to any other forecast of these series."""
+    move: Callable[[Forecast], Forecast] = lambda forecast: forecast
+    """Does to any other draft of these series what the reconciliation did to this one."""
 
     @property
     def applied(self) -> Applied | None:
@@ -169,9 +179,23 @@ def _totals_part(job: Job, finished: Finished) -> pa.Table:
     return total_rows(summands_of(job, finished), windows, job.model.blend.totals, panel.times, job.pipeline)
 
 
+def _scenarios_part(job: Job, finished: Finished) -> pa.Table:
+    from forecasting.serving.scenario_part import scenario_rows
+
+    return scenario_rows(job, finished)
+
+
+def _explanations_part(job: Job, finished: Finished) -> pa.Table:
+    from forecasting.serving.explanation_part import explanation_rows
+
+    return explanation_rows(job, finished)
+
+
 _PARTS: dict[str, Callable[[Job, Finished], pa.Table]] = {
     FORECAST: _forecast_part,
     "totals": _totals_part,
+    "scenarios": _scenarios_part,
+    "explanations": _explanations_part,
 }
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from forecasting.config.sections import Source
+from forecasting.config.what_if import check_scenarios_on_data
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.joins import Tables, plan_feeds
 from forecasting.ingest.feeds.side_rows import MainData
@@ -130,13 +131,14 @@ def split_tables(
         copies = find_copies(pipeline, feeds_rows[0], series, window, Path(scratch))
         listings = find_listings(pipeline, feeds_rows, window, known.listings)
         main = _main_data(pipeline, feeds_rows[0], series, window, fitted=stored_events is not None)
+        text_columns = [name for typed_rows in feeds_rows for name in typed_rows.categorical]
+        if pipeline.scenarios and not main.may_lack_series:
+            check_scenarios_on_data(pipeline.scenarios, main.labels, text_columns)
         side = read_side_sources(side_sources or {}, main, stored_events)
         shards = write_shards(
             pipeline, feeds_rows, series, window, copies, listings, side.events, folder, shard_cells, repairs
         )
-        found = survey(
-            pipeline, shards, window, [name for typed_rows in feeds_rows for name in typed_rows.categorical], listings
-        )
+        found = survey(pipeline, shards, window, text_columns, listings)
         grid = found.grid
         if require_future and found.unknown_ahead:
             first, last = grid.times(grid.length + np.array([pipeline.gap, pipeline.reach - 1]))

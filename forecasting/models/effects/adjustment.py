@@ -35,6 +35,13 @@ class Adjustment:
         target[:, periods] = (target[:, periods] - self.shift[:, :count]) / telling
         return replace(known, target=target)
 
+    def ahead(self, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+        """The factor and the shift of each period after the panel's origin, both (series, reach)."""
+        shape, first = (panel.series, len(panel.times) - panel.length), np.searchsorted(self.periods, panel.length)
+        factor, shift, steps = np.ones(shape), np.zeros(shape), self.periods[first:] - panel.length
+        factor[:, steps], shift[:, steps] = self.factor[:, first:], self.shift[:, first:]
+        return factor, shift
+
     def put_back(self, quantiles: np.ndarray, cutoff: int) -> np.ndarray:
         """Change in place the quantiles (series, steps, levels) of the ordinary values after `cutoff` periods."""
         ahead = slice(*np.searchsorted(self.periods, [cutoff, cutoff + quantiles.shape[1]]))

@@ -1,5 +1,6 @@
 """The effects that a model has learned, and what they mean for the series of any panel."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -57,17 +58,32 @@ class DateEffects(Record):
 
         A series' numbers do not depend on the other series. An event that is new since the fit is sized like any other.
         """
+        sized = self._sized(known, whole)
+        return _adjustment(*sized, range(len(sized[1]))) if sized else NO_ADJUSTMENT
+
+    def adjustments_by_cause(self, known: Panel) -> tuple[Adjustment, Adjustment, dict[str, Adjustment]]:
+        """The `adjustment` for all of `known`, the part of it that dates make, and that of each event."""
+        if not (sized := self._sized(known, None)):
+            return NO_ADJUSTMENT, NO_ADJUSTMENT, dict.fromkeys(known.events, NO_ADJUSTMENT)
+        keys = [effect.key for effect in sized[0].effects]
+        dates = [position for position, key in enumerate(keys) if key.kind != "event"]
+        events = {key.name: _adjustment(*sized, [n]) for n, key in enumerate(keys) if key.kind == "event"}
+        whole = _adjustment(*sized, range(len(keys)))
+        return whole, _adjustment(*sized, dates) if dates else NO_ADJUSTMENT, events
+
+    def _sized(self, known: Panel, whole: Panel | None) -> tuple[EffectFit, list[Exposure], DayGrid] | None:
+        """The size of each effect for each series, and where it falls. None if there is nothing to size."""
         learned = {effect.key.name for effect in self.effects if effect.key.kind == "event"}
         new = (KeyEffect(key=DateKey(kind="event", name=name)) for name in known.events if name not in learned)
         if not (effects := [*self.effects, *new]) or not known.series:
-            return NO_ADJUSTMENT
+            return None
         grid = DayGrid(replace(known, times=whole.times) if whole else known)
         exposures = [grid.exposure(effect.key) for effect in effects]
         held = [grid.in_columns(exposure) for exposure in exposures]
         fit = EffectFit(grid, grid.values(), effects, held)
         for position in [*range(len(effects)), *_overlapping(held, grid)]:
             fit.improve(position)
-        return _adjustment(fit, exposures, grid)
+        return fit, exposures, grid
 
 
 def _overlapping(held: list[Exposure], grid: DayGrid) -> list[int]:
@@ -77,10 +93,11 @@ def _overlapping(held: list[Exposure], grid: DayGrid) -> list[int]:
     return [position for position, exposure in enumerate(held) if shared[exposure.positions].any()]
 
 
-def _adjustment(fit: EffectFit, exposures: list[Exposure], grid: DayGrid) -> Adjustment:
-    periods = np.unique(np.concatenate([exposure.positions for exposure in exposures]))
+def _adjustment(fit: EffectFit, exposures: list[Exposure], grid: DayGrid, chosen: Sequence[int]) -> Adjustment:
+    """That of the effects at the positions `chosen`."""
+    periods = np.unique(np.concatenate([exposures[position].positions for position in chosen]))
     product, total = np.ones((grid.panel.series, len(periods))), np.zeros((grid.panel.series, len(periods)))
-    for (own, amounts), sizes in zip(exposures, fit.sizes, strict=True):
+    for (own, amounts), sizes in ((exposures[position], fit.sizes[position]) for position in chosen):
         change, positions = amounts * grid.in_periods(sizes, own), np.searchsorted(periods, own)
         product[:, positions] *= np.maximum(1 + change, 0)
         total[:, positions] += change

@@ -1,0 +1,32 @@
+"""A panel under another plan for its `future` columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from forecasting.config.what_if import CovariateChange, Scenario
+from forecasting.ingest.values.numbers import code_of
+from forecasting.panel.panel import Panel
+
+
+def _changed(values: np.ndarray, change: CovariateChange, is_text: bool) -> np.ndarray | float:
+    if change.factor is not None:
+        return values * change.factor
+    if change.add is not None:
+        return values + change.add
+    return code_of(str(change.value)) if is_text else change.number
+
+
+def under_scenario(panel: Panel, scenario: Scenario, gap: int) -> tuple[Panel, dict[str, np.ndarray]]:
+    """The panel with the scenario's plan, and by column (series,): whether a series' plan differs from the base."""
+    first, last = scenario.steps or (1, len(panel.times) - panel.length - gap)
+    cells = np.s_[scenario.chooses(panel.labels), panel.length + gap + first - 1 : panel.length + gap + last]
+    # Gaps in the plan are filled first, so that a changed value is not carried beyond the scenario's steps.
+    base = panel.known_at(panel.length).future
+    plans, differs = {}, {}
+    for name, change in scenario.changes.items():
+        plans[name] = base[name].copy()
+        plans[name][cells] = _changed(base[name][cells], change, name in panel.categorical)
+        differs[name] = ((plans[name] != base[name]) & ~np.isnan(plans[name])).any(axis=1)
+    earlier = {name: revisions for name, revisions in panel.earlier.items() if name not in plans}
+    return replace(panel, future=panel.future | plans, earlier=earlier), differs
