@@ -84,6 +84,13 @@ class Model:
         coverage = self.forecaster.card.totals_coverage
         return pd.DataFrame([each.model_dump(exclude={"at_or_below"}) | each.at_or_below for each in coverage])
 
+    @property
+    def levels(self) -> pd.DataFrame:
+        """With a hierarchy, each candidate's backtest scores at each level. `leaderboard` has their means."""
+        levels = self.forecaster.card.levels
+        rows = [{"model": name, "level": level} | levels[name][level] for name in levels for level in levels[name]]
+        return pd.DataFrame(rows)
+
     def predict(
         self,
         history: pd.DataFrame,

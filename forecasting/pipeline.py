@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from forecasting.config.groupings import Groupings, check_groupings, grouping_columns
 from forecasting.config.incumbents import ROLE_PREFIX, Incumbents
 from forecasting.config.plain_yaml import read_yaml
 from forecasting.config.sections import (
@@ -55,7 +56,7 @@ _OLDER_ALIASES = {
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _HOLDING_TEXT = (
     "id", "time", "target", "static", "future", "past", "available_at", "missing_values", "holidays",
-    "closed", "exclude", "weight", "column", "equals", "sheet", "records",
+    "closed", "exclude", "hierarchy", "weight", "column", "equals", "sheet", "records",
 )  # fmt: skip
 
 _FROM_USER = "from user"
@@ -176,6 +177,8 @@ class Pipeline(Section):
     quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         tuple(n / 10 for n in range(1, 10)), min_length=1, max_length=99
     )
+    hierarchy: Groupings = ()
+    """Levels whose means add up, each a list of id and static columns; [] is the total."""
     totals: Spans = ()
     """Sums over time, with their own quantiles: a number of first steps, or day, week, month, quarter or year."""
     season: tuple[Annotated[int, Field(ge=1)], ...] | None = None
@@ -295,6 +298,7 @@ class Pipeline(Section):
     @model_validator(mode="after")
     def _possible_totals(self) -> Self:
         check_spans(self.totals, self.horizon, (*self.id, self.time_column))
+        check_groupings(self.hierarchy, self.id, self.static, ("mean", "status", *self.quantile_columns))
         return self
 
     @model_validator(mode="after")
@@ -316,6 +320,11 @@ class Pipeline(Section):
         """The columns that are constant per series: the ids, the static ones, and the country for `holidays`."""
         country = [self.holidays.column] if isinstance(self.holidays, CountryColumn) else []
         return tuple(dict.fromkeys((*self.id, *self.static, *country)))
+
+    @property
+    def total_labels(self) -> tuple[str, ...]:
+        """The columns that name a row of the table `totals`: the ids, and those of the hierarchy."""
+        return grouping_columns((self.id, *self.hierarchy))
 
     @property
     def known_ahead(self) -> tuple[str, ...]:

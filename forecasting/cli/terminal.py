@@ -93,6 +93,22 @@ def _print_incumbent(name: str, comparison: "IncumbentComparison") -> None:
         print(_printable(sentence))
 
 
+def _beside_naive(scores: dict[str, float | None], error: float | None, naive: float | None) -> list[str]:
+    """The columns `vs naive`, `bias` and `coverage`."""
+    gain = error / naive - 1 if naive and error is not None else None
+    return [_figure(gain, "+.0%"), _figure(scores["bias"], "+.1%"), _figure(scores["coverage"], ".0%")]
+
+
+def _print_levels(board: "Leaderboard") -> None:
+    def row(level: str, scores: dict[str, float | None]) -> list[str]:
+        error, naive = scores[board.metric], board.levels.get(BASELINE, {}).get(level, {}).get(board.metric)
+        return [level, _figure(scores["nodes"], ",.0f"), _figure(error, "#.4g"), *_beside_naive(scores, error, naive)]
+
+    print(f"\nThese scores are means over the levels. By level, for {board.decision.winner}:")
+    rows = (row(level, scores) for level, scores in board.levels[board.decision.winner].items())
+    _print_table(["level", "nodes", board.metric, "vs naive", "bias", "coverage"], rows, numbers_from=1)
+
+
 def print_leaderboard(board: "Leaderboard") -> None:
     metrics = list(dict.fromkeys([board.metric, "mase", "smape"]))
     naive = board.scores.get(BASELINE, {}).get(board.metric)
@@ -102,9 +118,7 @@ def print_leaderboard(board: "Leaderboard") -> None:
         return [
             f"{name} *" if name == board.decision.winner else name,
             *(_figure(scores[metric], "#.4g") for metric in metrics),
-            _figure(error / naive - 1 if naive and error is not None else None, "+.0%"),
-            _figure(scores["bias"], "+.1%"),
-            _figure(scores["coverage"], ".0%"),
+            *_beside_naive(scores, error, naive),
             _figure(attempt.seconds if attempt else None, ".1f"),
         ]
 
@@ -120,6 +134,8 @@ def print_leaderboard(board: "Leaderboard") -> None:
             print(f"{name}: {attempt.problem}")
         elif attempt.tuning:
             print(f"{name}: {attempt.tuning.summary}")
+    if board.levels:
+        _print_levels(board)
     if board.totals_coverage:
         _print_totals_coverage(board.totals_coverage)
     for name, comparison in board.incumbents.items():

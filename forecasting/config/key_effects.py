@@ -36,6 +36,7 @@ KEY_EFFECTS = {
     "explain": Effect.SERVING,
     "weight": Effect.DATA | Effect.TRAINING,
     "quantiles": Effect.TASK | Effect.TRAINING,
+    "hierarchy": _ROLE | Effect.TRAINING,
     "totals": Effect.TASK | Effect.TRAINING,
     **dict.fromkeys(("preset", "models", "ensemble", "metric", "season", "context", "outliers"), Effect.TRAINING),
     **dict.fromkeys(("tune", "backtest", "time_limit", "device"), Effect.TRAINING),
@@ -44,6 +45,7 @@ _IN_ANY_ORDER = ("static", "future", "past")
 _LEFT_OUT_WHILE_UNSET = (
     "scenarios",
     "explain",
+    "hierarchy",
     "totals",
     "weight",
     "compare",

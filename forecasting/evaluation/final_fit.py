@@ -24,7 +24,10 @@ def fit_winner(
     known = visible(panel, panel.length, plan.problem, effects.adjustment(history))
     problem = final_problem(plan.problem, known, pipeline, plan.cutoffs[0])
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
-    members = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in winner.weights)
+    upper = winner.nodes.upper if winner.nodes else None
+    names = winner.weights | (upper.weights if upper else {})
+    fitted = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in names)
+    members, for_nodes_only = fitted[: len(winner.weights)], fitted[len(winner.weights) :]
     calendar = {"frequency": panel.frequency}
     if schema and schema.calendar:
         calendar["label"] = "end" if schema.calendar.ends else "start"
@@ -34,11 +37,12 @@ def fit_winner(
         data_schema=schema,
         season=plan.season,
         backtest=selection.scores,
+        levels=selection.levels,
         incumbents=selection.comparisons,
         totals_coverage=selection.totals_coverage,
         tuned=selection.tuned,
         backtest_mase=tuple(winner.by_step["mase"]),
-        versions=code_versions() | installed_versions(name for member in members for name in member.packages),
+        versions=code_versions() | installed_versions(name for member in fitted for name in member.packages),
     )
     output = Output.of(pipeline, problem)
     blend = Blend(
@@ -49,6 +53,9 @@ def fit_winner(
         plain_average=False,
         effects=effects,
         events=panel.event_list,
+        upper=upper,
         totals=selection.totals,
     )
-    return Forecaster(card, blend, members, device, reference_panel(known, members, output))
+    return Forecaster(
+        card, blend, members, device, reference_panel(known, members, output), for_nodes_only=for_nodes_only
+    )

@@ -1,21 +1,23 @@
 """Every recipe's scores on the same cutoffs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from forecasting.evaluation.blending import blend_folds
 from forecasting.evaluation.folds import Folds
+from forecasting.evaluation.level_scores import LevelScores
 from forecasting.evaluation.metrics import Errors
+from forecasting.evaluation.node_backtest import NodeBacktest, reconcile_backtest
+from forecasting.evaluation.node_folds import NodeFolds
 from forecasting.evaluation.plan import Plan, same_model
-from forecasting.evaluation.pretrained import weigh_members
 from forecasting.evaluation.trial import Trial, common_windows
 from forecasting.forecaster.calibration import Calibration
-from forecasting.forecaster.ensemble import combine
-from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
+from forecasting.forecaster.upper_levels import node_output
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
@@ -26,6 +28,7 @@ class Entry:
     name: str
     recipe: Recipe
     scores: dict[str, float]
+    """With a hierarchy, the mean over its levels and the series. So are `losses`."""
     by_step: pd.DataFrame
     """`step`, from 1, and the scores."""
     by_series: pd.DataFrame
@@ -41,53 +44,47 @@ class Entry:
     weights: dict[str, float]
     """By the name of the trial. Like `calibration`, learned from all cutoffs, for the final fit."""
     calibration: Calibration
+    by_level: dict[str, dict[str, float]] = field(default_factory=dict)
+    """With a hierarchy, the scores of each level and of the series."""
+    nodes: NodeBacktest | None = None
 
 
 def _entry(
-    name: str, recipe: Recipe, members: Sequence[Trial], folds: Folds, scored: Folds, pipeline: Pipeline, plan: Plan
+    name: str,
+    recipe: Recipe,
+    members: Sequence[Trial],
+    folds: Folds,
+    scored: Folds,
+    node_folds: NodeFolds | None,
+    pipeline: Pipeline,
+    plan: Plan,
 ) -> Entry:
     """`scored` is the part of `folds` that every trial has forecast."""
-    families = [member.candidate.family for member in members]
-
-    def learn(everywhere: Evidence, in_sample: Evidence, drift: float) -> tuple[list[float], Calibration]:
-        weights = weigh_members(families, everywhere, in_sample, plan.problem, pipeline).tolist()
-        needs_sample = any(
-            weight and not member.forecast_windows.all() for member, weight in zip(members, weights, strict=True)
-        )
-        evidence = in_sample if needs_sample else everywhere
-        combined = combine(list(evidence.quantiles.swapaxes(0, 1)), weights, families, plan.problem)
-        return weights, Calibration.learn(evidence, combined, pipeline.horizon, plan.problem.whole, drift)
-
     output = Output.of(pipeline, plan.problem)
-    evidence = folds.evidence([member.quantiles for member in members])
-    in_sample = evidence if scored is folds else scored.evidence([member.quantiles for member in members])
-    forecasts, medians = [], []
-    for fold, cutoff in enumerate(plan.cutoffs):
-        known = evidence.before(cutoff)
-        weights, calibration = learn(known, known if scored is folds else in_sample.before(cutoff), folds.drifts[fold])
-        combined = combine([member.quantiles[:, fold] for member in members], weights, families, plan.problem)
-        failed = np.array([member.failed[:, fold] for member in members]).T @ (np.array(weights) > 0)
-        forecast, median = calibration.apply(combined, failed, folds.floor[:, fold], output)
-        forecasts.append(forecast)
-        medians.append(median)
-    mean = np.stack([forecast.mean for forecast in forecasts], 1)
-    quantiles = np.stack([forecast.quantiles for forecast in forecasts], 1)
-    median = np.stack(medians, 1)
-    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, median, folds.weight)
-    weights, calibration = learn(evidence, in_sample, folds.drifts[-1])
-    return Entry(
+    blended = blend_folds(members, folds, scored, pipeline, plan.problem, node_output(output) if node_folds else output)
+    nodes = None
+    if node_folds:
+        blended, nodes = reconcile_backtest(blended, members, node_folds, pipeline, plan)
+    mean = np.stack([forecast.mean for forecast in blended.forecasts], 1)
+    quantiles = np.stack([forecast.quantiles for forecast in blended.forecasts], 1)
+    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, blended.median, folds.weight)
+    entry = Entry(
         name=name,
         recipe=recipe,
         scores=errors.overall(),
         by_step=pd.DataFrame({"step": np.arange(1, pipeline.horizon + 1)} | errors.by_step()),
         by_series=pd.DataFrame(errors.by_series()),
         losses=errors.losses(pipeline.metric),
-        forecasts=forecasts,
-        median=median,
+        forecasts=blended.forecasts,
+        median=blended.median,
         folds=scored,
-        weights={member.candidate.name: weight for member, weight in zip(members, weights, strict=True) if weight},
-        calibration=calibration,
+        weights=blended.weights,
+        calibration=blended.calibration,
     )
+    if nodes is None:
+        return entry
+    levels = LevelScores.of(errors, nodes, pipeline)
+    return replace(entry, scores=levels.overall, losses=levels.losses, by_level=levels.by_level, nodes=nodes)
 
 
 def _recipes(
@@ -120,8 +117,9 @@ def compare(
     folds = Folds.of(panel, pipeline, plan)
     sampled = common_windows(trials)
     scored = folds if sampled.all() else folds.within(sampled)
+    node_folds = NodeFolds.of(panel, pipeline, plan, folds) if pipeline.hierarchy else None
     entries = [
-        _entry(name, recipe, members, folds, scored, pipeline, plan)
+        _entry(name, recipe, members, folds, scored, node_folds, pipeline, plan)
         for name, (recipe, members) in _recipes(trials, pipeline, plan, champion).items()
     ]
     return sorted(entries, key=lambda entry: np.nan_to_num(entry.scores[pipeline.metric], nan=np.inf))

@@ -24,8 +24,11 @@ _SHARE, _INTERMITTENT_SHARE = 0.5, 0.3
 
 
 def choose_backtest_sample(history: Panel, problem: Problem, cutoffs: int, pipeline: Pipeline) -> BacktestSample | None:
-    """Whole groups of series, which take turns over the cutoffs, the last included. None stands for everything."""
-    if pipeline.backtest.windows or pipeline.device == "cuda":
+    """Whole groups of series, which take turns over the cutoffs, the last included. None stands for everything.
+
+    A hierarchy is reconciled at each cutoff, which takes the forecasts of all its series.
+    """
+    if pipeline.backtest.windows or pipeline.hierarchy or pipeline.device == "cuda":
         return None
     budget = choose_budget(history, problem)
     groups = [budget.groups[position] for position in np.random.default_rng(0).permutation(len(budget.groups))]

@@ -70,6 +70,15 @@ class Selection:
         return {entry.name: dict(entry.scores) for entry in self.entries}
 
     @property
+    def levels(self) -> dict[str, dict[str, dict[str, float | None]]]:
+        """With a hierarchy, each entry's scores at each level, with the number of its `nodes`."""
+        return {
+            entry.name: {level: dict(scores) for level, scores in entry.by_level.items()}
+            for entry in self.entries
+            if entry.by_level
+        }
+
+    @property
     def sampled(self) -> int | None:
         """How many pairs of a series and a window have every trial's forecast, if not all do."""
         windows = common_windows(self.trials)

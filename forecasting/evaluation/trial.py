@@ -1,7 +1,7 @@
 """One candidate's forecasts from every cutoff."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from forecasting.errors import ForecastingError
+from forecasting.evaluation.node_trial import forecast_nodes
 from forecasting.evaluation.plan import Plan
 from forecasting.models.contract import LEVELS, Candidate
 from forecasting.models.effects.date_effects import DateEffects
@@ -16,6 +17,7 @@ from forecasting.models.member import Member, visible
 from forecasting.models.search_space import Tuning
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+from forecasting.planning.hierarchy.nodes import Nodes
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Trial:
     failed: np.ndarray
     """(series, cutoffs): a fallback served, or there is no forecast."""
     tuning: Tuning | None = None
+    nodes: dict[str, np.ndarray] = field(default_factory=dict)
+    """With a hierarchy, the `quantiles` of its nodes, and whether they are `sound` (nodes, cutoffs, horizon)."""
 
     @property
     def candidate(self) -> Candidate:
@@ -38,9 +42,16 @@ class Trial:
         """(series, cutoffs): whether there is a forecast."""
         return np.asarray(~np.isnan(self.quantiles[:, :, 0, 0]))
 
+    def of_nodes(self) -> "Trial":
+        """The trial with the nodes of the hierarchy in the place of the series."""
+        failed = np.asarray(~self.nodes["sound"].any(axis=2))
+        return Trial(self.member, self.nodes["quantiles"], failed, self.tuning)
+
     def save(self, folder: Path) -> None:
         self.member.save(folder)
         save_file({"quantiles": self.quantiles, "failed": self.failed}, folder / "folds.safetensors")
+        if self.nodes:
+            save_file(self.nodes, folder / "nodes.safetensors")
         if self.tuning:
             (folder / "tuning.json").write_text(self.tuning.model_dump_json(), encoding="utf-8")
 
@@ -48,7 +59,8 @@ class Trial:
     def load(cls, folder: Path) -> Self:
         stored = folder / "tuning.json"
         tuning = Tuning.model_validate_json(stored.read_bytes()) if stored.exists() else None
-        return cls(Member.load(folder), tuning=tuning, **load_file(folder / "folds.safetensors"))
+        nodes = load_file(path) if (path := folder / "nodes.safetensors").exists() else {}
+        return cls(Member.load(folder), tuning=tuning, nodes=nodes, **load_file(folder / "folds.safetensors"))
 
 
 def common_windows(trials: Sequence[Trial]) -> np.ndarray:
@@ -61,6 +73,7 @@ def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan
     member, shape = None, (panel.series, len(plan.cutoffs))
     quantiles, failed = np.empty((*shape, pipeline.horizon, len(LEVELS))), np.ones(shape, bool)
     adjustment = plan.effects.adjustment(panel.known_at(plan.cutoffs[0]), panel)
+    nodes, of_nodes = Nodes.of(panel.labels, pipeline.hierarchy) if pipeline.hierarchy else None, []
     for fold, cutoff in enumerate(plan.cutoffs):
         if member is not None and pipeline.backtest.refit:
             history = panel.known_at(cutoff)
@@ -73,6 +86,11 @@ def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan
         found = np.full((panel.series, pipeline.reach, len(LEVELS)), np.nan)
         found[rows], failed[rows, fold] = member.predict(asked, device)
         quantiles[:, fold] = adjustment.put_back(found, cutoff)[:, pipeline.gap :]
+        if nodes:
+            of_nodes.append(forecast_nodes(member, nodes, panel, known, adjustment, device))
     if member is None or failed.all():
         raise ForecastingError(f"{candidate.name} gave no finite forecast for any series.")
-    return Trial(member, quantiles, failed)
+    if not nodes:
+        return Trial(member, quantiles, failed)
+    stacked = (np.stack([each[:, pipeline.gap :] for each in part], 1) for part in zip(*of_nodes, strict=True))
+    return Trial(member, quantiles, failed, nodes=dict(zip(("quantiles", "sound"), stacked, strict=True)))

@@ -34,6 +34,8 @@ class Card(Record):
     season: int
     backtest: dict[str, dict[str, float | None]]
     """Each candidate's scores, best first."""
+    levels: dict[str, dict[str, dict[str, float | None]]] = {}
+    """With a hierarchy, each candidate's scores at each level."""
     incumbents: dict[str, IncumbentComparison] = {}
     """By their names under `compare`."""
     totals_coverage: tuple[TotalCoverage, ...] = ()

@@ -19,6 +19,7 @@ from forecasting.forecaster.far_forecasts import find_far
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.reference import Results, check_reference, save_reference
+from forecasting.forecaster.upper_levels import UpperLevels
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
@@ -48,6 +49,14 @@ class Blend(Stored):
     effects: DateEffects = DateEffects()
     events: EventList = EventList()
     """As declared at the fit. They serve where a forecast is asked for without any."""
+    upper: UpperLevels | None = None
+    """For the nodes of a hierarchy."""
+
+    @property
+    def for_nodes_only(self) -> list[str]:
+        """The members that have weight for the nodes of a hierarchy, and none for the series."""
+        return [name for name in (self.upper.weights if self.upper else ()) if name not in self.weights]
+
     totals: TotalsModel = TotalsModel()
 
 
@@ -66,6 +75,15 @@ class Forecaster:
     """The generated series of its reference case. None in format 1."""
     overrides: pa.Table | None = None
     """As declared at the fit. They serve where a frame is given without any; a pipeline's run pulls its own."""
+    for_nodes_only: tuple[Member, ...] = ()
+    """As in `Blend`."""
+
+    @property
+    def node_members(self) -> list[Member]:
+        """Those that forecast the nodes of a hierarchy, in the order of their weights."""
+        names = [*self.blend.weights, *self.blend.for_nodes_only]
+        by_name = dict(zip(names, (*self.members, *self.for_nodes_only), strict=True))
+        return [by_name[name] for name in (self.blend.upper.weights if self.blend.upper else ())]
 
     def grouped(self, panel: Panel) -> np.ndarray:
         """(series,): whether a member reads the series together with others, which must then be forecast with it."""
@@ -128,7 +146,7 @@ class Forecaster:
         """Write the model into `folder`, without pickles."""
         parts = folder / "forecaster"
         parts.mkdir(parents=True)
-        for position, member in enumerate(self.members):
+        for position, member in enumerate((*self.members, *self.for_nodes_only)):
             member.save(parts / f"member{position}")
         if self.reference:
             save_reference(parts, self.reference, self._reference_results(self.reference))
@@ -149,9 +167,11 @@ class Forecaster:
         if _checksums(parts) != card.checksums:
             raise ForecastingError("The model's files do not match their checksums.")
         stored = Blend.model_validate_json((parts / "forecaster.json").read_bytes())
-        members = tuple(Member.load(parts / f"member{position}") for position in range(len(stored.weights)))
+        count = len(stored.weights)
+        loaded = tuple(Member.load(parts / f"member{n}") for n in range(count + len(stored.for_nodes_only)))
+        members = loaded[:count]
         overrides = pq.ParquetFile(parts / _OVERRIDES).read() if _OVERRIDES in card.checksums else None
-        model = cls(card, stored, members, device, overrides=overrides)
+        model = cls(card, stored, members, device, overrides=overrides, for_nodes_only=loaded[count:])
         if card.format_version == 1:
             return model
         rounding = {member.candidate.name: find_family(member.candidate.family).rounding for member in members}

@@ -5,7 +5,7 @@ import pandas as pd
 
 from forecasting.panel.calendar import DAY, WEEK
 from forecasting.panel.fills import REPORTED
-from forecasting.panel.panel import Panel
+from forecasting.panel.panel import CLOSED, Panel
 
 _LOOK_BACK = 52 * WEEK
 _EXCEPTIONS = 0.05
@@ -18,6 +18,11 @@ _FEWEST_OCCURRENCES = 2
 def closed_ahead(panel: Panel) -> np.ndarray:
     """(series, reach): whether a period after the origin falls at a time at which the series has no rows."""
     return closed_since(panel, panel.length)
+
+
+def closed_steps(panel: Panel) -> np.ndarray:
+    """(series, reach): as `closed_ahead`, or declared as closed. Such a step is published as zero, or not at all."""
+    return np.asarray(closed_ahead(panel) | panel.during(CLOSED)[:, panel.length :])
 
 
 def closed_since(panel: Panel, since: int) -> np.ndarray:

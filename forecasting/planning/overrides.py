@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from forecasting.config.sections import Bounds
 from forecasting.models.contract import Forecast
-from forecasting.panel.closed_times import closed_ahead
-from forecasting.panel.panel import CLOSED, Panel, expand_ranges, series_names
+from forecasting.panel.closed_times import closed_steps
+from forecasting.panel.panel import Panel, expand_ranges, series_names
 from forecasting.panel.series_choice import chosen_series
 from forecasting.pipeline import OVERRIDE_COLUMNS
 
@@ -48,7 +48,7 @@ class Overridden:
         np.minimum.at(positions, (series[pairs], steps), rows[pairs].astype(np.int32))
         unchanged = positions == len(overrides)
         if not unchanged.all():
-            unchanged |= (closed_ahead(panel) | panel.during(CLOSED)[:, panel.length :])[:, gap:]
+            unchanged |= closed_steps(panel)[:, gap:]
         return cls(overrides, np.where(unchanged, _NONE, positions), floors, bounds)
 
     @property

@@ -18,9 +18,10 @@ from forecasting.ingest.from_frame import Events, FrameOrPath, read_frames
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.serving import stages
+from forecasting.serving.arrays import Arrays
 from forecasting.serving.outputs import FORECAST, reconciles, tables_of
 from forecasting.serving.sample_paths import check_request, path_frame
-from forecasting.serving.stages import Arrays, Finished, Job
+from forecasting.serving.stages import Finished, Job
 
 
 def pipeline_with(model: Forecaster, keys: Mapping[str, Any]) -> Pipeline:
@@ -60,7 +61,7 @@ def finish_panel(job: Job, panel: Panel) -> tuple[Finished, Arrays | None]:
     drafted = stages.draft(job, shard)
     reconciliation = None
     if reconciles(job.pipeline):
-        reconciliation = stages.reconcile(job, [stages.draft_sums(job, shard, drafted)])
+        reconciliation = stages.reconcile(job, [stages.draft_sums(job, shard, drafted)], [shard])
     return stages.finish(job, shard, drafted, reconciliation), reconciliation
 
 
@@ -92,7 +93,8 @@ def predict_frame(
     finished, reconciliation = finish_panel(job, panel)
     rows = stages.part_of(table or FORECAST, job, finished)
     if table == "totals" and reconciliation is not None:
-        rows = pa.concat_tables([stages.upper_rows(job, reconciliation, [stages.final_sums(job, finished)]), rows])
+        upper = stages.upper_rows(job, reconciliation, [stages.final_sums(job, finished)], panel)
+        rows = pa.concat_tables([upper, rows])
     return rows.to_pandas()
 
 

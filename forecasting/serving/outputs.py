@@ -8,13 +8,13 @@ FORECAST = "forecast"
 
 def reconciles(pipeline: Pipeline) -> bool:
     """Whether a series' forecast depends on those of other shards, through the upper nodes of a hierarchy."""
-    return False
+    return bool(pipeline.hierarchy)
 
 
 def tables_of(pipeline: Pipeline) -> tuple[str, ...]:
     """The tables that are made with each forecast."""
     asked = {
-        "totals": bool(pipeline.totals),
+        "totals": bool(pipeline.totals or pipeline.hierarchy),
         "scenarios": bool(pipeline.scenarios),
         "explanations": pipeline.explain,
     }

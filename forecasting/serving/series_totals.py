@@ -10,8 +10,8 @@ from forecasting.config.total_spans import SERIES
 from forecasting.forecaster.rows import statuses
 from forecasting.forecaster.suspects import Screened
 from forecasting.models.contract import Forecast
-from forecasting.panel.closed_times import closed_ahead
-from forecasting.panel.panel import CLOSED, Panel
+from forecasting.panel.closed_times import closed_steps
+from forecasting.panel.panel import Panel
 from forecasting.planning.totals.elapsed import Elapsed
 from forecasting.planning.totals.total_rows import RETIRED, Summands
 from forecasting.planning.totals.total_windows import TotalWindow
@@ -32,7 +32,7 @@ class Retired(NamedTuple):
 
 def closed_as_zero(forecast: Forecast, panel: Panel, gap: int) -> Forecast:
     """With exactly zero at each step that is published as zero, or not at all, because its series is closed then."""
-    closed = (closed_ahead(panel) | panel.during(CLOSED)[:, panel.length :])[:, gap:]
+    closed = closed_steps(panel)[:, gap:]
     if not closed.any():
         return forecast
     return forecast.moved(np.where(closed, 0, forecast.mean), lambda values: np.where(closed[..., None], 0, values))

@@ -1,6 +1,6 @@
 """From a shard's panel to its part of the forecast and of each table, in four stages.
 
-1. `draft`, for each shard: the model's forecast. With a hierarchy, `draft_sums` adds up its part of each upper node.
+1. `draft`, for each shard: the model's forecast. With a hierarchy, `draft_sums` is what stage 2 needs of it.
 2. `reconcile`, once: forecast the upper nodes, and solve for how far each series must move.
 3. `finish`, for each shard: the final forecast, from which `part_of` makes the shard's rows of each output.
 4. `upper_rows`, once: the upper levels' rows of `totals`.
@@ -24,14 +24,12 @@ from forecasting.pipeline import Pipeline
 from forecasting.planning.overrides import Overridden, warn_of_retired
 from forecasting.planning.totals.total_rows import Summands, total_rows
 from forecasting.planning.totals.total_windows import total_windows
+from forecasting.serving.arrays import Arrays
 from forecasting.serving.outputs import FORECAST, tables_of
 from forecasting.serving.series_totals import Retired, series_summands
 
 if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
-
-Arrays = dict[str, np.ndarray]
-"""What one stage hands to the next: numbers or fixed-width text, which are stored without pickles."""
 
 
 @dataclass(frozen=True)
@@ -129,33 +127,52 @@ def draft(job: Job, shard: ShardInput) -> Draft:
 
 
 def draft_sums(job: Job, shard: ShardInput, drafted: Draft) -> Arrays:
-    """This shard's part of what `reconcile` needs to know of each upper node."""
-    raise NotImplementedError
+    """What `reconcile` needs to know of this shard's draft."""
+    from forecasting.serving.reconciling import series_facts
+
+    return series_facts(job.model, shard.panel, drafted.forecast)
 
 
-def reconcile(job: Job, sums: Iterable[Arrays]) -> Arrays:
-    """The upper nodes' forecasts and what each series must move, from the `draft_sums` of all shards in turn."""
-    raise NotImplementedError
+def reconcile(job: Job, sums: Iterable[Arrays], shards: Iterable[ShardInput]) -> Arrays:
+    """The upper nodes' forecasts and what each series must move, from all `shards` and their `draft_sums` in turn.
+
+    The nodes' histories are summed here, series by series, so that not even their rounding depends on the shards.
+    """
+    from forecasting.serving.reconciling import solve
+
+    return solve(job.model, sums, (shard.panel for shard in shards))
 
 
 def finish(job: Job, shard: ShardInput, drafted: Draft, reconciliation: Arrays | None) -> Finished:
     """Reconcile the draft, then apply the overrides. `reconciliation` is None without a hierarchy."""
-    reconciled = drafted.forecast
+
+    def move(forecast: Forecast) -> Forecast:
+        if reconciliation is None:
+            return forecast
+        from forecasting.serving.reconciling import apply_moves
+
+        return apply_moves(job.model, reconciliation, shard.panel, forecast)
+
+    reconciled = move(drafted.forecast)
     if job.overrides is None:
-        return Finished(shard, drafted, reconciled, reconciled)
+        return Finished(shard, drafted, reconciled, reconciled, move=move)
     floors = job.model.blend.output.floors(shard.panel.known_at(shard.panel.length))
     overridden = Overridden.of(job.overrides, shard.panel, job.pipeline.gap, floors, job.pipeline.bounds)
-    return Finished(shard, drafted, reconciled, overridden.apply(reconciled), overridden)
+    return Finished(shard, drafted, reconciled, overridden.apply(reconciled), overridden, move)
 
 
 def final_sums(job: Job, finished: Finished) -> Arrays:
-    """This shard's part of what `upper_rows` needs to know of each upper node."""
-    raise NotImplementedError
+    """What `upper_rows` needs to know of this shard's final forecast."""
+    from forecasting.serving.node_totals import summands_as_arrays
+
+    return summands_as_arrays(summands_of(job, finished), job.pipeline)
 
 
-def upper_rows(job: Job, reconciliation: Arrays, sums: Iterable[Arrays]) -> pa.Table:
-    """The first rows of `totals`, from the `final_sums` of all shards in turn."""
-    raise NotImplementedError
+def upper_rows(job: Job, reconciliation: Arrays, sums: Iterable[Arrays], calendar: Panel) -> pa.Table:
+    """The first rows of `totals`, from the `final_sums` of all shards in turn. `calendar` is any shard's panel."""
+    from forecasting.serving.node_totals import node_rows
+
+    return node_rows(job.model, job.pipeline, reconciliation, sums, calendar)
 
 
 def _forecast_part(job: Job, finished: Finished) -> pa.Table:

@@ -1,7 +1,6 @@
 """Predict shard by shard: the stages of `serving`, with the store between them."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
@@ -12,7 +11,6 @@ import pyarrow as pa
 from forecasting.errors import Unavailable
 from forecasting.forecaster.card import Card
 from forecasting.forecaster.rows import statuses
-from forecasting.models.contract import Forecast
 from forecasting.panel.closed_times import closed_ahead
 from forecasting.panel.panel import Panel
 from forecasting.services.mlflow.registry import Registry
@@ -20,8 +18,9 @@ from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import read_if_valid, to_json
 from forecasting.services.store.working_files import intact, read_arrays, reading_folder, write_arrays, write_table
 from forecasting.serving import stages
+from forecasting.serving.arrays import Arrays, forecast_as_arrays, forecast_of_arrays
 from forecasting.serving.outputs import outputs_of, reconciles
-from forecasting.serving.stages import Arrays, Draft, Finished, Job, ShardInput
+from forecasting.serving.stages import Draft, Finished, Job, ShardInput
 from forecasting.state.keys import ShardArrays, ShardTable
 from forecasting.state.parts import write_part
 from forecasting.state.run import Run
@@ -36,17 +35,13 @@ from forecasting.validation.series_sample import series_keys
 if TYPE_CHECKING:
     from forecasting.forecaster.forecaster import Forecaster
 
-_FORECAST_FIELDS = [field.name for field in fields(Forecast)]
-
 
 def _draft_as_arrays(drafted: Draft) -> Arrays:
-    return {
-        f"{role}.{name}": getattr(getattr(drafted, role), name) for role in Draft._fields for name in _FORECAST_FIELDS
-    }
+    return forecast_as_arrays("by_model", drafted.by_model) | forecast_as_arrays("forecast", drafted.forecast)
 
 
 def _draft_of_arrays(arrays: Arrays) -> Draft:
-    return Draft(*(Forecast(*(arrays[f"{role}.{name}"] for name in _FORECAST_FIELDS)) for role in Draft._fields))
+    return Draft(*(forecast_of_arrays(role, arrays) for role in Draft._fields))
 
 
 class Predictor:
@@ -104,7 +99,7 @@ class Predictor:
         return (self._arrays(kind, shard) for shard in self._shards)
 
     def draft_shard(self, shard: int) -> None:
-        """Stage 1 of a hierarchy: store a shard's forecast before reconciliation, and its part of each upper node."""
+        """Stage 1 of a hierarchy: store a shard's forecast before reconciliation, and what stage 2 needs of it."""
         draft_key, sums_key = self._keys.shard_arrays("drafts", shard), self._keys.shard_arrays("draft-sums", shard)
         if intact(self._store, sums_key) and intact(self._store, draft_key):
             return
@@ -116,7 +111,8 @@ class Predictor:
     def reconcile(self) -> Arrays:
         """Stage 2 of a hierarchy: its reconciliation, which is stored for all shards to read."""
         if (reconciliation := read_arrays(self._store, self._keys.reconciliation)) is None:
-            reconciliation = stages.reconcile(self._job, self._of_all_shards("draft-sums"))
+            shards = map(self._input, self._shards)
+            reconciliation = stages.reconcile(self._job, self._of_all_shards("draft-sums"), shards)
             write_arrays(self._store, self._keys.reconciliation, reconciliation)
         return reconciliation
 
@@ -173,4 +169,4 @@ class Predictor:
 
     def upper_rows(self) -> pa.Table:
         """Stage 4 of a hierarchy: the upper levels' rows of `totals`."""
-        return stages.upper_rows(self._job, self.reconcile(), self._of_all_shards("final-sums"))
+        return stages.upper_rows(self._job, self.reconcile(), self._of_all_shards("final-sums"), self._panel(0))

@@ -41,6 +41,8 @@ class Leaderboard(Record):
     """How many pairs of a series and a window were scored, if only a sample of them was."""
     scores: dict[str, dict[str, float | None]]
     """By candidate, best first."""
+    levels: dict[str, dict[str, dict[str, float | None]]] = {}
+    """With a hierarchy, by candidate and level: the number of `nodes`, and the scores whose mean is in `scores`."""
     attempts: dict[str, Attempt]
     """By candidate, with those that failed or were skipped."""
     decision: Decision
@@ -86,6 +88,7 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
         series=panel.series,
         sampled=selection.sampled,
         scores=selection.scores,
+        levels=selection.levels,
         attempts=attempts | skipped,
         decision=selection.decision,
         totals_coverage=selection.totals_coverage,

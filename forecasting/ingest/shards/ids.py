@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from forecasting.config.groupings import grouping_columns
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.repairs import RepairLog
@@ -52,6 +53,17 @@ def _static_numbers(
     return values, numbers.column_type
 
 
+def _require_labels(keys: pd.DataFrame, pipeline: Pipeline) -> None:
+    """A series that belongs to no node of a level would leave the sum of its true node too low."""
+    for name in grouping_columns(pipeline.hierarchy):
+        if (unlabelled := keys[name] == "").any():
+            first = series_label(keys[list(pipeline.id)], int(unlabelled.argmax()))
+            raise DataRefused(
+                f"'hierarchy' groups by '{name}', but {unlabelled.sum():,} of {len(keys):,} series have no value "
+                f"in it, such as {first}. Give each one a value, if need be 'other'."
+            )
+
+
 def list_series(pipeline: Pipeline, typed_rows: TypedRows, known: Schema, repairs: RepairLog) -> SeriesList:
     """A static value may be given in some of a series' rows only, but never differ between them."""
     used = np.flatnonzero(typed_rows.rows)
@@ -72,6 +84,8 @@ def list_series(pipeline: Pipeline, typed_rows: TypedRows, known: Schema, repair
             series = int(changing.argmax())
             shown = " and ".join(map(repr, sorted(text[owner == series].dropna())[:2]))
             cure = "List it under 'future' or 'past'" if name in pipeline.static else "A join on it needs one"
+            if name in pipeline.total_labels:
+                cure = "For 'hierarchy', give all the rows of a series its present value"
             raise DataRefused(
                 f"The static column '{name}' changes within {series_label(keys[ids], series)}: it is {shown}. "
                 f"{cure}, or add it to 'id'."
@@ -79,6 +93,7 @@ def list_series(pipeline: Pipeline, typed_rows: TypedRows, known: Schema, repair
         keys[name] = text.groupby(owner).first().fillna("")
         if name in pipeline.static:
             static[name] = keys[name] if numbers is None else values.first()
+    _require_labels(keys, pipeline)
     positions = np.full(len(typed_rows.rows), -1, np.int32)
     positions[used] = owner
     return SeriesList(keys, static, np.bincount(owner, typed_rows.rows[used]), positions, types)

@@ -93,7 +93,7 @@ def _batch_rows(
     past = (actual + estimated)[published]
     labels = {name: pa.array(texts, pa.string(), from_pandas=True) for name, texts in summands.labels.items()}
     stamps = pa.array(times.as_unit("ms"), pa.timestamp("ms", "UTC" if times.tz else None))
-    names = pipeline.id
+    names = pipeline.total_labels
     return pa.table(
         {
             "level": pa.repeat(summands.level, len(rows)),
