@@ -24,6 +24,7 @@ from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
 from forecasting.models.member import Member, fallback_quantiles, visible
+from forecasting.models.recent_results import one_forecast
 from forecasting.models.series_groups import ALONE, group_numbers
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import CLOSED, Panel
@@ -113,7 +114,8 @@ class Forecaster:
         adjustment = self.blend.effects.adjustment(panel.known_at(panel.length))
         known = visible(panel, panel.length, self.members[0].problem, adjustment)
         predictions = (member.predict(known, self.device) for member in self.members)
-        return [(adjustment.put_back(quantiles, panel.length), failed) for quantiles, failed in predictions]
+        with one_forecast():
+            return [(adjustment.put_back(quantiles, panel.length), failed) for quantiles, failed in predictions]
 
     def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], panel: Panel) -> Forecast:
         """The members' predictions, blended and calibrated."""

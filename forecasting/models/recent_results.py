@@ -2,13 +2,17 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
+
+_of_this_forecast: ContextVar[dict[bytes, Any] | None] = ContextVar("of_this_forecast", default=None)
 
 
 def fingerprint(settings: str, arrays: Iterable[np.ndarray]) -> bytes:
@@ -41,3 +45,23 @@ class RecentResults(Generic[T]):
             while size > self._capacity:
                 size -= self._size_of(self._results.popitem(last=False)[1])
         return result
+
+
+@contextmanager
+def one_forecast() -> Iterator[None]:
+    """In this block, `shared_by_members` keeps its results. They are too large to keep for longer."""
+    token = _of_this_forecast.set({})
+    try:
+        yield
+    finally:
+        _of_this_forecast.reset(token)
+
+
+def shared_by_members(key: Callable[[], bytes], compute: Callable[[], T]) -> T:
+    """The result of `compute`, or an earlier one with the same `key` in `one_forecast`. It must not be changed."""
+    if (results := _of_this_forecast.get()) is None:
+        return compute()
+    if (found := key()) not in results:
+        results[found] = compute()
+    result: T = results[found]
+    return result

@@ -10,6 +10,8 @@ _FADING = 0.6
 _YEARLY_FADING = 0.85
 _LARGEST_EXPONENT = 400
 """Weights fade no further than to exp(-400), which leaves float64 room for the values."""
+_CELLS_AT_ONCE = 32_000
+"""The means pass through a dozen copies of the values. Copies of this size stay in the CPU's cache."""
 IRREGULAR_INFLATION = 1.4
 """`irregular` ties the noise of neighbouring months together, which makes standard errors this much larger."""
 _STRAY_SHARE = 0.01
@@ -46,8 +48,11 @@ def sides(values: np.ndarray, cycle: int, fading: float = _FADING) -> tuple[np.n
 
 def around(values: np.ndarray, cycle: int, fading: float = _FADING) -> np.ndarray:
     """Both sides count alike, so that a trend cancels."""
-    before, after = sides(values, cycle, fading)
-    return (before + after) / 2
+    means, rows = np.empty(values.shape), max(1, _CELLS_AT_ONCE // max(1, values.shape[1]))
+    for first in range(0, len(values), rows):
+        before, after = sides(values[first : first + rows], cycle, fading)
+        means[first : first + rows] = (before + after) / 2
+    return means
 
 
 def irregular(values: np.ndarray, grid: DayGrid) -> np.ndarray:

@@ -36,6 +36,11 @@ def _differences(values: Tensor, lag: int) -> Tensor:
     return values - pad(values, (lag, 0), value=torch.nan)[:, :-lag]
 
 
+def restore_target(values: Tensor, problem: Problem) -> Tensor:
+    """From the scale on which models learn to the target's units."""
+    return values if problem.log_offset is None else values.expm1() * problem.log_offset
+
+
 class History:
     """The target is float64, so that large values with small changes keep their digits."""
 
@@ -103,8 +108,7 @@ class History:
 
     def restore(self, values: Tensor) -> Tensor:
         """Undo the target's transform."""
-        offset = self.problem.log_offset
-        return values if offset is None else values.expm1() * offset
+        return restore_target(values, self.problem)
 
     def error_costs(self) -> Tensor:
         """(series,): what a unit of error in each series costs in the metric. A constant one gets the median cost."""

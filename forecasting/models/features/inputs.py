@@ -12,9 +12,10 @@ from forecasting.models.device import batch_size
 from forecasting.models.features.encoding import Encoding
 from forecasting.models.features.features import build_features
 from forecasting.models.features.format_1_names import format_1_names
-from forecasting.models.features.history import History
+from forecasting.models.features.history import History, restore_target
 from forecasting.models.features.windows import FeatureNames, Windows
 from forecasting.models.parameters import WindowParameters
+from forecasting.models.recent_results import fingerprint, shared_by_members
 from forecasting.panel.panel import Panel
 
 CELLS_PER_STEP = 24
@@ -50,6 +51,28 @@ def with_chosen_transform(problem: Problem, parameters: WindowParameters) -> Pro
     return problem.model_copy(update={"log_offset": offset})
 
 
+class _LastWindows(NamedTuple):
+    windows: Windows
+    """One for each series, from its origin."""
+    peaks: Tensor
+    """(series,): the highest value so far, on the scale on which models learn."""
+
+
+def _shared_last_windows(panel: Panel, problem: Problem, encoding: Encoding, device: str) -> _LastWindows:
+    """Members share them where all that `History` reads is the same."""
+
+    def build() -> _LastWindows:
+        history, rows = History(panel, problem, encoding, device), torch.arange(panel.series, device=device)
+        steps = torch.arange(problem.reach, device=device).expand(panel.series, -1)
+        windows = build_features(history, rows, torch.full_like(rows, panel.length), steps)
+        return _LastWindows(windows, history.values.nan_to_num().amax(1))
+
+    covariates = panel.future | panel.past
+    settings = f"{problem.model_dump_json()}{encoding.model_dump_json()}{device}{panel.times.dtype}{list(covariates)}"
+    arrays = [panel.target, *covariates.values(), encoding.numbers(panel), encoding.codes(panel), panel.times.asi8]
+    return shared_by_members(lambda: fingerprint(settings, arrays), build)
+
+
 def predict_windows(
     state: State,
     panel: Panel,
@@ -65,16 +88,14 @@ def predict_windows(
     size = batch_size(panel.length + CELLS_PER_STEP * problem.reach, device)
     for first in range(0, panel.series, size):
         part = panel.select(np.arange(first, min(first + size, panel.series)))
-        history = History(part, problem, inputs.encoding, device)
-        rows = torch.arange(part.series, device=device)
-        steps = torch.arange(problem.reach, device=device).expand(part.series, -1)
-        windows = build_features(history, rows, torch.full_like(rows, part.length), steps).only(inputs.names)
+        windows, peaks = _shared_last_windows(part, problem, inputs.encoding, device)
+        windows = windows.only(inputs.names)
         with torch.no_grad():
             scaled = quantiles_of(windows).float()
         median = scaled[..., MEDIAN, None]
         scaled = median + widening * (scaled - median)
         values = windows.level[:, None, None] + windows.scale[:, None, None] * scaled
         if problem.log_offset is not None:
-            values = values.minimum(history.values.nan_to_num().amax(1)[:, None, None] + _LOG_HEADROOM)
-        quantiles[first : first + size] = history.restore(values).cpu().numpy()
+            values = values.minimum(peaks[:, None, None] + _LOG_HEADROOM)
+        quantiles[first : first + size] = restore_target(values, problem).cpu().numpy()
     return quantiles

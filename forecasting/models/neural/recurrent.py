@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from forecasting.models.contract import LEVELS, Problem, State
+from forecasting.models.device import batch_size
 from forecasting.models.features.encoding import Encoding
 from forecasting.models.features.inputs import predict_windows
 from forecasting.models.features.sampler import Examples, Sampler
@@ -32,6 +33,8 @@ _PASSES = 3
 """Each window of the pool is seen about this often."""
 _POOL_CELLS, _CELLS_PER_STEP = 30_000_000, 40
 """Bounds the memory of the pool."""
+_CELLS_PER_PREDICTED_STEP = 600
+"""In all the layers that a step passes through. Batches that are sized by it stay in a CPU's cache."""
 _RIDGE_WINDOWS, _RIDGE_STEPS = 5000, 4
 _SCARCE = 3000
 """With fewer observations than this the network cannot find a linear pattern itself, and starts from the ridge."""
@@ -129,6 +132,8 @@ def predict(
             # In float64 the result depends neither on the batch nor on the device's kernels.
             networks.append(Network(cell, windows, problem, Encoding.from_state(state), parameters).to(device).double())
             assign_weights(networks[0], torch.tensor(state["checkpoints"][-1], device=device))
-        return networks[0](windows)
+        positions = torch.arange(len(windows.level), device=device)
+        parts = positions.split(batch_size(_CELLS_PER_PREDICTED_STEP * problem.reach, device))
+        return torch.cat([networks[0](windows.take(part)) for part in parts])
 
     return predict_windows(state, panel, problem, parameters, device, quantiles_of)

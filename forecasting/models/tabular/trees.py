@@ -3,6 +3,7 @@
 Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
 """
 
+import json
 from collections.abc import Callable
 from math import ceil
 from typing import Any, NamedTuple, Self
@@ -22,6 +23,8 @@ STEPS = 3
 """Steps drawn per window: few, since rows of one window say much the same."""
 _BINS = 48
 _ROWS_FOR_BINS = 4000
+_NO_CHILD = -1
+"""How XGBoost marks a leaf, whose value it keeps among the split conditions."""
 _FOREST_SAMPLING = {"subsample": 0.5, "colsample_bytree": 0.7, "colsample_bynode": 0.5}
 _RESIDUAL_TREES_PER_SIZE_TREE = 3
 _SIZE_FLOOR = 0.2
@@ -83,10 +86,32 @@ def load_booster(stored: np.ndarray, device: str) -> xgboost.Booster:
     return booster
 
 
-def _leaves(forest: xgboost.Booster, features: Tensor) -> Tensor:
-    """(rows, trees): the node in which each row ends."""
-    leaves = forest.predict(xgboost.DMatrix(native(features)), pred_leaf=True)
-    return torch.as_tensor(leaves, device=features.device).long().view(len(features), -1)
+def outputs(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
+    """What the trees of these rounds predict; by default, all. A CPU needs no copy of the features."""
+    if features.is_cuda:
+        predicted = booster.predict(xgboost.DMatrix(native(features)), iteration_range=rounds)
+    else:
+        predicted = booster.inplace_predict(native(features), iteration_range=rounds)
+    return torch.as_tensor(predicted, device=features.device)
+
+
+def _leaf_finder(forest: xgboost.Booster, device: str) -> Callable[[Tensor], Tensor]:
+    """From features to (rows, trees): the node in which each row ends.
+
+    XGBoost's `pred_leaf` says the same, but takes several times as long as a prediction. So the model is rewritten, in
+    its documented JSON form, to one in which each tree has an output of its own and each leaf predicts its number.
+    """
+    learner = (document := json.loads(forest.save_raw("json")))["learner"]
+    model = learner["gradient_booster"]["model"]
+    for tree in model["trees"]:
+        nodes = enumerate(zip(tree["left_children"], tree["split_conditions"], strict=True))
+        tree["split_conditions"] = [float(node) if child == _NO_CHILD else split for node, (child, split) in nodes]
+    count = len(model["trees"])
+    model |= {"tree_info": list(range(count)), "iteration_indptr": [0, count]}
+    model["gbtree_model_param"]["num_parallel_tree"] = "1"
+    learner["learner_model_param"] |= {"num_target": str(count), "base_score": json.dumps([0.0] * count)}
+    numbering = load_booster(pack(json.dumps(document).encode()), device)
+    return lambda features: outputs(numbering, features).long().view(len(features), count)
 
 
 def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: int, centred: bool) -> State:
@@ -115,7 +140,8 @@ def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: in
 
     # With the rows sorted by leaf and then by residual, a quantile is found in the running sum of their weights.
     order = residual.argsort(stable=True)
-    leaves, residual, weight = _leaves(forest, features[order]), residual[order], weight[order].double()
+    leaves = _leaf_finder(forest, device.type)(features[order])
+    residual, weight = residual[order], weight[order].double()
     nodes = int(leaves.max()) + 1
     levels = torch.tensor(LEVELS, device=device)
     tables = []
@@ -132,10 +158,10 @@ class Leaves:
     """The quantiles of the residual: the mean of those in a row's leaves."""
 
     def __init__(self, state: State, device: str) -> None:
-        self.forest = load_booster(state["forest"], device)
+        self.find_leaves = _leaf_finder(load_booster(state["forest"], device), device)
         self.tables = torch.tensor(state["leaves"], device=device)
 
     def __call__(self, features: Tensor) -> Tensor:
         trees, nodes, _ = self.tables.shape
-        positions = _leaves(self.forest, features) + nodes * torch.arange(trees, device=features.device)
+        positions = self.find_leaves(features) + nodes * torch.arange(trees, device=features.device)
         return embedding_bag(positions, self.tables.flatten(0, 1), mode="mean")

@@ -5,14 +5,13 @@ from functools import partial
 import numpy as np
 import torch
 import xgboost
-from torch import Tensor
 
 from forecasting.models.contract import Problem, State, pack
 from forecasting.models.features.sampler import Examples, Sampler
 from forecasting.models.parameters import BoostingParameters
 from forecasting.models.tabular.residual_quantiles import fit_spread, predict_corrected
 from forecasting.models.tabular.ridge import fit_ridge
-from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, native, new_booster
+from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, native, new_booster, outputs
 from forecasting.panel.panel import Panel
 
 _ROWS, _ROUNDS = 60_000, 120
@@ -27,14 +26,6 @@ _ERROR_FLOOR = 0.3
 """Errors below this share of the mean error are treated as squared ones, which keeps the weights finite."""
 
 
-def _correct(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
-    if features.is_cuda:
-        predicted = booster.predict(xgboost.DMatrix(native(features)), iteration_range=rounds)
-    else:
-        predicted = booster.inplace_predict(native(features), iteration_range=rounds)
-    return torch.as_tensor(predicted, device=features.device)
-
-
 def _useful_rounds(start: State, later: Examples, device: str) -> int:
     """How many trees of `start` lower the error on later data."""
     booster = load_booster(start["booster"], device)
@@ -42,7 +33,7 @@ def _useful_rounds(start: State, later: Examples, device: str) -> int:
     errors, losses, rounds = -rows.residual, {}, booster.num_boosted_rounds()
     for first in range(0, rounds, _CHECK_EVERY):
         last = min(first + _CHECK_EVERY, rounds)
-        errors = errors + _correct(booster, rows.features, (first, last))
+        errors = errors + outputs(booster, rows.features, (first, last))
         losses[last] = float((errors.abs() * rows.weight).mean())
     return min(losses, key=losses.__getitem__)
 
@@ -80,10 +71,10 @@ def fit(panel: Panel, problem: Problem, parameters: BoostingParameters, device: 
     rows = TrainingRows.of(examples, ridge)
     leaf = max(_LEAF_ROWS, _LEAF_OBSERVATIONS * len(rows.weight) / sampler.observations)
     booster = _boost(rows, rounds, leaf, parameters)
-    spread = fit_spread(sampler, ridge, partial(_correct, booster), parameters.seed)
+    spread = fit_spread(sampler, ridge, partial(outputs, booster), parameters.seed)
     return spread | {"booster": pack(booster.save_raw())}
 
 
 def predict(state: State, panel: Panel, problem: Problem, parameters: BoostingParameters, device: str) -> np.ndarray:
-    correct = partial(_correct, load_booster(state["booster"], device))
+    correct = partial(outputs, load_booster(state["booster"], device))
     return predict_corrected(state, panel, problem, parameters, device, correct)
