@@ -10,6 +10,8 @@ SWITCHED_ON_BY = {
 """The tables that are made with each forecast, and the keys that ask for them."""
 TABLES = (*SWITCHED_ON_BY, "backtest")
 """`backtest` is made by a retrain."""
+BACKTEST_SAMPLE = b"sample"
+"""The key in the Parquet metadata of `backtest` that says how many series it holds, where those are not all."""
 
 
 def known_table(name: str) -> str:

@@ -1,8 +1,8 @@
 """The table `backtest`: every forecast that was scored, with all that its scores are made from."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
@@ -12,16 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pandas.util import hash_array
 
+from forecasting.config.table_names import BACKTEST_SAMPLE
 from forecasting.evaluation.folds import Folds
 from forecasting.evaluation.selection import Selection
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel, series_names
 from forecasting.pipeline import Pipeline
 
-log = logging.getLogger(__name__)
-
 MOST_STORED_ROWS = 2_000_000
-"""A retrain stores at most about this many rows, some 200 MB. Most backtests have under half of that."""
+"""A retrain stores at most about this many rows, at up to 100 bytes each."""
 
 
 class _Forecasts(NamedTuple):
@@ -55,32 +54,25 @@ class BacktestRows:
 
     def write(self, target: Path | IO[bytes], most_rows: int | None = None) -> None:
         """As a Parquet file. Past `most_rows`, it holds a sample of the series."""
-        tables = self._tables(self._points(most_rows))
-        first = next(tables)
-        # Forecasts neither repeat nor compress, and trying would take most of the time.
-        repeated = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-        compression = {name: "snappy" if name in repeated else "none" for name in first.column_names}
-        options = {"use_dictionary": repeated, "write_statistics": repeated, "compression": compression}
-        with pq.ParquetWriter(target, first.schema, **options) as writer:
-            writer.write_table(first)
-            for table in tables:
-                writer.write_table(table)
-
-    def _points(self, most_rows: int | None) -> np.ndarray:
-        """(series, cutoffs, horizon): those that have a truth, in as many series as fit, by a hash of their ids."""
         points = ~np.isnan(self.folds.truth)
-        rows = points.sum(axis=(1, 2)) * len(self.models)
-        if most_rows is None or rows.sum() <= most_rows:
-            return points
+        left_out = self._series_beyond(most_rows, points) if most_rows else np.empty(0, int)
+        points[left_out] = False
+        tables = self._tables(points)
+        first = next(tables)
+        # Forecasts do not repeat, and a dictionary of them would take most of the time.
+        repeated = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+        with pq.ParquetWriter(target, first.schema, use_dictionary=repeated, write_statistics=repeated) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+            if len(left_out):
+                share = f"{len(points) - len(left_out):,} of its {len(points):,} series"
+                writer.add_key_value_metadata({BACKTEST_SAMPLE: share})
+
+    def _series_beyond(self, most_rows: int, points: np.ndarray) -> np.ndarray:
+        """The series that are left once `most_rows` are filled, in the order of a hash of their ids."""
         order = hash_array(series_names(self.ids), categorize=False).argsort(kind="stable")
-        count = int(np.searchsorted(rows[order].cumsum(), most_rows)) + 1
-        points[order[count:]] = False
-        log.info(
-            "The backtest's rows are stored for %d of its %d series. `forecasting backtest FILE --rows` writes all.",
-            count,
-            len(order),
-        )
-        return points
+        rows = points.sum(axis=(1, 2)) * len(self.models)
+        return np.asarray(order[np.searchsorted(rows[order].cumsum(), most_rows) + 1 :])
 
     def _tables(self, points: np.ndarray) -> Iterator[pa.Table]:
         pipeline, folds = self.pipeline, self.folds

@@ -51,6 +51,10 @@ def _at_cutoffs(rows: IncumbentForecasts, panel: Panel, plan: Plan, periods: np.
     return forecast, origins
 
 
+def _span(first: pd.Timestamp, last: pd.Timestamp) -> str:
+    return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}".replace(" 00:00", "")
+
+
 def _why_no_points(rows: IncumbentForecasts, panel: Panel, periods: np.ndarray) -> str:
     if not len(rows.time):
         return "It holds no forecast."
@@ -58,12 +62,12 @@ def _why_no_points(rows: IncumbentForecasts, panel: Panel, periods: np.ndarray) 
     start, end = panel.times[periods.min()], panel.times[min(periods.max(), panel.length - 1)]
     if first > end or last < start:
         return (
-            f"Its forecasts are for {first} to {last}, and the backtest's for {start} to {end}. "
+            f"Its forecasts are for {_span(first, last)}, and the backtest's for {_span(start, end)}. "
             "Give the forecasts that it made for those times."
         )
     return (
-        f"None of its forecasts for {start} to {end} is for a scored series and period, and was made by the cutoff. "
-        "Give its earlier forecasts too, or set more windows under 'backtest'."
+        f"None of its forecasts for {_span(start, end)} is for a scored series and period, and was made by the "
+        "cutoff. Give its earlier forecasts too, or set more windows under 'backtest'."
     )
 
 

@@ -1,11 +1,12 @@
 """The folder that consumers read: its manifests, and a reader that checks them."""
 
 import io
+import logging
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from forecasting.checksums import checksum, unsealed
-from forecasting.config.table_names import SWITCHED_ON_BY, known_table
+from forecasting.config.table_names import BACKTEST_SAMPLE, SWITCHED_ON_BY, known_table
 from forecasting.errors import ForecastingError, UsageError
 from forecasting.forecaster.named_series import Departures, NamedSeries
 from forecasting.records import Record, Stored
@@ -14,6 +15,8 @@ from forecasting.state.keys import Keys
 
 if TYPE_CHECKING:
     import pandas as pd
+
+log = logging.getLogger(__name__)
 
 
 class PublishedFile(Record):
@@ -110,14 +113,27 @@ def _unpublished_backtest(store: Store, manifest: Manifest) -> bytes:
     return content
 
 
+def _backtest_rows(store: Store, manifest: Manifest) -> bytes:
+    import pyarrow.parquet as pq
+
+    file = manifest.tables.get("backtest")
+    content = read_checked(store, manifest.pipeline, file) if file else _unpublished_backtest(store, manifest)
+    if share := pq.read_metadata(io.BytesIO(content)).metadata.get(BACKTEST_SAMPLE):
+        log.warning(
+            "The backtest's rows were kept for %s. `forecasting backtest FILE --rows OUT.parquet` writes all.",
+            share.decode(),
+        )
+    return content
+
+
 def read_published(store: Store, manifest: Manifest, table: str | None = None) -> bytes:
     """A forecast, or one of its tables, as the bytes of a Parquet file."""
     if table is None:
         return read_checked(store, manifest.pipeline, manifest.files[0])
+    if known_table(table) == "backtest":
+        return _backtest_rows(store, manifest)
     if table in manifest.tables:
         return read_checked(store, manifest.pipeline, manifest.tables[table])
-    if known_table(table) == "backtest":
-        return _unpublished_backtest(store, manifest)
     raise UsageError(
         f"The newest forecast of '{manifest.pipeline}' has no table '{table}'. "
         f"Set {SWITCHED_ON_BY[table]} in the pipeline file, then run `forecasting forecast`."

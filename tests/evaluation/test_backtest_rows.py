@@ -1,9 +1,7 @@
-import io
 from collections import defaultdict
 from statistics import fmean
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import forecasting
@@ -63,12 +61,3 @@ def test_own_columns_give_way_to_ids_and_a_saved_model_has_no_rows(tmp_path):
         forecasting.Model.load(tmp_path / "model").backtest_rows()
     with pytest.raises(UsageError, match="only the table 'backtest'"):
         forecasting.backtest(data, **keys, table="totals")
-
-
-def test_past_the_limit_whole_series_are_stored():
-    rows = forecasting.fit(sales(60), **ROLES)._rows
-    whole = rows.as_table().to_pandas()
-    rows.write(saved := io.BytesIO(), most_rows=len(whole) // 2)
-    part = pd.read_parquet(saved)
-    assert part["store"].nunique() == 2
-    pd.testing.assert_frame_equal(part, whole[whole["store"].isin(part["store"])].reset_index(drop=True))

@@ -59,7 +59,7 @@ def test_each_cutoff_gets_the_newest_forecast_that_was_made_by_then(keys):
 @pytest.mark.parametrize(
     ("old", "why"),
     [
-        (off_by(0, DATA[DATA["date"] < "2024-02-01"]), "are for 2024-01-01 00:00:00 to 2024-01-31 00:00:00, and the"),
+        (off_by(0, DATA[DATA["date"] < "2024-02-01"]), "are for 2024-01-01 to 2024-01-31, and the"),
         (off_by(0, origin="2024-04-29"), "was made by the cutoff"),
         (off_by(0)[:0], "holds no forecast"),
     ],

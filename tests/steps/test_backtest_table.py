@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import forecasting
+from forecasting.evaluation import backtest_rows
 from forecasting.state.keys import Keys
 from tests.cli import run_cli
 from tests.shop import day, sales
@@ -21,6 +22,18 @@ def test_a_plain_pipeline_keeps_its_rows_and_publishes_none(shop):
 
     shop.do("backtest", "--rows", shop.folder / "new" / "rows.parquet", at=150)
     pd.testing.assert_frame_equal(pd.read_parquet(shop.folder / "new" / "rows.parquet"), rows)
+
+
+def test_past_the_limit_whole_series_are_kept_and_readers_are_told(shop, monkeypatch):
+    shop.deliver(sales(60)).configure().do("backtest", "--rows", shop.folder / "rows.parquet", at=60)
+    whole = pd.read_parquet(shop.folder / "rows.parquet")
+    monkeypatch.setattr(backtest_rows, "MOST_STORED_ROWS", len(whole) // 2)
+    shop.do("run", at=60)
+    part = forecasting.read_forecast("sales", table="backtest")
+    pd.testing.assert_frame_equal(part, whole[whole["store"].isin(part["store"])].reset_index(drop=True))
+    assert (
+        len(part) == len(whole) // 2 and "kept for 2 of its 4 series" in shop.attempt("show", "--table", "backtest").err
+    )
 
 
 @pytest.mark.parametrize("name", ["sales.csv", "rows.xlsx", "sales.yaml/rows.parquet"])
