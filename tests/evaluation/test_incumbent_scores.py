@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import forecasting
+from tests.chain import KEYS, chain
 from tests.shop import sales
 
 DATA = sales(120)
@@ -77,3 +78,15 @@ def test_incumbents_are_given_as_frames_paths_or_sources(tmp_path):
     compare = {"a": tmp_path / "a.csv", "b": {"uri": str(tmp_path / "b.csv"), "forecast": "plan"}, "c": off_by(4)}
     assert forecasting.backtest(DATA, **ROLES, compare=compare)["mae"][list("abc")].tolist() == pytest.approx([2, 3, 4])
     assert forecasting.backtest(DATA, **ROLES, compare=off_by(5))["mae"]["incumbent"] == pytest.approx(5)
+
+
+def test_with_a_hierarchy_the_reconciled_series_meet_the_incumbent():
+    data = chain(70)
+    keys = KEYS | {"models": ["theta"], "ensemble": False, "weight": "units", "compare": off_by(3, data)}
+    model = forecasting.fit(data, **keys, hierarchy=[[], ["region"]])
+    rows, flat = model.backtest_rows(), forecasting.backtest(data, **keys, table="backtest")
+    ours = rows[rows["model"] == model.name]
+    mae = np.average((ours["p50"] - ours["actual"]).abs(), weights=ours["weight"])
+    scores = model.leaderboard["mae"]
+    assert [scores[f"{model.name} on the points of incumbent"], scores["incumbent"]] == pytest.approx([mae, 3])
+    assert not np.allclose(ours["mean"], flat["mean"][flat["model"] == model.name])
