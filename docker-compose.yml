@@ -25,7 +25,6 @@ x-airflow-environment: &airflow-environment
   # Models go through MLflow's server, whose S3 address its clients may be unable to reach.
   MLFLOW_ENABLE_PROXY_MULTIPART_DOWNLOAD: "false"
   MLFLOW_ENABLE_PROXY_MULTIPART_UPLOAD: "false"
-  OMP_WAIT_POLICY: PASSIVE  # Tasks share a worker's cores, and spinning threads would hold them.
   AIRFLOW_HOME: /var/lib/forecasting/airflow
   AIRFLOW__CORE__EXECUTOR: CeleryExecutor
   AIRFLOW__CORE__DAGS_FOLDER: /opt/forecasting/dags

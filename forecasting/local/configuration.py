@@ -18,7 +18,6 @@ _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 """Keeps the working folder off the path, where a user's mlflow.py or airflow/ would hide the library."""
 
 _TUNING = {
-    "OMP_WAIT_POLICY": "PASSIVE",  # Tasks share the cores with the servers, and spinning threads would hold them.
     "AIRFLOW__CORE__PARALLELISM": "4",
     "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "30",
     "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
