@@ -1,5 +1,7 @@
 """Accidents: what stood out once in a series' history, and should not be forecast again."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -58,16 +60,22 @@ def _lone_peaks(highs: np.ndarray, means: np.ndarray, ranges: np.ndarray) -> lis
     ]
 
 
+@lru_cache(maxsize=8)
+def _in_other_cycles(length: int, season: int) -> np.ndarray:
+    """Which offsets from -length up to length lie in another cycle near the same phase, and which right at it."""
+    offsets = np.arange(-length, length)
+    phase_distance = np.abs((offsets + season // 2) % season - season // 2)
+    return (np.abs(offsets) > season / 2) & np.array([phase_distance <= _SHIFT_SHARE * season, phase_distance == 0])
+
+
 def _may_be_seasonal(excess: np.ndarray, high: np.ndarray, problem: Problem) -> bool:
     """Whether another cycle of the longest season had such a peak at about that phase, or none has been seen there."""
     season = max(problem.season, *problem.long_seasons, round(problem.removed_season or 1))
     if high[-1] + 1 - high[0] >= season:
         return False
-    offsets = np.arange(len(excess)) - high[len(high) // 2]
-    phase_distance = np.abs((offsets + season // 2) % season - season // 2)
-    other_cycles = (np.abs(offsets) > season / 2) & ~np.isnan(excess)
-    came_again = excess[other_cycles & (phase_distance <= _SHIFT_SHARE * season)] > 1 / _LEAD
-    return bool(came_again.any() or not (other_cycles & (phase_distance == 0)).any())
+    middle, length = high[len(high) // 2], len(excess)
+    near_phase, at_phase = _in_other_cycles(length, season)[:, length - middle : 2 * length - middle]
+    return bool((excess[near_phase] > 1 / _LEAD).any() or np.isnan(excess[at_phase]).all())
 
 
 def _ended_episode(excess: np.ndarray, around: slice, problem: Problem) -> np.ndarray:
@@ -118,10 +126,11 @@ def _mask_episodes(target: np.ndarray, values: np.ndarray, panel: Panel, problem
         np.pad(part, ((0, 0), (_KEPT_BLOCKS - part.shape[1], 0)), constant_values=np.nan)
         for part in (np.fmax.reduce(blocks, axis=2), np.fmin.reduce(blocks, axis=2), mean_of(blocks, 2))
     )
+    intermittent = is_intermittent(panel.target)
     for sign, extremes in ((1, highs), (-1, lows)):
         for row, block, level, height in _lone_peaks(sign * extremes, sign * means, highs - lows):
             # Among zeros, any sale stands out.
-            if is_intermittent(panel.target[row]):
+            if intermittent[row]:
                 continue
             excess, start = (sign * values[row] - level) / height, values.shape[1] - (_KEPT_BLOCKS - block) * width
             around = slice(max(0, start - (_LONGEST_ACCIDENT - 1) * width), start + _LONGEST_ACCIDENT * width)

@@ -5,6 +5,7 @@ Trees cannot extrapolate, so they learn what a ridge autoregression leaves over.
 
 import json
 from collections.abc import Callable
+from functools import lru_cache
 from math import ceil
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,8 @@ STEPS = 3
 """Steps drawn per window: few, since rows of one window say much the same."""
 _BINS = 48
 _ROWS_FOR_BINS = 4000
+_KEPT_FORESTS = 4
+"""Enough for an ensemble, whose forests serve batch after batch."""
 _NO_CHILD = -1
 """How XGBoost marks a leaf, whose value it keeps among the split conditions."""
 _FOREST_SAMPLING = {"subsample": 0.5, "colsample_bytree": 0.7, "colsample_bynode": 0.5}
@@ -95,13 +98,14 @@ def outputs(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] 
     return torch.as_tensor(predicted, device=features.device)
 
 
-def _leaf_finder(forest: xgboost.Booster, device: str) -> Callable[[Tensor], Tensor]:
+@lru_cache(maxsize=_KEPT_FORESTS)
+def _leaf_finder(forest: bytes, device: str) -> Callable[[Tensor], Tensor]:
     """From features to (rows, trees): the node in which each row ends.
 
     XGBoost's `pred_leaf` says the same, but takes several times as long as a prediction. So the model is rewritten, in
     its documented JSON form, to one in which each tree has an output of its own and each leaf predicts its number.
     """
-    learner = (document := json.loads(forest.save_raw("json")))["learner"]
+    learner = (document := json.loads(xgboost.Booster(model_file=bytearray(forest)).save_raw("json")))["learner"]
     model = learner["gradient_booster"]["model"]
     for tree in model["trees"]:
         nodes = enumerate(zip(tree["left_children"], tree["split_conditions"], strict=True))
@@ -140,7 +144,8 @@ def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: in
 
     # With the rows sorted by leaf and then by residual, a quantile is found in the running sum of their weights.
     order = residual.argsort(stable=True)
-    leaves = _leaf_finder(forest, device.type)(features[order])
+    stored = bytes(forest.save_raw())
+    leaves = _leaf_finder(stored, device.type)(features[order])
     residual, weight = residual[order], weight[order].double()
     nodes = int(leaves.max()) + 1
     levels = torch.tensor(LEVELS, device=device)
@@ -151,14 +156,14 @@ def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: in
         wanted = (totals.cumsum(0) - totals)[:, None] + totals[:, None] * levels
         found = torch.searchsorted(weight[grouped].cumsum(0), wanted).clamp(max=len(grouped) - 1)
         tables.append(residual[grouped[found]] * (totals > 0)[:, None])
-    return {"forest": pack(forest.save_raw()), "leaves": torch.stack(tables).cpu().numpy()}
+    return {"forest": pack(stored), "leaves": torch.stack(tables).cpu().numpy()}
 
 
 class Leaves:
     """The quantiles of the residual: the mean of those in a row's leaves."""
 
     def __init__(self, state: State, device: str) -> None:
-        self.find_leaves = _leaf_finder(load_booster(state["forest"], device), device)
+        self.find_leaves = _leaf_finder(state["forest"].tobytes(), device)
         self.tables = torch.tensor(state["leaves"], device=device)
 
     def __call__(self, features: Tensor) -> Tensor:
