@@ -125,6 +125,14 @@ def test_what_cannot_be_compared_is_refused_with_its_cause(saved, message):
         incumbent(saved)
 
 
+def test_weeks_that_are_dated_on_another_weekday_are_refused_and_months_may_be_dated_on_any_day():
+    weekly, monthly = shops("a", days(20, freq="W-MON")), shops("a", days(20, freq="MS"))
+    assert len(incumbent(weekly, weekly)[0]) == 20
+    with pytest.raises(DataRefused, match="for Sunday 2024-01-07, where the data has Monday 2024-01-08"):
+        incumbent(weekly.assign(date=weekly["date"] + pd.Timedelta(days=6)), weekly)
+    assert incumbent(monthly.assign(date=days(20, freq="ME")), monthly) == incumbent(monthly, monthly)
+
+
 def test_the_key_takes_one_source_or_several_and_a_model_keeps_no_address():
     assert list(pipeline_of(compare="old.csv").compare) == list(pipeline_of(compare={"uri": "a"}).compare)
     pipeline = pipeline_of(compare={"sap": "s3://private/a", "excel": {"uri": "private.xlsx", "forecast": "plan"}})

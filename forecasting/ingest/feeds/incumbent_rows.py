@@ -94,6 +94,20 @@ def _periods(times: np.ndarray, calendar: Calendar) -> np.ndarray:
     return np.asarray(periods[codes])
 
 
+def _refuse_other_weekdays(rows: pd.DataFrame, calendar: Calendar) -> None:
+    """A Sunday may end the week that the data names by the Monday before, or start that of the Monday after."""
+    if calendar.unit != "day" or calendar.shifts:
+        return
+    distinct = rows.drop_duplicates("time")
+    theirs, ours = distinct["time"].to_numpy(), calendar.labels(distinct["period"].to_numpy())
+    if len(off := np.flatnonzero(calendar.units(theirs) != calendar.units(ours))):
+        given, nearest = to_index(np.array([theirs[off[0]], ours[off[0]]]), calendar.zone)
+        raise DataRefused(
+            f"It has a forecast for {given:%A %Y-%m-%d}, where the data has {nearest:%A %Y-%m-%d}, so it is not clear "
+            "which period is meant. Date its periods as the data does."
+        )
+
+
 def _origins(dated: np.ndarray, columns: IncumbentColumns, calendar: Calendar) -> np.ndarray:
     """The label of the last period that each forecast had seen; NEVER if the source does not say."""
     if columns.reading.available_at is None:
@@ -140,6 +154,7 @@ def _read(tables: Sequence[Table], name: str, main: MainData) -> IncumbentForeca
         origin=_origins(rows["dated"].to_numpy(), columns, main.calendar),
     )
     rows = _without_duplicates(rows, ids, main)
+    _refuse_other_weekdays(rows, main.calendar)
     codes, periods = pd.factorize(rows["period"].to_numpy())
     series = rows["series"].to_numpy(np.int32)
     return IncumbentForecasts(
