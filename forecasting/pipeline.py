@@ -29,7 +29,7 @@ from forecasting.config.sections import (
 from forecasting.config.special_days import CountryColumn, Holidays, Stretches
 from forecasting.config.total_spans import Spans, check_spans
 from forecasting.config.tune import TuneKey
-from forecasting.config.what_if import MOST_SCENARIOS, Scenario, check_scenario_columns, check_what_if
+from forecasting.config.what_if import MOST_SCENARIOS, Direction, Scenario, check_scenario_columns, check_what_if
 from forecasting.errors import UsageError, suggest
 
 PresetName = Literal["fast", "balanced", "best"]
@@ -132,6 +132,8 @@ class Pipeline(Section):
     """The first and last dates of stretches that are neither learned from nor scored."""
     overrides: SourceOrUri | None = None
     """Planners' overrides: id or static columns, `start`, `end`, `value` or `factor`, `reason`, `author`."""
+    monotone: dict[Column, Direction] = {}
+    """The `future` columns with which the forecast may only go `up`, or only `down`, as it does with a price."""
     scenarios: dict[Column, Scenario] = Field({}, max_length=MOST_SCENARIOS)
     """Other plans for `future` columns, by name, which are published beside the forecast."""
     explain: bool = False
@@ -304,7 +306,7 @@ class Pipeline(Section):
     @model_validator(mode="after")
     def _possible_plans(self) -> Self:
         planned = [column for column in self.future if column != self.closed]
-        check_what_if((), self.scenarios, planned, (*self.id, *self.static), self.horizon)
+        check_what_if(self.monotone, self.scenarios, planned, (*self.id, *self.static), self.horizon)
         if self.scenarios:
             check_scenario_columns((*self.id, self.time_column))
         return self

@@ -33,6 +33,7 @@ KEY_EFFECTS = {
     "overrides": Effect.DATA,
     "compare": Effect.DATA,
     "scenarios": Effect.DATA | Effect.SERVING,
+    "monotone": Effect.TASK | Effect.TRAINING,
     "explain": Effect.SERVING,
     "weight": Effect.DATA | Effect.TRAINING,
     "quantiles": Effect.TASK | Effect.TRAINING,
@@ -43,6 +44,7 @@ KEY_EFFECTS = {
 }
 _IN_ANY_ORDER = ("static", "future", "past")
 _LEFT_OUT_WHILE_UNSET = (
+    "monotone",
     "scenarios",
     "explain",
     "hierarchy",

@@ -11,6 +11,7 @@ from forecasting.models.problem.choices import final_problem
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
+from forecasting.planning.monotone.response_learning import learn_responses
 from forecasting.versions import code_versions, installed_versions
 
 
@@ -19,9 +20,11 @@ def fit_winner(
 ) -> Forecaster:
     """Fit the members that have weight on the whole history of the training sample, each going on from its trial."""
     winner, plan = selection.winner, selection.plan
-    history = panel.known_at(panel.length)
+    responses = learn_responses(panel, panel.length, pipeline.monotone)
+    unplanned = responses.separate(panel, panel.length)[0]
+    history = unplanned.known_at(panel.length)
     effects = DateEffects.learn(history)
-    known = visible(panel, panel.length, plan.problem, effects.adjustment(history))
+    known = visible(unplanned, panel.length, plan.problem, effects.adjustment(history))
     problem = final_problem(plan.problem, known, pipeline, plan.cutoffs[0])
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
     upper = winner.nodes.upper if winner.nodes else None
@@ -52,6 +55,7 @@ def fit_winner(
         output=output,
         plain_average=False,
         effects=effects,
+        responses=responses,
         events=panel.event_list,
         upper=upper,
         totals=selection.totals,

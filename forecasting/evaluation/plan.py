@@ -16,6 +16,8 @@ from forecasting.models.families import FAMILIES, find_family
 from forecasting.models.problem.choices import choose_effort, choose_problem, usual_length
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+from forecasting.planning.monotone.response_learning import learn_responses
+from forecasting.planning.monotone.responses import Responses
 from forecasting.planning.totals.total_windows import check_calendar_spans
 from forecasting.records import Record
 
@@ -46,6 +48,8 @@ class Plan(Record):
     problem: Problem
     effects: DateEffects = DateEffects()
     """Learned, like `problem`, from what was known at the first cutoff."""
+    responses: Responses = Responses()
+    """To the monotone columns. They are learned there too, and taken out before anything else."""
     borrowed: tuple[str, ...] = ()
     """The candidates that are there only as members of the champion."""
     sample: BacktestSample | None = None
@@ -85,9 +89,14 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
     wanted, cutoffs = candidates_of(pipeline), choose_cutoffs(panel, pipeline)
     check_weights(panel, pipeline, cutoffs)
     known = panel.known_at(cutoffs[0])
-    effects = DateEffects.learn(known)
-    history = effects.adjustment(known).take_out(known)
+    responses = learn_responses(panel, cutoffs[0], pipeline.monotone)
+    unplanned = responses.separate(known, cutoffs[0])[0]
+    effects = DateEffects.learn(unplanned)
+    history = effects.adjustment(unplanned).take_out(unplanned)
     problem = choose_problem(history, pipeline, choose_effort(history, pipeline))
+    if pipeline.monotone and (whole := choose_problem(known, pipeline, problem.effort)).log_offset is not None:
+        # Prices show best that a target's causes multiply, and that still holds of the others once prices are out.
+        problem = problem.model_copy(update=whole.model_dump(include={"log_offset", "dormant_scale", "classical"}))
     # Counts are still counts, though they are no whole numbers while their effects are out.
     problem = problem.model_copy(update={"whole": not (known.target % 1 > 0).any()})
     problem = problem.model_copy(update={"all_series": series in (None, panel.series)})
@@ -143,6 +152,7 @@ def make_plan(panel: Panel, pipeline: Pipeline, champion: Recipe | None = None, 
         skipped=skipped,
         problem=problem,
         effects=effects,
+        responses=responses,
         borrowed=tuple(borrowed),
         sample=sample,
     )

@@ -18,6 +18,7 @@ from forecasting.models.search_space import Tuning
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.planning.hierarchy.nodes import Nodes
+from forecasting.planning.monotone.response_learning import learn_responses
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,18 @@ def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan
     """Fit before the first cutoff, or with `backtest.refit` before each. Raises if the candidate fails."""
     member, shape = None, (panel.series, len(plan.cutoffs))
     quantiles, failed = np.empty((*shape, pipeline.horizon, len(LEVELS))), np.ones(shape, bool)
-    adjustment = plan.effects.adjustment(panel.known_at(plan.cutoffs[0]), panel)
     nodes, of_nodes = Nodes.of(panel.labels, pipeline.hierarchy) if pipeline.hierarchy else None, []
+    responses, first = plan.responses, plan.cutoffs[0]
+    dates = plan.effects.adjustment(responses.separate(panel, first)[0].known_at(first), panel)
     for fold, cutoff in enumerate(plan.cutoffs):
-        if member is not None and pipeline.backtest.refit:
-            history = panel.known_at(cutoff)
-            adjustment = DateEffects.learn(history).adjustment(history)
-        known = visible(panel, cutoff, plan.problem, adjustment)
+        if refits := member is not None and pipeline.backtest.refit:
+            responses = learn_responses(panel, cutoff, pipeline.monotone)
+        unplanned, planned = responses.separate(panel, cutoff)
+        if refits:
+            history = unplanned.known_at(cutoff)
+            dates = DateEffects.learn(history).adjustment(history)
+        known = visible(unplanned, cutoff, plan.problem, dates)
+        adjustment = planned.after(dates, known) if planned else dates
         if member is None or pipeline.backtest.refit:
             member = Member.fit(candidate, known, plan.problem, device)
         rows = plan.rows_to_forecast(candidate, fold, panel.series)

@@ -28,6 +28,7 @@ from forecasting.models.recent_results import one_forecast
 from forecasting.models.series_groups import ALONE, group_numbers
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import CLOSED, Panel
+from forecasting.planning.monotone.responses import Responses
 from forecasting.planning.totals.totals_model import TotalsModel
 from forecasting.records import Stored
 
@@ -48,6 +49,7 @@ class Blend(Stored):
     plain_average: bool = True
     """True only in older models, whose intervals do not widen where the members disagree."""
     effects: DateEffects = DateEffects()
+    responses: Responses = Responses()
     events: EventList = EventList()
     """As declared at the fit. They serve where a forecast is asked for without any."""
     upper: UpperLevels | None = None
@@ -96,8 +98,20 @@ class Forecaster:
         count = max(1, min(panel.series, ceil(panel.series * reach * len(LEVELS) / _BATCH_CELLS)))
         batches = [np.flatnonzero(grouped), *np.array_split(np.flatnonzero(~grouped), count)]
         batches = [rows for rows in batches if len(rows)] or batches[:1]
-        parts = [self._combined(self._predictions(batch), batch) for batch in map(panel.select, batches)]
-        return Forecast.concat(parts).select(np.concatenate(batches).argsort())
+        unplanned = self.without_plan(panel)
+        parts = [self._combined(self._predictions(batch), batch) for batch in map(unplanned.select, batches)]
+        return self.with_plan(Forecast.concat(parts).select(np.concatenate(batches).argsort()), panel)
+
+    def without_plan(self, panel: Panel) -> Panel:
+        """The panel without its monotone columns and their effects. No plan for them can change its forecast."""
+        return self.blend.responses.separate(panel, panel.length)[0]
+
+    def with_plan(self, forecast: Forecast, panel: Panel) -> Forecast:
+        """A `forecast` of the panel `without_plan`, with the effect of the plan for its monotone columns."""
+        if not (effect := self.blend.responses.separate(panel, panel.length)[1]):
+            return forecast
+        floors = self.blend.output.floors(panel.known_at(panel.length))
+        return effect.put_into(forecast, floors, self.blend.output.high, self.blend.calibration.rounded)
 
     def with_fallbacks(self, forecast: Forecast, panel: Panel) -> Forecast:
         """Seasonal naive takes the place of each forecast that is far from its history, and is marked as `failed`."""
@@ -132,7 +146,11 @@ class Forecaster:
         """The forecast from `raw` quantiles (series, reach, LEVELS). A closed period is zero, whatever the bounds."""
         output = self.blend.output
         raw, floors = Combined(*(part[:, output.gap :] for part in raw)), output.floors(panel.known_at(panel.length))
-        forecast = self.blend.calibration.apply(raw, failed, floors, output)[0]
+        # Counts are rounded only once, after the plan's effect.
+        calibration = self.blend.calibration.model_copy(
+            update={"rounded": False} if self.blend.responses.curves else {}
+        )
+        forecast = calibration.apply(raw, failed, floors, output)[0]
         closed = panel.during(CLOSED)[:, panel.length + output.gap :][:, : forecast.mean.shape[1]]
         forecast.mean[closed], forecast.quantiles[closed] = 0, 0
         return forecast

@@ -15,6 +15,8 @@ from forecasting.pipeline import HOLIDAYS
 from forecasting.planning.explanations.attribution import unused_name, with_interplay
 from forecasting.planning.explanations.seasonal_part import level_of, without_covariates
 from forecasting.planning.explanations.usual_covariates import departures, usual_values, with_usual
+from forecasting.planning.monotone.plan_effect import PlanEffect
+from forecasting.planning.monotone.responses import Responses
 from forecasting.serving.outputs import reconciles
 from forecasting.serving.stages import Finished, Job
 
@@ -40,12 +42,15 @@ def _first_acting_periods(model: Forecaster, known: Panel) -> dict[str, int]:
 
 
 class _Counterfactuals:
-    """What the model would forecast for a shard if only some causes acted. Means are (series, horizon)."""
+    """What the model would forecast for a shard if only some causes acted, and no monotone column did.
+
+    Means are (series, horizon).
+    """
 
     def __init__(self, job: Job, finished: Finished) -> None:
         model, self._shard, self._draft = job.model, finished.shard, finished.draft.forecast
         self._job = replace(job, model=replace(model, blend=model.blend.model_copy(update={"effects": DateEffects()})))
-        known = self._shard.together.known_at(self._shard.together.length)
+        known = model.without_plan(self._shard.together).known_at(self._shard.together.length)
         whole, of_dates, of_events = model.blend.effects.adjustments_by_cause(known)
         self._adjustments = {_DATES: of_dates} | {_Cause("event", name): of_events[name] for name in known.events}
         closures = {name: spans for name, spans in known.spans.items() if name not in known.events}
@@ -98,16 +103,53 @@ class _Counterfactuals:
         return plain, alone
 
 
+class _Causes(NamedTuple):
+    """Each (series, horizon)."""
+
+    level: np.ndarray
+    plain: np.ndarray
+    """The level with its seasons."""
+    alone: dict[_Cause, np.ndarray]
+    """What each cause would add to `plain` if it were the only one."""
+
+
+def _causes_in_models(job: Job, finished: Finished, closed: np.ndarray) -> _Causes:
+    counterfactuals = _Counterfactuals(job, finished)
+    plain, alone = counterfactuals.effects()
+    planned = (cause for cause in alone if cause.kind == "covariate" and cause.name in finished.shard.panel.future)
+    history = without_covariates(
+        counterfactuals.history, ((counterfactuals.departures(cause.name), alone[cause]) for cause in planned)
+    )
+    level = level_of(np.where(closed, np.nan, plain), history, job.model.members[0].problem, job.pipeline.gap)
+    return _Causes(level, plain, alone)
+
+
+def _with_monotone_columns(causes: _Causes, responses: Responses, panel: Panel) -> _Causes:
+    """Their effects need no prediction."""
+    if not responses.curves:
+        return causes
+    known = panel.known_at(panel.length)
+    usual = usual_values(known)
+
+    def effect_of(acting: str | None) -> PlanEffect:
+        since = {name: known.length for name in responses.columns if name != acting}
+        effect = responses.separate(with_usual(known, usual, since), known.length)[1]
+        assert effect is not None
+        return effect
+
+    as_usual = effect_of(None).applied
+    plain = as_usual(causes.plain)
+    alone = {cause: as_usual(causes.plain + effect) - plain for cause, effect in causes.alone.items()}
+    alone |= {_Cause("covariate", name): effect_of(name).applied(causes.plain) - plain for name in responses.columns}
+    return _Causes(as_usual(causes.level), plain, alone)
+
+
 def _columns(job: Job, finished: Finished, closed: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
     """Each column's name, kind and values (series, horizon)."""
-    panel, counterfactuals = finished.shard.panel, _Counterfactuals(job, finished)
-    by_model, nothing = finished.draft.forecast.mean, np.zeros(closed.shape)
-    plain, alone = counterfactuals.effects()
-    effects = with_interplay(alone, by_model - plain)
-    of_plans = ((counterfactuals.departures(name), effects[_Cause("covariate", name)]) for name in panel.future)
-    history = without_covariates(counterfactuals.history, of_plans)
-    level = level_of(np.where(closed, np.nan, plain), history, job.model.members[0].problem, job.pipeline.gap)
-    seasons = plain - level
+    panel, nothing = finished.shard.panel, np.zeros(closed.shape)
+    by_model = job.model.with_plan(finished.draft.forecast, panel).mean
+    causes = _with_monotone_columns(_causes_in_models(job, finished, closed), job.model.blend.responses, panel)
+    effects, seasons = with_interplay(causes.alone, by_model - causes.plain), causes.plain - causes.level
     columns = [
         ("base", "level", by_model - seasons - sum(effects.values())),
         ("calendar", "effect", seasons + effects.get(_DATES, 0) + effects.get(_HOLIDAYS, 0)),

@@ -11,19 +11,23 @@ from forecasting.planning.scenarios import under_scenario
 from forecasting.serving.stages import Finished, Job, draft
 
 
-def _drafted(job: Job, finished: Finished, scenario: Scenario) -> Forecast:
-    """Only the series whose plan differs are forecast again. One that a fallback serves keeps it."""
-    base, shard = finished.draft.forecast, finished.shard
+def _forecast(job: Job, finished: Finished, scenario: Scenario) -> Forecast:
+    """Before overrides. The scenario is moved as the base was by the hierarchy.
+
+    The models are asked again only for a series whose plan differs in a column that they see, and that no fallback serves.
+    """
+    model, drafted, shard = job.model, finished.draft.forecast, finished.shard
     together, differs = under_scenario(shard.together, scenario, job.pipeline.gap)
-    again = np.any([*differs.values()], axis=0)[shard.own] & ~base.failed
-    if not again.any():
-        return base
-    return base.replaced(again, draft(job, shard.part(job.model, together, again)).forecast)
+    again = np.zeros(shard.panel.series, bool)
+    for name in differs.keys() - model.blend.responses.columns:
+        again |= differs[name][shard.own] & ~drafted.failed
+    if again.any():
+        drafted = drafted.replaced(again, draft(job, shard.part(model, together, again)).forecast)
+    return model.with_plan(finished.move(drafted), together.select(shard.own))
 
 
 def _rows(job: Job, finished: Finished, scenario: Scenario) -> pa.Table:
-    """The scenario is moved as the base was by the hierarchy, and gets the same overrides."""
-    forecast, applied = finished.move(_drafted(job, finished, scenario)), None
+    forecast, applied = _forecast(job, finished, scenario), None
     if overridden := finished.overridden:
         forecast, applied = overridden.apply(forecast), Applied(overridden, forecast.mean)
         # A planner's value holds under every plan, and so do its quantiles.

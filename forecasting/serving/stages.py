@@ -75,7 +75,10 @@ class Draft(NamedTuple):
     by_model: Forecast
     """What the rules for a forecast judge."""
     forecast: Forecast
-    """With a fallback in place of each forecast that is far from its history."""
+    """With a fallback in place of each forecast that is far from its history.
+
+    It lacks the effect of the plan for monotone columns. That comes last, so that nothing after it can turn it round.
+    """
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class Finished:
     shard: ShardInput
     draft: Draft
     reconciled: Forecast
-    """The draft's forecast, where there is no hierarchy."""
+    """The draft's forecast, reconciled if there is a hierarchy, and with the plan for monotone columns."""
     forecast: Forecast
     """After overrides too."""
     overridden: Overridden | None = None
@@ -121,9 +124,12 @@ def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Ite
 
 
 def draft(job: Job, shard: ShardInput) -> Draft:
-    by_model = job.model.forecast(shard.together).select(shard.own)
-    accepted = str(shard.panel.origin) in job.trusted
-    return Draft(by_model, by_model if accepted else job.model.with_fallbacks(by_model, shard.panel))
+    model = job.model
+    forecast = model.forecast(model.without_plan(shard.together)).select(shard.own)
+    by_model = model.with_plan(forecast, shard.panel)
+    if str(shard.panel.origin) in job.trusted:
+        return Draft(by_model, forecast)
+    return Draft(by_model, model.with_fallbacks(forecast, model.without_plan(shard.panel)))
 
 
 def draft_sums(job: Job, shard: ShardInput, drafted: Draft) -> Arrays:
@@ -140,11 +146,11 @@ def reconcile(job: Job, sums: Iterable[Arrays], shards: Iterable[ShardInput]) ->
     """
     from forecasting.serving.reconciling import solve
 
-    return solve(job.model, sums, (shard.panel for shard in shards))
+    return solve(job.model, sums, (job.model.without_plan(shard.panel) for shard in shards))
 
 
 def finish(job: Job, shard: ShardInput, drafted: Draft, reconciliation: Arrays | None) -> Finished:
-    """Reconcile the draft, then apply the overrides. `reconciliation` is None without a hierarchy."""
+    """Reconcile the draft, unless `reconciliation` is None. Then put in the monotone columns, and the overrides."""
 
     def move(forecast: Forecast) -> Forecast:
         if reconciliation is None:
@@ -153,7 +159,7 @@ def finish(job: Job, shard: ShardInput, drafted: Draft, reconciliation: Arrays |
 
         return apply_moves(job.model, reconciliation, shard.panel, forecast)
 
-    reconciled = move(drafted.forecast)
+    reconciled = job.model.with_plan(move(drafted.forecast), shard.panel)
     if job.overrides is None:
         return Finished(shard, drafted, reconciled, reconciled, move=move)
     floors = job.model.blend.output.floors(shard.panel.known_at(shard.panel.length))

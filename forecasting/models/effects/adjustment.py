@@ -37,9 +37,10 @@ class Adjustment:
 
     def ahead(self, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
         """The factor and the shift of each period after the panel's origin, both (series, reach)."""
-        shape, first = (panel.series, len(panel.times) - panel.length), np.searchsorted(self.periods, panel.length)
-        factor, shift, steps = np.ones(shape), np.zeros(shape), self.periods[first:] - panel.length
-        factor[:, steps], shift[:, steps] = self.factor[:, first:], self.shift[:, first:]
+        ahead = slice(*np.searchsorted(self.periods, [panel.length, len(panel.times)]))
+        shape, steps = (panel.series, len(panel.times) - panel.length), self.periods[ahead] - panel.length
+        factor, shift = np.ones(shape), np.zeros(shape)
+        factor[:, steps], shift[:, steps] = self.factor[:, ahead], self.shift[:, ahead]
         return factor, shift
 
     def put_back(self, quantiles: np.ndarray, cutoff: int) -> np.ndarray:
