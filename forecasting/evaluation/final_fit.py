@@ -12,6 +12,7 @@ from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 from forecasting.planning.monotone.response_learning import learn_responses
+from forecasting.planning.scenarios import labels_seen
 from forecasting.versions import code_versions, installed_versions
 
 
@@ -56,6 +57,7 @@ def fit_winner(
         plain_average=False,
         effects=effects,
         responses=responses,
+        labels=labels_seen(history),
         events=panel.event_list,
         upper=upper,
         totals=selection.totals,

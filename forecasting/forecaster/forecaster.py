@@ -50,6 +50,8 @@ class Blend(Stored):
     """True only in older models, whose intervals do not widen where the members disagree."""
     effects: DateEffects = DateEffects()
     responses: Responses = Responses()
+    labels: dict[str, tuple[float, ...]] = {}
+    """The codes that the fit saw in each future column of text, unless they are very many. Scenarios keep to them."""
     events: EventList = EventList()
     """As declared at the fit. They serve where a forecast is asked for without any."""
     upper: UpperLevels | None = None

@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 from forecasting.config.what_if import Scenario
 from forecasting.forecaster.rows import Applied, forecast_rows, published_steps
 from forecasting.models.contract import Forecast
-from forecasting.planning.scenarios import under_scenario
+from forecasting.planning.scenarios import check_labels, under_scenario
 from forecasting.serving.stages import Finished, Job, draft
 
 
 def _forecast(job: Job, finished: Finished, scenario: Scenario) -> Forecast:
     """Before overrides. The scenario is moved as the base was by the hierarchy.
 
-    The models are asked again only for a series whose plan differs in a column that they see, and that no fallback serves.
+    The models are asked again only where the plan differs in a column that they see. A fallback stays one.
     """
     model, drafted, shard = job.model, finished.draft.forecast, finished.shard
     together, differs = under_scenario(shard.together, scenario, job.pipeline.gap)
@@ -39,6 +39,7 @@ def _rows(job: Job, finished: Finished, scenario: Scenario) -> pa.Table:
 
 def scenario_rows(job: Job, finished: Finished) -> pa.Table:
     """Every row of the forecast under each scenario, sorted by series, then by scenario."""
+    check_labels(job.pipeline.scenarios, job.model.blend.labels)
     published, zero = published_steps(finished.shard.panel, job.pipeline.gap)
     base, tables = np.where(zero, 0, finished.forecast.mean)[published], []
     for name, scenario in sorted(job.pipeline.scenarios.items()):

@@ -102,6 +102,11 @@ def test_an_impossible_scenario_is_refused_by_name(model, scenario, message):
         model.predict(SALES, table="scenarios", scenarios={"idea": scenario})
 
 
+def test_a_label_that_the_model_has_never_seen_is_refused(model):
+    with pytest.raises(UsageError, match=r"scenarios\.idea: the model has never seen 'Leaflet' in 'advert'"):
+        model.predict(SALES, table="scenarios", scenarios={"idea": {"advert": {"value": "Leaflet"}}})
+
+
 def test_labels_in_the_file_stay_as_they_are_written(tmp_path):
     (tmp_path / "sales.yaml").write_text(
         "{source: a.csv, id: [shop, land], time: date, target: units, horizon: 7, future: [weight], scenarios: "
