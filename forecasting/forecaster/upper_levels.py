@@ -13,8 +13,6 @@ from forecasting.planning.hierarchy.nodes import ModelledNodes, sum_rows
 from forecasting.records import Record
 
 FINE_MEDIAN = FINE_LEVELS.index(0.5)
-_CLASSICAL_PRIOR = 0.7
-"""The least prior weight of ETS and Theta for nodes: sums are smooth, however spiky their series are."""
 
 
 class UpperLevels(Record):
@@ -29,7 +27,7 @@ class UpperLevels(Record):
 
 def node_problem(problem: Problem) -> Problem:
     """The problem under which the members are weighed and calibrated for nodes, which they see as means of series."""
-    return problem.model_copy(update={"whole": False, "classical": max(problem.classical, _CLASSICAL_PRIOR)})
+    return problem.model_copy(update={"whole": False, "sums": True})
 
 
 def node_output(output: Output) -> Output:

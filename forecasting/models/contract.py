@@ -78,6 +78,8 @@ class Problem(Record):
     """Tails are held to what each series could do, and intervals to a least width."""
     classical: float = 1.0
     """The weight of each of ETS, Theta and ARIMA before any backtest, where XGBoost has 1."""
+    sums: bool = False
+    """The members are weighed for the nodes of a hierarchy."""
     outliers: bool = False
     scaled: bool = True
     """The metric weighs all series alike, whatever their size."""
