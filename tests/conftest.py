@@ -1,7 +1,9 @@
 import os
 import shutil
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -62,6 +64,16 @@ def s3(s3_endpoint, monkeypatch):
     bucket = f"test-{uuid.uuid4().hex[:12]}"
     boto3.Session().client("s3").create_bucket(Bucket=bucket)
     return bucket
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    """A store for `races.race`, under which the pools of threads work one item after another."""
+    from tests.races import MemoryStore
+
+    pool = SimpleNamespace(map=map)
+    monkeypatch.setattr("forecasting.state.pulls.ThreadPoolExecutor", lambda _: nullcontext(pool))
+    return MemoryStore()
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from forecasting.evaluation.live import LiveScores
 from forecasting.evaluation.override_scores import OverrideScores
 from forecasting.records import Record, Stored
 from forecasting.services.store import Store, read_record
-from forecasting.state.champions import Champions, Event, read_champions
+from forecasting.state.champions import Champions, Event, read_champions, read_history
 from forecasting.state.keys import INDEX, Keys, id_in
 from forecasting.state.published import Manifest, read_latest
 from forecasting.state.verdict import Validation
@@ -54,14 +54,14 @@ def pipeline_names(store: Store) -> list[str]:
     return [id_in(entry.key) for entry in store.entries(INDEX)]
 
 
-def overview(store: Store, name: str) -> Overview:
+def overview(store: Store, name: str, whole_history: bool = True) -> Overview:
     latest, accuracy = read_latest(store, name), read_accuracy(store, name)
     if accuracy and latest and latest.comparable_since and accuracy.as_of <= latest.comparable_since:
         accuracy = None  # It scored forecasts of something else.
     return Overview(
         name=name,
         latest=latest,
-        champions=read_champions(store, name),
+        champions=(read_history if whole_history else read_champions)(store, name),
         validation=read_record(store, Keys(name).last_validation, Validation),
         accuracy=accuracy,
     )

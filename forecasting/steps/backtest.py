@@ -78,7 +78,7 @@ def _contest_id(run: Run, dataset: Dataset, champions: Champions, trusted: tuple
     appointment = champions.appointment
     if appointment and not champions.pinned and appointment.training.startswith(inputs):
         return appointment.training
-    return f"{inputs}-{sum(event.made_champion for event in champions.events)}"
+    return f"{inputs}-{champions.appointments}"
 
 
 def open_contest(run: Run, dataset: Dataset) -> Contest:

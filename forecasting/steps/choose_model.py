@@ -7,7 +7,7 @@ from forecasting.errors import ForecastingError
 from forecasting.records import Record, digest
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
-from forecasting.state.champions import Event, current_champion, read_champions
+from forecasting.state.champions import Event, current_champion, read_champions, read_history
 from forecasting.state.datasets import Dataset
 from forecasting.state.keys import stamp
 from forecasting.state.run import Run
@@ -67,7 +67,7 @@ def usable_version(run: Run, dataset: Dataset) -> Version | None:
     if champion is None:
         return None
     if run.backfill and champion.provenance.as_of > run.as_of:
-        versions = (registry.version(number) for number in reversed(champions.lineage))
+        versions = (registry.version(number) for number in reversed(read_history(run.store, run.pipeline.name).lineage))
         return next(
             (v for v in versions if v and v.provenance.as_of <= run.as_of and not v.provenance.differences(task, text)),
             None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from forecasting.errors import ForecastingError
 from forecasting.services.store import Store, read_if_valid, to_json
-from forecasting.state.champions import Event, read_champions
+from forecasting.state.champions import Event, read_history
 from forecasting.state.keys import Keys
 from forecasting.state.run import Run
 from forecasting.state.verdict import Validation
@@ -59,7 +59,7 @@ def _findings(run: Run, training: str) -> "Findings | None":
 
 
 def _champion_before(run: Run, event: Event) -> Event | None:
-    events = read_champions(run.store, run.pipeline.name).events
+    events = read_history(run.store, run.pipeline.name).events
     earlier = (old for old in reversed(events) if old.at < event.at and old.training != event.training)
     return next((old for old in earlier if old.made_champion), None)
 
@@ -100,7 +100,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
 
 def read_report(store: Store, name: str, version: int | None = None) -> bytes:
     """The report of a version, by default that of the newest retrain."""
-    events = [event for event in read_champions(store, name).events if event.outcome != "rolled_back"]
+    events = [event for event in read_history(store, name).events if event.outcome != "rolled_back"]
     if not events:
         raise ForecastingError(f"'{name}' has no report yet. Make one with `forecasting retrain`.")
     event = next((event for event in reversed(events) if version in (None, event.version)), None)

@@ -74,10 +74,10 @@ def _overdue(latest: Manifest) -> datetime | None:
     return None
 
 
-def row(store: Store, name: str) -> Row:
+def row(store: Store, name: str, whole_history: bool = True) -> Row:
     """One damaged record spoils only its own row."""
     try:
-        found = overview(store, name)
+        found = overview(store, name, whole_history)
     except ForecastingError as error:
         return Row(name, None, problem=str(error))
     return Row(name, found, _overdue(found.latest) if found.latest else None)
@@ -85,7 +85,7 @@ def row(store: Store, name: str) -> Row:
 
 def rows(store: Store, names: Sequence[str]) -> list[Row]:
     with ThreadPoolExecutor(_THREADS) as threads:
-        return list(threads.map(lambda name: row(store, name), names))
+        return list(threads.map(lambda name: row(store, name, whole_history=False), names))
 
 
 def live_chart(accuracy: Accuracy) -> Drawing:

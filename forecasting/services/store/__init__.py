@@ -61,9 +61,11 @@ class Store(Protocol):
         """Free the room of writes below the folder `prefix` that began before `before` and were cut off."""
 
 
-def missing_source(store: Store, key: str) -> ForecastingError:
+class MissingSource(ForecastingError):
     """The failure of a copy."""
-    return ForecastingError(f"{store.address(key)} is missing, so it cannot be copied. Restore it from a backup.")
+
+    def __init__(self, store: Store, key: str) -> None:
+        super().__init__(f"{store.address(key)} is missing, so it cannot be copied. Restore it from a backup.")
 
 
 def open_store(address: str | None = None) -> Store:

@@ -13,7 +13,7 @@ import tenacity
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from forecasting.services.store import StoredObject, missing_source, s3_transfers
+from forecasting.services.store import MissingSource, StoredObject, s3_transfers
 from forecasting.services.store.s3_failures import CONFLICT, error_code, http_status, s3_errors
 from forecasting.services.store.s3_transfers import Condition, Location
 
@@ -116,10 +116,12 @@ class S3Store:
 
     def copy(self, source: str, key: str, tag: str | None) -> bool:
         if (head := self._head(source)) is None:
-            raise missing_source(self, source)
+            raise MissingSource(self, source)
         size = head["ContentLength"]
         copy = partial(s3_transfers.copy_object, self.client, self._location(source), self._location(key), size)
-        return self._transfer_if(key, tag, size, copy)
+        if not (copied := self._transfer_if(key, tag, size, copy)) and self.tag(source) is None:
+            raise MissingSource(self, source)
+        return copied
 
     def _pages(self, operation: str, prefix: str) -> Any:
         folder = f"{self.prefix}{prefix.rstrip('/')}/"

@@ -14,7 +14,7 @@ from filelock import FileLock
 from forecasting.checksums import checksum
 from forecasting.errors import Unavailable, UsageError
 from forecasting.services.disk import make_private_folder
-from forecasting.services.store import PUBLIC_FOLDER, StoredObject, missing_source
+from forecasting.services.store import PUBLIC_FOLDER, MissingSource, StoredObject
 
 _STAGING = ".staging"
 
@@ -101,9 +101,12 @@ class FolderStore:
             return True
 
     def copy(self, source: str, key: str, tag: str | None) -> bool:
-        if not (self.root / source).exists():
-            raise missing_source(self, source)
-        return self.swap(key, self.root / source, tag)
+        try:
+            return self.swap(key, self.root / source, tag)
+        except Unavailable:
+            if (self.root / source).exists():
+                raise
+            raise MissingSource(self, source) from None
 
     def entries(self, prefix: str) -> list[StoredObject]:
         with self._reachable():
