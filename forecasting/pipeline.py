@@ -17,6 +17,7 @@ from forecasting.config.sections import (
     Bounds,
     Column,
     Columns,
+    Duration,
     Mask,
     Notify,
     Schedule,
@@ -53,7 +54,6 @@ _OLDER_ALIASES = {
     "H": "h", "T": "min", "S": "s", "d": "D", "w": "W", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS",
     "hourly": "h", "daily": "D", "weekly": "W", "monthly": "MS", "quarterly": "QS", "yearly": "YS",
 }  # fmt: skip
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _HOLDING_TEXT = (
     "id", "time", "target", "static", "future", "past", "available_at", "missing_values", "holidays",
     "closed", "exclude", "hierarchy", "weight", "column", "equals", "sheet", "records",
@@ -65,15 +65,6 @@ _PATTERNS = {
     "name": "a pipeline is named after its file, with letters, digits, _ and - only. Rename the file.",
     "webhook": "give the name of the environment variable that holds the address, not the address.",
 }
-
-
-def _duration(value: object) -> object:
-    units = "s|sec|second|m|min|minute|h|hour|d|day|w|week"
-    if match := re.fullmatch(rf"(\d+(?:\.\d+)?) ?({units})s?(?<!\dms)", str(value).lower()):
-        return float(match[1]) * _SECONDS[match[2][0]]
-    if isinstance(value, str) and not value.startswith("P"):
-        raise ValueError(f"'{value}' is not a length of time. Write it as 90s, 30min, 6h, 2d or 1w.")
-    return value
 
 
 def _models(value: object) -> object:
@@ -88,7 +79,6 @@ def _models(value: object) -> object:
     return value
 
 
-Duration = Annotated[timedelta, Field(gt=timedelta()), BeforeValidator(_duration, json_schema_input_type=str | float)]
 Models = Annotated[
     dict[str, dict[str, Any]],
     BeforeValidator(_models, json_schema_input_type=str | list[str | dict[str, Any]] | dict[str, Any]),
@@ -196,6 +186,8 @@ class Pipeline(Section):
     notify: Notify = Notify()
     csv: bool = False
     """Publish a CSV copy beside the newest Parquet file."""
+    keep: Duration | None = None
+    """How long a forecast can be replayed, such as 90d. Without it, the daily pruning removes no snapshot."""
 
     @model_validator(mode="before")
     @classmethod
@@ -235,6 +227,13 @@ class Pipeline(Section):
     @classmethod
     def _ascending(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
         return tuple(sorted(set(levels)))
+
+    @field_validator("keep")
+    @classmethod
+    def _longer_than_a_run(cls, keep: timedelta | None) -> timedelta | None:
+        if keep and keep < timedelta(days=1):
+            raise ValueError("give a day or more, with its unit, such as 90d.")
+        return keep
 
     @field_validator("timezone")
     @classmethod

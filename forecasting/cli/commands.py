@@ -5,7 +5,7 @@ import webbrowser
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from forecasting import settings
@@ -21,6 +21,7 @@ from forecasting.state.run import Run
 
 if TYPE_CHECKING:
     from forecasting.steps.flows import Forecasted, Retrained
+    from forecasting.steps.retention import Retention
 
 
 @contextmanager
@@ -235,15 +236,27 @@ def replay(options: Namespace) -> None:
             print(change)
 
 
-def prune(options: Namespace) -> None:
-    from forecasting.steps.prune import removable
+def _retention(options: Namespace, store: Store, name: str) -> "Retention":
+    """That of the flag, else of the pipeline's `keep`, else the usual one."""
+    from forecasting.steps.prune import last_stated_keep
+    from forecasting.steps.retention import USUAL_KEEP, Retention
 
-    store, before = open_store(), datetime.now(UTC) - timedelta(days=min(options.keep_days, 36_500))
-    entries = [entry for name in _names(options, store) for entry in removable(store, name, before)]
+    if options.keep_days:
+        age = timedelta(days=min(options.keep_days, 36_500))
+        return Retention(age, age)
+    files = [path for path in options.files or pipeline_files(settings.pipelines_folder()) if path.stem == name]
+    keep = load_pipeline(files[0]).keep if files else last_stated_keep(store, name)
+    return Retention.stated(keep or USUAL_KEEP)
+
+
+def prune(options: Namespace) -> None:
+    from forecasting.steps.prune import prune, removable
+
+    store, act = open_store(), prune if options.yes else removable
+    retentions = {name: _retention(options, store, name) for name in _names(options, store)}
+    entries = [entry for name in track(list(retentions), "Pruning") for entry in act(store, name, retentions[name])]
     for entry in [] if options.json else entries:
         print(store.address(entry.key))
-    for entry in track(entries if options.yes else [], "Removing"):
-        store.delete(entry.key)
     size = sum(entry.size for entry in entries)
     if options.json:
         print_json({"removed": options.yes, "bytes": size, "keys": [entry.key for entry in entries]})

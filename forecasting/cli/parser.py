@@ -92,7 +92,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     prune = command("prune", "list old snapshots and intermediate files, and with --yes remove them", file=False)
     prune.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store")
-    prune.add_argument("--keep-days", type=_positive, default=30, metavar="N", help="keep what is younger (30)")
+    prune.add_argument("--keep-days", type=_positive, metavar="N", help="keep what is younger (`keep`, else 30)")
     prune.add_argument("--yes", action="store_true", help="remove what is listed")
 
     command("adopt", "pair the present store and MLflow registry, after either has moved", json=False)

@@ -4,6 +4,8 @@ import codecs
 import math
 import re
 from collections.abc import Sequence
+from datetime import timedelta
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -29,14 +31,35 @@ def _cron(text: str) -> str:
     return text
 
 
+def _duration(value: object) -> object:
+    units = "s|sec|second|m|min|minute|h|hour|d|day|w|week"
+    if match := re.fullmatch(rf"(\d+(?:\.\d+)?) ?({units})s?(?<!\dms)", str(value).lower()):
+        return float(match[1]) * _SECONDS[match[2][0]]
+    if isinstance(value, str) and not value.startswith("P"):
+        raise ValueError(f"'{value}' is not a length of time. Write it as 90s, 30min, 6h, 2d or 1w.")
+    return value
+
+
 Column = Annotated[str, Field(min_length=1)]
 Columns = Annotated[
     tuple[Column, ...], BeforeValidator(listed, json_schema_input_type=str | int | list[str | int] | None)
 ]
 Texts = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=str | float | list[str | float])]
 Cron = Annotated[str, AfterValidator(_cron)]
+Duration = Annotated[timedelta, Field(gt=timedelta()), BeforeValidator(_duration, json_schema_input_type=str | float)]
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+_QUOTED_OR_SINCE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![:\w])(:since)\b""", re.DOTALL)
+
+
+def split_at_since(query: str) -> list[str]:
+    """The text around each parameter `:since` of an SQL query. One in quotes or in a comment is text."""
+    spans = [found.span() for found in _QUOTED_OR_SINCE.finditer(query) if found[1]]
+    edges = [0, *chain.from_iterable(spans), len(query)]
+    return [query[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def _is_written_out(value: str) -> bool:
@@ -70,6 +93,8 @@ class Source(Section):
     """A path, glob, s3:// or http(s):// address; with `query`, a database URL. May hold ${VARIABLE}."""
     query: str | None = None
     """An SQL query."""
+    window: Duration | None = Field(None, exclude_if=lambda window: window is None)
+    """Fetch only new rows, and again those of this last stretch of time, by a `query` with `>= :since`."""
     connection: str | None = None
     """The Airflow connection that holds the address or the credentials."""
     headers: dict[str, str] = {}
@@ -146,6 +171,17 @@ class Source(Section):
     def _has_an_address(self) -> Self:
         if not (self.uri or self.connection):
             raise ValueError("give a 'uri' or a 'connection'")
+        return self
+
+    @model_validator(mode="after")
+    def _window_and_parameter_go_together(self) -> Self:
+        has_parameter = len(split_at_since(self.query or "")) > 1
+        if self.window and not has_parameter:
+            raise ValueError("'window' needs a 'query' that limits the time column, as in: where day >= :since")
+        if has_parameter and not self.window:
+            raise ValueError("the query has :since, so say how late rows may be corrected, as in window: 7d")
+        if self.window and self.accumulates:
+            raise ValueError("'window' keeps the earlier rows itself. Remove 'poll' and 'accumulate'.")
         return self
 
 

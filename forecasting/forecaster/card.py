@@ -14,7 +14,7 @@ from forecasting.records import Record
 
 def without_addresses(pipeline: Pipeline) -> Pipeline:
     """The pipeline as it is stored: with its reading options, but no address or query, in case one holds a secret."""
-    blank: dict[str, object] = {"uri": "withheld", "query": None, "connection": None, "headers": {}}
+    blank: dict[str, object] = {"uri": "withheld", "query": None, "window": None, "connection": None, "headers": {}}
     source, *join = (source.model_copy(update=blank) for source in (pipeline.source, *pipeline.join))
     side = {role: source.model_copy(update=blank) for role, source in pipeline.side_sources.items()}
     compare = {name: side.pop(ROLE_PREFIX + name) for name in pipeline.compare}

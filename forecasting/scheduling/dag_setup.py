@@ -21,6 +21,7 @@ _LONGEST = {
     "forecast": timedelta(hours=12),
     "rollback": timedelta(hours=12),
     "poll": timedelta(minutes=30),
+    "prune": timedelta(hours=12),
 }
 """A run that hangs would keep all later ones waiting, and nobody would hear of it."""
 _GRACE = timedelta(minutes=5)
@@ -103,7 +104,7 @@ def pipeline_dag(
             "retries": 3,
             "retry_exponential_backoff": 2.0,
             # A long retrain must not keep today's forecast waiting for a slot.
-            "priority_weight": 1 if kind == "retrain" else 10,
+            "priority_weight": 1 if kind in ("retrain", "prune") else 10,
             "weight_rule": "absolute",
         },
         on_failure_callback=announce_failed_run,

@@ -75,11 +75,13 @@ class InUse(NamedTuple):
 
     as_of: datetime
     snapshot: str
+    started: datetime
+    """So that no run writes the key of an old notice, which a pruning may be about to delete."""
 
     @classmethod
     def at(cls, key: str) -> "InUse":
-        as_of, snapshot = id_in(key).split("_")
-        return cls(unstamp(as_of), snapshot)
+        as_of, snapshot, started = id_in(key).split("_")
+        return cls(unstamp(as_of), snapshot, unstamp(started))
 
 
 class PublishedKeys(NamedTuple):
@@ -269,6 +271,8 @@ class TrainingKeys(NamedTuple):
 Folder = Literal[
     "objects", "snapshots", "pulled", "polls", "datasets", "work", "requests", "watched", "trainings", "in-use", "trash"
 ]
+INPUT_FOLDERS: tuple[Folder, ...] = ("objects", "snapshots", "requests")
+"""What went into forecasts."""
 
 
 class Keys(NamedTuple):
@@ -312,7 +316,12 @@ class Keys(NamedTuple):
         return self.last_pull("lists")
 
     def in_use(self, notice: InUse) -> str:
-        return f"{self.folder('in-use')}/{stamp(notice.as_of)}_{notice.snapshot}"
+        return f"{self.folder('in-use')}/{stamp(notice.as_of)}_{notice.snapshot}_{stamp(notice.started)}"
+
+    def is_irreplaceable(self, key: str) -> bool:
+        """Whether a replay needs `key`, and could not make it again."""
+        folder = folder_of(key)
+        return folder in map(self.folder, INPUT_FOLDERS) or key == WorkKeys(folder).model
 
     def in_trash(self, pruning: str, key: str) -> str:
         """Where one pruning sets `key` aside."""

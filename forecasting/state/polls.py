@@ -1,6 +1,7 @@
 """The answers of an accumulated source, each kept with the time of its poll."""
 
 import logging
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -14,17 +15,18 @@ from forecasting.records import Stored
 from forecasting.services.sources import source_label
 from forecasting.services.store import read_if_valid, to_json
 from forecasting.state.accepted_schema import read_schema
-from forecasting.state.keys import Poll, stamp
-from forecasting.state.pulls import (
-    PulledFile,
-    accumulates,
-    feed_id,
-    in_parallel,
-    pull_source,
-)
+from forecasting.state.format_1_polls import single_poll, take_over
+from forecasting.state.keys import stamp
+from forecasting.state.objects import Objects
+from forecasting.state.poll_log import PollLog
+from forecasting.state.poll_pack import PolledAnswer, answer_in
+from forecasting.state.pulls import LastPull, PulledFile, feed_id, fetch_changed, read_last_pull, remember_pull
 from forecasting.state.run import Run
 
 log = logging.getLogger(__name__)
+
+_SMALL_POLL_BYTES = 64 << 10
+"""Storing so little again is cheaper than finding out whether it is stored. Merging drops the copy."""
 
 
 class Answer(Stored):
@@ -33,20 +35,19 @@ class Answer(Stored):
     columns: tuple[str, ...]
     """The pipeline's columns that it held."""
     has_path_columns: bool = False
-    """Whether any poll so far had them. Only then is each poll's record read."""
+    """Whether any poll so far had them. Only then are the records of polls in format 1 read."""
 
 
-class PolledFile(Stored):
-    folders: tuple[str, ...] = ()
-    """Those in which the poll found these bytes, where they give columns: `store=a/`."""
+def poll_log(run: Run, source: Source) -> PollLog:
+    return PollLog(run.store, run.keys.polls(feed_id(source)))
 
 
-def _has_rows(run: Run, source: Source, file: PulledFile, folder: Path) -> bool:
+def _has_rows(run: Run, source: Source, file: RawFile, folder: Path) -> bool:
     """Refuses an answer that is unreadable or lacks a column that the last one had: kept, it would stop every run."""
     key = run.keys.last_answer(feed_id(source))
     role = next((role for role, side in run.pipeline.side_sources.items() if side is source), None)
     wanted = run.pipeline.side_columns(role) if role else run.pipeline.columns
-    raw = unpacked([RawFile(folder / file.sha256, file.name)], folder)
+    raw = unpacked([file], folder)
     known = read_schema(run).source(run.pipeline.sources.index(source))
     tables = [table for member in raw if (table := open_table(member, source, wanted, known)).columns]
     last = read_if_valid(run.store, key, Answer)
@@ -61,47 +62,69 @@ def _has_rows(run: Run, source: Source, file: PulledFile, folder: Path) -> bool:
     return bool(tables)
 
 
-def _poll(run: Run, source: Source, folder: Path) -> list[str]:
-    """Keep the present answer, and return its keys."""
-    folders: dict[str, set[str]] = {}
-    for file in pull_source(run, source, {}, folder):
-        if _has_rows(run, source, file, folder):
-            key = run.keys.poll(feed_id(source), Poll(run.started, file.sha256))
-            folders.setdefault(key, set()).add(partition_folder(file.name))
-    for key, found in folders.items():
-        run.store.write(key, to_json(PolledFile(folders=tuple(sorted(found)))))
-    return list(folders)
+def _poll(run: Run, source: Source, folder: Path) -> set[PolledAnswer]:
+    """Keep the present answer, and return it."""
+    polls, now, key = poll_log(run, source), stamp(run.started), run.keys.last_pull(feed_id(source))
+    stored_already = cache(lambda: polls.answers_of_month(now))
+    last = read_last_pull(run, key)
+    files = fetch_changed(run, source, last, lambda seen: seen.sha256 in stored_already(), folder)
+    places: dict[str, set[str]] = {}
+    for name, seen in files.items():
+        path = folder / seen.sha256
+        if not path.exists() or _has_rows(run, source, RawFile(path, name), folder):  # Unfetched, it had rows before.
+            places.setdefault(seen.sha256, set()).add(partition_folder(name))
+    answers = [path for sha256 in places if (path := folder / sha256).exists()]
+    if sum(path.stat().st_size for path in answers) > _SMALL_POLL_BYTES:
+        answers = [path for path in answers if path.name not in stored_already()]
+    if polled := {(now, sha256, tuple(sorted(found))) for sha256, found in places.items()}:
+        polls.add(polled, map(answer_in, answers), now)
+    remember_pull(run, key, LastPull(files={name: seen for name, seen in files.items() if seen.version}), last)
+    return polled
 
 
-def _folders_of(run: Run, source: Source, keys: list[str]) -> list[tuple[str, ...]]:
-    """For each poll, the folders that its file was in; "" stands for one that gives no column."""
+def _all_polls(run: Run, source: Source) -> set[PolledAnswer]:
+    """Those of format 1 are packed on the way."""
+    polls = poll_log(run, source)
+    packed, single = polls.read()
+    if not single:
+        return packed
     last = read_if_valid(run.store, run.keys.last_answer(feed_id(source)), Answer)
-    if last and not last.has_path_columns:
-        return [("",)] * len(keys)
-    return in_parallel(lambda key: (read_if_valid(run.store, key, PolledFile) or PolledFile()).folders or ("",), keys)
+    has_folders = last is None or last.has_path_columns
+    take_over(polls, Objects(run.store, run.keys), single, has_folders)
+    polls.compact(stamp(run.started))
+    # A single poll is deleted only once it is packed. So whichever is gone by now is in the packs that are read next.
+    left = {key: single_poll(polls, has_folders, key) for key in polls.read()[1]}
+    packed, single = polls.read()
+    return packed | {left[key] for key in single if key in left}
 
 
 def accumulated_files(run: Run, source: Source, folder: Path) -> list[PulledFile]:
     """The answers up to `as_of`, oldest first. A run for the present also has its own, made moments later."""
-    own = [] if run.as_of_given or run.backfill else _poll(run, source, folder)
-    keys = [entry.key for entry in run.store.entries(run.keys.polls(feed_id(source)))]
-    seen = [key for key in keys if key in own or Poll.at(key).moment <= run.as_of]
-    if not seen:
-        raise DataRefused(
-            f"{source_label(source)} had not been polled by {stamp(run.as_of)}. Choose a later as-of time."
-        )
+    own: set[PolledAnswer] = set()
+    if not (run.as_of_given or run.backfill):
+        own = _poll(run, source, folder)
+        poll_log(run, source).compact(stamp(run.started))
+    until = stamp(run.as_of)
+    if not (seen := sorted(own.union(poll for poll in _all_polls(run, source) if poll[0] <= until))):
+        raise DataRefused(f"{source_label(source)} had not been polled by {until}. Choose a later as-of time.")
     # Later answers overrule earlier ones. So if the feed answers A, B and then A again, the order is B, A.
-    polls = zip(map(Poll.at, seen), _folders_of(run, source, seen), strict=True)
-    files: dict[tuple[str, str], PulledFile] = {}
-    for (sha256, places), ((first, _), *_) in groupby(polls, key=lambda poll: (poll[0].sha256, poll[1])):
+    first_given: dict[tuple[str, str], str] = {}
+    for (sha256, places), repeats in groupby(seen, key=lambda poll: poll[1:]):
+        moment = next(repeats)[0]
         for place in places:
-            files.pop((sha256, place), None)
-            files[sha256, place] = PulledFile(name=f"{place}the poll of {stamp(first.moment)}", sha256=sha256)
-    return list(files.values())
+            first_given.pop((sha256, place), None)
+            first_given[sha256, place] = moment
+    return [
+        PulledFile(name=f"{place}the poll of {moment}", sha256=sha256)
+        for (sha256, place), moment in first_given.items()
+    ]
 
 
 def poll_sources(run: Run, folder: Path) -> None:
     """Poll each accumulated source once."""
-    for source in filter(accumulates, run.pipeline.sources):
+    sources = [source for source in run.pipeline.sources if source.accumulates]
+    for source in sources:
         _poll(run, source, folder)
         log.info("Polled %s", source_label(source))
+    for source in sources:  # Only now, since the answers will not wait.
+        poll_log(run, source).compact(stamp(run.started))

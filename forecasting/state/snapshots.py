@@ -3,30 +3,33 @@
 import logging
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from forecasting.checksums import checksum
-from forecasting.errors import DataRefused, ForecastingError
+from forecasting.config.sections import Source
+from forecasting.errors import DataRefused, ForecastingError, Unavailable
 from forecasting.ingest.formats.redelivery import delivery_keys
 from forecasting.pipeline import Pipeline
 from forecasting.records import Stored, digest
 from forecasting.services.sources import list_items, source_label
-from forecasting.services.store import Store, read_if_valid, read_record, to_json
-from forecasting.state.keys import Keys, Poll, id_in
+from forecasting.services.store import Store, read_if_valid, to_json
+from forecasting.state.keys import InUse, Keys
+from forecasting.state.objects import Objects
+from forecasting.state.poll_log import PollLog
 from forecasting.state.polls import accumulated_files
-from forecasting.state.pulls import (
-    Pulled,
-    PulledFile,
-    accumulates,
-    fetch_into,
-    in_parallel,
-    pull_source,
-)
+from forecasting.state.pulls import LastPull, PulledFile, SeenFile, fetch_into, in_parallel, pull_source
 from forecasting.state.run import Run
+from forecasting.state.trash import despite_pruning
 
 log = logging.getLogger(__name__)
+
+_MOST_LISTED = 200
+"""A snapshot of more files stores their list as an object, so that it is a patch on the list of the last one."""
+_LIST = "list"
 
 
 class Snapshot(Stored):
@@ -35,7 +38,7 @@ class Snapshot(Stored):
     side_roles: tuple[str, ...] = Field((), exclude_if=lambda roles: not roles)
     """Which side sources these are."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest(self.sources, *self.side_roles)
 
@@ -50,81 +53,153 @@ class Snapshot(Stored):
         return {file.sha256 for files in self.sources for file in files}
 
 
+class _LongSnapshot(Stored):
+    listed_in: str
+    """The hash of the object that holds the snapshot."""
+
+
+def _without_redeliveries(files: list[PulledFile]) -> list[PulledFile]:
+    distinct: dict[object, PulledFile] = {}
+    deliveries = delivery_keys([file.name for file in files], [file.sha256 for file in files])
+    for delivery, file in zip(deliveries, files, strict=True):
+        distinct.setdefault(delivery, file)
+    return list(distinct.values())
+
+
+def _pull(run: Run, source: Source, folder: Path) -> tuple[PulledFile, ...]:
+    if source.accumulates:
+        files = accumulated_files(run, source, folder)
+    elif source.window:
+        from forecasting.state.query_windows import pull_new_rows
+
+        files = pull_new_rows(run, source, source.window, folder)
+    else:
+        files = _without_redeliveries(pull_source(run, source, folder))
+    log.info("Pulled %s%s", source_label(source), f": {len(files):,} files" if len(files) > 1 else "")
+    return tuple(files)
+
+
+def _store_list(run: Run, snapshot: Snapshot, folder: Path) -> str:
+    """Store the snapshot as an object, and return its hash."""
+    content = snapshot.model_dump_json().encode()
+    (path := folder / checksum(content)).write_bytes(content)
+    last = (read_if_valid(run.store, run.keys.last_lists, LastPull) or LastPull()).files.get(_LIST)
+    Objects(run.store, run.keys).add(path, last.sha256 if last else None)
+    if not last or last.sha256 != path.name:
+        run.store.write(run.keys.last_lists, to_json(LastPull(files={_LIST: SeenFile(path.name)})))
+    return path.name
+
+
+def _announce_use(run: Run, snapshot: str) -> None:
+    """From now on, pruning spares the snapshot and what this run makes of it."""
+    run.store.write(run.keys.in_use(InUse(run.as_of, snapshot, run.started)), b"")
+
+
+def _require_objects(objects: Objects, hashes: set[str], folder: Path) -> None:
+    """A pruning may have removed an old object between the pull, which found it stored, and the notice."""
+    for sha256 in sorted(hashes - objects.sizes().keys()):
+        if (folder / sha256).exists():
+            objects.replace(folder / sha256)
+        elif not objects.restore(sha256, folder):
+            raise Unavailable(f"{objects.address(sha256)} was removed during the run. Run again to pull it anew.")
+
+
 def take_snapshot(run: Run, folder: Path) -> Snapshot:
     """Pull every source into the store. Whatever had to be fetched also stays in `folder`, under its hash."""
-    sizes = {id_in(entry.key): entry.size for entry in run.store.entries(run.keys.folder("objects"))}
-    sources = []
-    for source in run.pipeline.sources:
-        distinct: dict[object, PulledFile] = {}
-        files = (
-            accumulated_files(run, source, folder) if accumulates(source) else pull_source(run, source, sizes, folder)
-        )
-        deliveries = delivery_keys([file.name for file in files], [file.sha256 for file in files])
-        for delivery, file in zip(deliveries, files, strict=True):
-            distinct.setdefault(delivery, file)
-        sources.append(tuple(distinct.values()))
-        log.info("Pulled %s%s", source_label(source), f": {len(distinct):,} files" if len(distinct) > 1 else "")
-    snapshot = Snapshot(sources=tuple(sources), side_roles=tuple(run.pipeline.side_sources))
+    sources = [(source, _pull(run, source, folder)) for source in run.pipeline.sources]
+    snapshot = Snapshot(sources=tuple(files for _, files in sources), side_roles=tuple(run.pipeline.side_sources))
+    _announce_use(run, snapshot.id)
+    hashes = {file.sha256 for source, files in sources if not source.accumulates for file in files}
+    record: Stored = snapshot
+    if sum(map(len, snapshot.sources)) > _MOST_LISTED:
+        record = _LongSnapshot(listed_in=(listed_in := _store_list(run, snapshot, folder)))
+        hashes.add(listed_in)
     key = run.keys.snapshot(snapshot.id)
-    if run.store.read(key) != to_json(snapshot):
-        run.store.write(key, to_json(snapshot))
+    if run.store.read(key) != to_json(record):
+        run.store.write(key, to_json(record))
+    _require_objects(Objects(run.store, run.keys), hashes, folder)
     return snapshot
+
+
+def _damaged(store: Store, key: str) -> ForecastingError:
+    return ForecastingError(f"The snapshot {store.address(key)} is missing or corrupt. Restore it from a backup.")
+
+
+def _read(store: Store, keys: Keys, snapshot_id: str) -> tuple[Snapshot, str | None] | None:
+    """A snapshot, and the hash of the object that holds it if one does. None if there is no such snapshot."""
+    key, listed_in = keys.snapshot(snapshot_id), None
+    if (content := despite_pruning(store, keys, key, partial(store.read, key))) is None:
+        return None
+    with suppress(ValidationError):
+        listed_in = _LongSnapshot.model_validate_json(content).listed_in
+    if listed_in:
+        with TemporaryDirectory() as scratch:
+            if not Objects(store, keys).restore(listed_in, Path(scratch)):
+                raise _damaged(store, keys.pulled_bytes(listed_in))
+            content = Path(scratch, listed_in).read_bytes()
+    with suppress(ValidationError):
+        snapshot = Snapshot.model_validate_json(content)
+        if listed_in or snapshot.id == snapshot_id:  # An object has been checked by its hash.
+            return snapshot, listed_in
+    raise _damaged(store, key)
 
 
 def read_snapshot(store: Store, name: str, snapshot_id: str) -> Snapshot:
     """A stored snapshot of the pipeline `name`."""
-    key = Keys(name).snapshot(snapshot_id)
-    snapshot = read_record(store, key, Snapshot)
-    if snapshot is None or snapshot.id != snapshot_id:
-        raise ForecastingError(f"The snapshot {store.address(key)} is missing or corrupt. Restore it from a backup.")
-    return snapshot
+    if found := _read(store, Keys(name), snapshot_id):
+        return found[0]
+    raise _damaged(store, Keys(name).snapshot(snapshot_id))
+
+
+def open_snapshot(run: Run, snapshot_id: str) -> Snapshot:
+    """An earlier snapshot, for a run that goes on to read its files."""
+    _announce_use(run, snapshot_id)
+    return read_snapshot(run.store, run.pipeline.name, snapshot_id)
+
+
+def hashes_needed_by(store: Store, keys: Keys, snapshot_id: str) -> set[str]:
+    """Those of a snapshot's files and of its list; none if it has been pruned."""
+    if (found := _read(store, keys, snapshot_id)) is None:
+        return set()
+    snapshot, listed_in = found
+    return snapshot.hashes | {listed_in} if listed_in else snapshot.hashes
 
 
 def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:
     restore_files(run, snapshot, snapshot.hashes, folder)
 
 
+def _pull_again(run: Run, source: Source, names: set[str], lost: set[str], folder: Path) -> None:
+    """Take out of `lost` what the source still has."""
+    log.warning("%d stored files of %s are damaged or missing; pulling them again", len(names), source_label(source))
+    with suppress(DataRefused):
+        for item in list_items(source, Path(run.pipeline.folder)):
+            if (item.name in names or source.accumulates) and (path := fetch_into(item, folder)).name in lost:
+                Objects(run.store, run.keys).replace(path)
+                lost.remove(path.name)
+
+
 def restore_files(run: Run, snapshot: Snapshot, hashes: Collection[str], folder: Path) -> None:
     """Put those of the snapshot's files that have `hashes` in `folder`, so named. Damaged ones are pulled again."""
-
-    def intact(sha256: str) -> bool:
-        return (
-            run.store.download(run.keys.pulled_bytes(sha256), folder / sha256) and checksum(folder / sha256) == sha256
-        )
-
-    wanted = [sha256 for sha256 in set(hashes) if not (folder / sha256).exists()]
-    lost = {sha256 for sha256, good in zip(wanted, in_parallel(intact, wanted), strict=True) if not good}
-    for source, files in zip(run.pipeline.sources, snapshot.files_for(run.pipeline), strict=True):
-        if not (names := {file.name for file in files if file.sha256 in lost}):
-            continue
-        log.warning(
-            "%d stored files of %s are damaged or missing; pulling them again", len(names), source_label(source)
-        )
-        with suppress(DataRefused):
-            for item in list_items(source, Path(run.pipeline.folder)):
-                if (item.name in names or accumulates(source)) and (path := fetch_into(item, folder)).name in lost:
-                    run.store.write(run.keys.pulled_bytes(path.name), path)
-                    lost.remove(path.name)
+    objects, polls = Objects(run.store, run.keys), PollLog(run.store, run.keys.folder("polls"))
+    sources = list(zip(run.pipeline.sources, snapshot.files_for(run.pipeline), strict=True))
+    wanted = {sha256 for sha256 in hashes if not (folder / sha256).exists()}
+    polled = wanted - {file.sha256 for source, files in sources if not source.accumulates for file in files}
+    unpacked, damage = polls.restore(polled, folder)
+    # Polls of format 1 are objects until they are packed, which another run may be doing right now.
+    others = sorted(wanted - polled | unpacked)
+    restored = in_parallel(partial(objects.restore, folder=folder), others)
+    lost, _ = polls.restore([sha256 for sha256, good in zip(others, restored, strict=True) if not good], folder)
+    for source, files in sources if lost else ():
+        if (names := {file.name for file in files if file.sha256 in lost}) and not source.window:
+            _pull_again(run, source, names, lost, folder)
         for file in (file for file in files if file.sha256 in lost):
-            address, polls = map(run.store.address, (run.keys.pulled_bytes(file.sha256), run.keys.folder("polls")))
-            other_cure = f", or delete the keys with that hash under {polls}" if accumulates(source) else ""
+            if source.accumulates and damage:
+                raise damage[0]
+            address = run.store.address(polls.folder)
+            other_cure = f", or delete the keys of that month under {address}" if source.accumulates else ""
+            other_cure = ", or run with --accept to fetch all rows again" if source.window else other_cure
             raise ForecastingError(
-                f"{address} ({file.name}) is corrupt or missing, and the source no longer has those bytes. "
-                f"Restore it from a backup{other_cure}."
+                f"{objects.address(file.sha256)} ({file.name}) is corrupt or missing, and the source no longer has "
+                f"those bytes. Restore it from a backup{other_cure}."
             )
-
-
-def snapshot_keys(store: Store, name: str, snapshot: str) -> list[str]:
-    """Every key that a snapshot needs."""
-    keys, hashes = Keys(name), read_snapshot(store, name, snapshot).hashes
-    return [keys.snapshot(snapshot), *map(keys.pulled_bytes, sorted(hashes))]
-
-
-def pulled_keys(store: Store, name: str) -> list[str]:
-    """The keys on which future pulls rely: accumulated polls, and objects that need not be fetched again."""
-    polls = [entry.key for entry in store.entries(Keys(name).folder("polls"))]
-    indexes = [entry.key for entry in store.entries(Keys(name).folder("pulled"))]
-    hashes = {Poll.at(key).sha256 for key in polls}
-    for key in indexes:
-        hashes.update((read_if_valid(store, key, Pulled) or Pulled()).hashes.values())
-    return [*polls, *indexes, *map(Keys(name).pulled_bytes, sorted(hashes))]

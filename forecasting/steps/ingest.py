@@ -81,10 +81,7 @@ def _derive(run: Run, snapshot: Snapshot, key: str, known: Schema, folder: Path)
 def ingest(run: Run, snapshot: str | None = None, schema: Schema | None = None) -> Dataset:
     """The dataset of a new snapshot, read by the pipeline's schema. A replay names the `snapshot` and the `schema`."""
     with refusal_recorded(run), scratch() as folder:
-        if snapshot is None:
-            pulled = snapshots.take_snapshot(run, folder)
-        else:
-            pulled = snapshots.read_snapshot(run.store, run.pipeline.name, snapshot)
+        pulled = snapshots.take_snapshot(run, folder) if snapshot is None else snapshots.open_snapshot(run, snapshot)
         reading = settings_with(Effect.DATA, run.pipeline)
         key = digest(pulled.id, reading, run.as_of, bool(run.pipeline.known_ahead) and run.trains_only)
         if record := read_sealed(run.store, run.keys.dataset(key).record):

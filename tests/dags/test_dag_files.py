@@ -53,7 +53,8 @@ def parsed(tmp_path_factory):
 
 
 def test_each_sound_file_gives_its_dags(parsed):
-    expected = {f"{name}_{kind}" for name in ("plain", "sales_eu") for kind in ("retrain", "forecast", "rollback")}
+    kinds = ("retrain", "forecast", "rollback", "prune")
+    expected = {f"{name}_{kind}" for name in ("plain", "sales_eu") for kind in kinds}
     assert set(parsed["dags"]) == expected | {"sales_eu_poll"}
 
 
@@ -99,6 +100,7 @@ def test_the_assets_are_declared_before_any_run(parsed):
         ("sales_eu_forecast", ["0 5 * * *", "Europe/Paris"]),
         ("sales_eu_retrain", ["0 2 * * 0", "Europe/Paris", "sales_eu_decay"]),
         ("sales_eu_poll", ["*/5 * * * *", "0 * * * *"]),
+        ("sales_eu_prune", [" * * *", "Europe/Paris"]),
         ("plain_retrain", ["plain_decay"]),
         ("plain_forecast", ["NullTimetable"]),
     ],

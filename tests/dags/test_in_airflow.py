@@ -99,7 +99,7 @@ def test_a_broken_file_is_an_import_error_and_spares_the_others(up):
     assert "broken.yaml" in error["stack_trace"]
     assert "Did you mean 'horizon'?" in error["stack_trace"]
     dags = up.airflow.get("dags")["dags"]
-    assert {dag["dag_id"] for dag in dags} == {"sales_retrain", "sales_forecast", "sales_rollback"}
+    assert {dag["dag_id"] for dag in dags} == {"sales_retrain", "sales_forecast", "sales_rollback", "sales_prune"}
     assert not any(dag["is_paused"] or dag["has_import_errors"] for dag in dags)
 
 

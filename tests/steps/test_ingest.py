@@ -14,7 +14,7 @@ from forecasting.services.sources import s3 as s3_source
 from forecasting.services.store.bucket import s3_client
 from forecasting.services.store.folder import FolderStore
 from forecasting.state.baseline import read_baseline
-from forecasting.state.snapshots import pulled_keys, snapshot_keys, take_snapshot
+from forecasting.state.snapshots import take_snapshot
 from forecasting.steps.ingest import ingest, poll, scratch
 from forecasting.steps.validate import load_shard
 from tests.feeds import deliver, make_run, pass_gate, sales
@@ -97,7 +97,6 @@ def test_unchanged_objects_are_not_pulled_again(tmp_path, s3, monkeypatch):
     client.put_object(Bucket=s3, Key="raw/shop1.csv", Body=rows.assign(units=7).to_csv(index=False).encode())
     assert target(run)[1].max() == 7
     assert fetched[2:] == ["raw/shop1.csv"]
-    assert set(snapshot_keys(run.store, "sales", pull(run))[1:]) < set(pulled_keys(run.store, "sales"))
 
     for path in stored(run, "objects") + stored(run, "pulled"):
         path.unlink() if path.suffix else flip_a_byte(path)
@@ -128,9 +127,6 @@ def test_polls_accumulate_and_an_earlier_run_does_not_see_later_ones(tmp_path):
         with pytest.raises(DataRefused, match="had not been polled"):
             pull(make_run(tmp_path, 2, keys, as_of_given=True))
     assert len(server.requests) == 11
-    assert {str(path) for path in stored(scheduled, "objects")} < {
-        scheduled.store.address(key) for key in pulled_keys(scheduled.store, "sales")
-    }
 
 
 def test_the_files_of_two_tills_both_count_when_they_are_equal_but_a_redelivery_does_not(tmp_path):
@@ -198,9 +194,10 @@ def test_a_corrupt_object_is_pulled_again_or_named(tmp_path):
     (tmp_path / "sales.csv").write_bytes(CSV)
     snapshot = pull(run := make_run(tmp_path, 40))
     (kept,) = stored(run, "objects")
+    sound = kept.read_bytes()
     flip_a_byte(kept)
     assert target(run, snapshot).sum() == ROWS["units"].sum()
-    assert kept.read_bytes() == CSV
+    assert kept.read_bytes() == sound
 
     flip_a_byte(kept)
     (tmp_path / "sales.csv").write_bytes(CSV + b"2026-02-10,shop0,1\n")
@@ -234,7 +231,7 @@ def test_every_write_may_be_the_last_and_a_repeat_finds_the_work_done(tmp_path, 
     monkeypatch.setattr(FolderStore, "_staged", interruptible)
     allowed = None
     assert pass_gate(run) == expected
-    assert written == [run.keys.last_validation]
+    assert [key for key in written if "/in-use/" not in key] == [run.keys.last_validation]
 
     for writes in itertools.count(1):
         shutil.rmtree(run.store.address(run.keys.private))

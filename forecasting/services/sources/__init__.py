@@ -13,8 +13,11 @@ def source_label(source: Source) -> str:
     return public_address(source.uri) if source.uri else f"the connection '{source.connection}'"
 
 
-def list_items(source: Source, folder: Path) -> list[Item]:
-    """What `source` holds now, in the order of names, and never nothing. Relative paths start at `folder`."""
+def list_items(source: Source, folder: Path, since: object = None) -> list[Item]:
+    """What `source` holds now, in the order of names, and never nothing. Relative paths start at `folder`.
+
+    A source with a `window` needs `since`, the value of its query's parameter.
+    """
     shown = source_label(source)
     uri = expand(source.uri or "")
     connection = find_connection(source.connection) if source.connection else None
@@ -23,7 +26,7 @@ def list_items(source: Source, folder: Path) -> list[Item]:
     if source.query:
         from forecasting.services.sources.sql import query_item
 
-        return [query_item(source.query, connection.url if connection else uri, folder, shown)]
+        return [query_item(source.query, connection.url if connection else uri, folder, shown, since)]
     if scheme in ("http", "https") or (connection and not scheme):
         from forecasting.services.sources.http import web_item
 

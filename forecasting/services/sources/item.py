@@ -14,3 +14,5 @@ class Item(NamedTuple):
     """Writes the bytes to the path given."""
     version: str | None = None
     """Changes whenever the bytes do; None where only fetching them tells."""
+    origin: str | None = None
+    """For a query: changes when its address comes to name another database."""

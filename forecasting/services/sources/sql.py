@@ -12,7 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
+from forecasting.config.secret_names import names_a_secret
+from forecasting.config.sections import split_at_since
 from forecasting.errors import DataRefused, ForecastingError, Unavailable, UsageError
+from forecasting.records import digest
 from forecasting.services.sources.item import Item
 
 CHUNK_ROWS = 50_000
@@ -76,7 +79,7 @@ def _column(values: Sequence[Any]) -> pa.Array:
     return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
-def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
+def common_field(fields: Sequence[pa.Field]) -> pa.Field:
     """A column's type over all chunks: the first may hold only nulls, or only whole numbers."""
     try:
         return pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive").field(0)
@@ -84,12 +87,20 @@ def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
         return fields[0].with_type(pa.string())
 
 
-def _export(query: str, engine: sa.Engine, shown: str, path: Path) -> None:
+def _execute(connection: sa.Connection, query: str, since: object) -> sa.CursorResult[Any]:
+    connection = connection.execution_options(yield_per=CHUNK_ROWS, postgresql_readonly=True)
+    if since is None:
+        return connection.execution_options(no_parameters=True).exec_driver_sql(query)
+    # SQLAlchemy would take other colons for parameters too, and does not know this one in `:since::date`.
+    statement = ":since ".join(text.replace(":", r"\:") for text in split_at_since(query))
+    return connection.execute(sa.text(statement), {"since": since})
+
+
+def _export(query: str, engine: sa.Engine, shown: str, path: Path, since: object = None) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         chunks: dict[Path, pa.Schema] = {}
         with _connect(engine, shown) as connection:
-            options = {"yield_per": CHUNK_ROWS, "no_parameters": True, "postgresql_readonly": True}
-            result = connection.execution_options(**options).exec_driver_sql(query)
+            result = _execute(connection, query, since)
             if not result.returns_rows:
                 raise UsageError(f"The query at {shown} is not one that returns rows. Write a SELECT.")
             names = list(result.keys())
@@ -101,12 +112,15 @@ def _export(query: str, engine: sa.Engine, shown: str, path: Path) -> None:
                 chunks[chunk] = table.schema
         if not chunks:
             raise DataRefused(f"The query at {shown} returns no rows. Check it, and that the data has arrived.")
-        schema = pa.schema([_common_field(fields) for fields in zip(*chunks.values(), strict=True)])
+        schema = pa.schema([common_field(fields) for fields in zip(*chunks.values(), strict=True)])
         with pq.ParquetWriter(path, schema) as writer:
             for chunk in chunks:
                 writer.write_table(pq.ParquetFile(chunk).read().cast(schema, safe=False))
 
 
-def query_item(query: str, address: str, folder: Path, shown: str) -> Item:
-    """The result of `query`, run in a transaction that is never committed."""
-    return Item(f"the query at {shown}", partial(_export, query, _engine(address, folder, shown), shown))
+def query_item(query: str, address: str, folder: Path, shown: str, since: object = None) -> Item:
+    """The result of `query`, run in a transaction that is never committed. `since` is bound to `:since`."""
+    engine = _engine(address, folder, shown)
+    public = engine.url.difference_update_query(filter(names_a_secret, engine.url.query))
+    database = digest(public.render_as_string(hide_password=True))
+    return Item(f"the query at {shown}", partial(_export, query, engine, shown, since=since), origin=database)
