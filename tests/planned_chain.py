@@ -50,8 +50,14 @@ def open_chain(folder, name, **keys):
     return Shop(folder, name).deliver(history()).configure(**KEYS | {"overrides": "overrides.csv"} | keys)
 
 
+def by_the_api():
+    """The forecast under None, and each table under its name."""
+    model = forecasting.fit(history(), **KEYS, overrides=OVERRIDES)
+    return {table: model.predict(history(), table=table) for table in (None, *TABLES)}
+
+
 def published(shop):
-    """The forecast under None, and each table under its name, as `read_forecast` gives them."""
+    """The same, as `read_forecast` gives them."""
     return {table: forecasting.read_forecast(shop.name, table=table) for table in (None, *TABLES)}
 
 

@@ -6,18 +6,15 @@ import mlflow.pyfunc
 import numpy as np
 import pytest
 
-import forecasting
 from forecasting.ingest.shards.split import split
 from forecasting.services.mlflow.registry import Registry
 from forecasting.steps import ingest
 from tests.planned_chain import (
     DAYS,
-    KEYS,
-    OVERRIDES,
     SMALL_SHARD,
     STORES,
-    TABLES,
     assert_same,
+    by_the_api,
     history,
     open_chain,
     published,
@@ -28,9 +25,7 @@ ROW = ["store", "item", "date"]
 
 @pytest.fixture(scope="module")
 def expected():
-    """From the Python API."""
-    model = forecasting.fit(history(), **KEYS, overrides=OVERRIDES)
-    return {table: model.predict(history(), table=table) for table in (None, *TABLES)}
+    return by_the_api()
 
 
 def test_the_tables_agree_with_each_other(expected):
