@@ -119,6 +119,13 @@ def effect_axis(effects: Iterable["FoundEffect"]) -> Axis:
     return Axis(sizes.min() - 0.02 * room, sizes.min() + 1.02 * room, ())
 
 
+def bar_axis(values: Iterable[float]) -> Axis:
+    """For bars from zero in a table's rows, in the target's units."""
+    sizes = np.array([0, *values])
+    room = np.ptp(sizes) or 1
+    return Axis(sizes.min() - 0.02 * room, sizes.min() + 1.02 * room, ())
+
+
 def share_axis(estimates: Iterable["Estimate | None"]) -> Axis:
     """For bars from zero in a table's rows. Very wide intervals are cut off, so that the bars stay readable."""
     known = [estimate for estimate in estimates if estimate]

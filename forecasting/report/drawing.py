@@ -61,12 +61,12 @@ class Drawing:
         pieces = [f"M{' '.join(upper[run] + lower[run][::-1])}z" for run in runs]
         self._add(f"area {'lone ' if len(lower) == 1 else ''}{style}", pieces, label)
 
-    def bars(self, x: ArrayLike, y: ArrayLike, width: float, style: str, label: str = "") -> None:
-        """From zero, centred on `x`."""
+    def bars(self, x: ArrayLike, y: ArrayLike, width: float, style: str, label: str = "", start: ArrayLike = 0) -> None:
+        """From `start` to `y`, centred on `x`."""
         x, y = np.asarray(x, float), np.asarray(y, float)
-        x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+        x, start, y = (values[np.isfinite(y)] for values in np.broadcast_arrays(x, start, y))
         left, right = x - width / 2, x + width / 2
-        corners = (self._points(*pair) for pair in ((left, 0 * y), (left, y), (right, y), (right, 0 * y)))
+        corners = (self._points(*pair) for pair in ((left, start), (left, y), (right, y), (right, start)))
         self._add(f"bar {style}", [f"M{' '.join(four)}z" for four in zip(*corners, strict=True)], label)
 
     def level(self, y: float, style: str = "rule", label: str = "") -> None:

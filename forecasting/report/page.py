@@ -16,7 +16,10 @@ def environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    filters = (words.against, words.ago, words.counted, words.duration, words.figure, words.moment, words.number)
+    filters = (
+        *(words.against, words.ago, words.counted, words.duration, words.figure, words.moment, words.number),
+        *(words.share_of, words.signed, words.span_title, words.stretch),
+    )
     templates.filters |= {function.__name__: function for function in filters}
     templates.globals |= {"baseline": BASELINE, "dash": words.DASH, "metrics": words.METRICS}
     return templates

@@ -82,3 +82,9 @@ class Fan(Record):
             for low, high in band_levels(levels)
         )
         return cls(times=clock(times[kept]).tolist(), centre=centre[kept].tolist(), bands=tuple(bands))
+
+    @classmethod
+    def of_mean(cls, mean: pd.Series) -> Self:
+        """A line without bands, from values by time."""
+        trace = Trace.of(mean.index, mean.to_numpy())
+        return cls(times=trace.times, centre=trace.values, bands=())

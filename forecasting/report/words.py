@@ -36,6 +36,27 @@ def number(value: float | None) -> str:
     return figure(value, f",.{max(0, 2 - math.floor(math.log10(abs(value))))}f")
 
 
+def signed(value: float | None) -> str:
+    """A `number` that is a change."""
+    return f"{'+' if value and value > 0 else ''}{number(value)}"
+
+
+def share_of(change: float, base: float) -> str:
+    """A change as a percentage of the size of its `base`."""
+    return figure(change / abs(base), "+,.1%" if abs(change) < 0.1 * abs(base) else "+,.0%") if base else DASH
+
+
+def span_title(span: str) -> str:
+    """An entry of the key `totals`."""
+    return f"First {counted(int(span), 'step')}" if span.isdigit() else span.capitalize()
+
+
+def stretch(first: datetime, last: datetime) -> str:
+    """`3 Jul 2024`, or `3 Jul to 9 Jul 2024`."""
+    start, end = moment(first, clock=False), moment(last, clock=False)
+    return end if first == last else f"{start.removesuffix(f' {last.year}')} to {end}"
+
+
 def counted(count: float, noun: str) -> str:
     """`1 day`, `2.5 days`, `1,000 series`."""
     text = f"{count:,.1f}".removesuffix(".0")

@@ -4,23 +4,21 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from forecasting.errors import ForecastingError
 from forecasting.report.traces import Fan, band_levels
-from forecasting.services.store import Store, StoredObject
-from forecasting.services.store.ranges import open_file
+from forecasting.services.store import Store, StoredObject, read_if_valid
 from forecasting.state.keys import Keys, folder_of
 from forecasting.state.published import Manifest
+from forecasting.state.table_rows import opened, rows_where
 
 _QUANTILE = re.compile(r"p\d+(_\d+)?")
+_OF_OVERRIDES = ("model_mean", "reason", "author")
 
 
 class Realised(NamedTuple):
@@ -40,10 +38,17 @@ class SeriesForecast(NamedTuple):
     """The columns of the quantiles that a chart draws."""
     rows: pd.DataFrame
     """`mean` and those columns, by time."""
+    overrides: pd.DataFrame
+    """`model_mean`, `reason` and `author` at the times that are overridden."""
 
     def local(self, history: pd.Series) -> pd.DataFrame:
         """The rows, on the clock of `history`."""
         return self.rows.tz_convert(history.index.tz) if self.rows.index.tz else self.rows
+
+    def means(self, history: pd.Series) -> pd.DataFrame:
+        """`mean`, `model_mean`, and whether it is `overridden` with what `reason` and `author`, by local time."""
+        rows = self.rows[["mean"]].join(self.overrides).assign(overridden=self.rows.index.isin(self.overrides.index))
+        return rows.fillna({"model_mean": rows["mean"]}).set_axis(self.local(history).index)
 
     def fan(self, history: pd.Series) -> Fan:
         rows = self.local(history)
@@ -66,25 +71,37 @@ def published_files(store: Store, name: str) -> dict[datetime, StoredObject]:
     return {as_of: file for (as_of, _), file in sorted(found)}
 
 
-def file_of(store: Store, manifest: Manifest) -> StoredObject:
-    """The file of one forecast."""
-    key = Keys(manifest.pipeline).published.file(manifest.files[0].key)
-    for entry in store.entries(folder_of(key)):
-        if entry.key == key:
-            return entry
-    raise ForecastingError(f"{store.address(key)} is missing. Restore it, or publish a newer forecast.")
+def previous_manifest(store: Store, latest: Manifest) -> Manifest | None:
+    """The forecast before `latest`, which may be an earlier revision of it. None if that was of other values."""
+    keys = Keys(latest.pipeline).published
+    found = ((keys.place_of_manifest(entry.key), entry.key) for entry in store.entries(keys.manifests))
+    earlier = [(place, key) for place, key in found if place and place < (latest.as_of, latest.revision)]
+    previous = read_if_valid(store, max(earlier)[1], Manifest) if earlier else None
+    return previous if previous and previous.comparable_since == latest.comparable_since else None
 
 
-def _may_hold(group: pq.RowGroupMetaData, ids: Sequence[str]) -> bool:
-    ranges = (group.column(position).statistics for position in range(len(ids)))
-    return all(
-        not (known and known.has_min_max) or known.min <= text <= known.max
-        for known, text in zip(ranges, ids, strict=True)
-    )
+def _key_of(manifest: Manifest, table: str | None) -> str:
+    return Keys(manifest.pipeline).published.file((manifest.tables[table] if table else manifest.files[0]).key)
+
+
+def kept_file(store: Store, manifest: Manifest, table: str | None = None) -> StoredObject | None:
+    """The file of one forecast or of one of its tables, if it was published and is still there."""
+    if table and table not in manifest.tables:
+        return None
+    key = _key_of(manifest, table)
+    return next((entry for entry in store.entries(folder_of(key)) if entry.key == key), None)
+
+
+def file_of(store: Store, manifest: Manifest, table: str | None = None) -> StoredObject:
+    """Like `kept_file`, for a file that must be there."""
+    if entry := kept_file(store, manifest, table):
+        return entry
+    address = store.address(_key_of(manifest, table))
+    raise ForecastingError(f"{address} is missing. Restore it, or publish a newer forecast.")
 
 
 def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | None:
-    """Ids are sorted, so the statistics rule out nearly every row group. The id columns come first, then time."""
+    """The id columns come first, then time."""
     columns = file.schema_arrow.names
     *id_columns, time = columns[: columns.index("step")]
     if len(id_columns) != len(ids):
@@ -97,30 +114,22 @@ def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | N
     drawn = {0.5, *(level for band in band_levels([*published]) for level in band)}
     levels = {level: name for level, name in published.items() if level in drawn or len(published) == 1}
 
-    parts = []
-    for group in range(file.num_row_groups):
-        if _may_hold(file.metadata.row_group(group), ids):
-            keys = file.read_row_group(group, id_columns, use_threads=False)
-            everything = pa.repeat(True, file.metadata.row_group(group).num_rows)
-            ours = reduce(pc.and_, map(pc.equal, keys.columns, ids), everything)
-            if pc.any(ours).as_py():
-                wanted = [time, "mean", *levels.values(), "model", "status"]
-                parts.append(file.read_row_group(group, wanted, use_threads=False).filter(ours))
-    if not parts:
+    numbers = ["mean", *levels.values()]
+    wanted = [time, *numbers, "model", "status", *(_OF_OVERRIDES if "model_mean" in columns else ())]
+    rows = rows_where(file, dict(zip(id_columns, ids, strict=True)), wanted).to_pandas().set_index(time)
+    if rows.empty:
         return None
-    rows = pa.concat_tables(parts).to_pandas().set_index(time)
-    status = min(rows.pop("status"), key=("closed", "overridden").__contains__)  # The series' own, if a row shows it.
-    return SeriesForecast(rows.pop("model").iloc[0], status, levels, rows)
+    status = min(rows["status"], key=("closed", "overridden").__contains__)  # The series' own, if a row shows it.
+    overrides = rows[rows["status"] == "overridden"].reindex(columns=list(_OF_OVERRIDES))
+    return SeriesForecast(rows["model"].iloc[0], status, levels, rows[numbers], overrides)
 
 
 def read_forecasts(store: Store, files: Sequence[StoredObject], ids: Sequence[str]) -> list[SeriesForecast | None]:
     """The rows of one series in each of `files`; None where it has none."""
 
     def read(entry: StoredObject) -> SeriesForecast | None:
-        try:
-            return _read_series(pq.ParquetFile(open_file(store, entry)), ids)
-        except (pa.ArrowException, OSError):
-            raise ForecastingError(f"{store.address(entry.key)} is damaged. Restore it from a backup.") from None
+        with opened(store, entry) as file:
+            return _read_series(file, ids)
 
     with ThreadPoolExecutor(len(files)) as threads:
         return list(threads.map(read, files))

@@ -11,6 +11,7 @@ INDEX = "index"
 
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 _HISTORY_FILE = re.compile(r".*/as_of=(\d{4}-\d\d-\d\dT\d{6}Z)/revision-(\d+)\.parquet")
+_MANIFEST_FILE = re.compile(r".*/(\d{4}-\d\d-\d\dT\d{6}Z)-\w+-(\d+)\.json")
 
 ShardTable = Literal["summary", "watched", "actuals"]
 """What predicting a shard leaves for publishing and for live accuracy."""
@@ -109,8 +110,18 @@ class PublishedKeys(NamedTuple):
     def latest_csv(self) -> str:
         return self.file("latest.csv")
 
+    @property
+    def manifests(self) -> str:
+        return self.file("manifests")
+
     def manifest(self, run: str) -> str:
-        return self.file(f"manifests/{run}.json")
+        return f"{self.manifests}/{run}.json"
+
+    @staticmethod
+    def place_of_manifest(key: str) -> tuple[datetime, int] | None:
+        """Its forecast's `as_of` and revision. None for a file that is no manifest."""
+        match = _MANIFEST_FILE.fullmatch(key)
+        return (unstamp(match[1]), int(match[2])) if match else None
 
     @property
     def history(self) -> str:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from forecasting.errors import ForecastingError
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel, series_names
+from forecasting.planning.overrides import OVERRIDDEN
 from forecasting.records import Stored
 from forecasting.services.store import Store, StoredObject, to_json
 from forecasting.services.store.ranges import open_file
@@ -74,7 +75,11 @@ class SeriesIndex(NamedTuple):
 
         A name that is `text` itself comes first, then the larger series. Letter case does not matter.
         """
-        found = self.series.filter(pc.equal(self.series["status"], status)) if status else self.series
+        found = self.series
+        if status == OVERRIDDEN and "overridden" in found.column_names:
+            found = found.filter(pc.greater(found["overridden"], 0))
+        elif status:
+            found = found.filter(pc.equal(found["status"], status))
         for word in set(text.split()):
             found = found.filter(pc.match_substring(found["name"], word, ignore_case=True))
         rank = pc.if_else(pc.equal(found["name"], text), np.inf, found["size"].fill_null(-1)).to_numpy()

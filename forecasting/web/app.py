@@ -14,17 +14,21 @@ from starlette.exceptions import HTTPException
 
 from forecasting import settings
 from forecasting.errors import ForecastingError, Unavailable
+from forecasting.report.charts import bar_axis
 from forecasting.report.page import environment
 from forecasting.services.spreadsheet import csv_chunks
 from forecasting.services.store import Store, open_store
 from forecasting.services.store.ranges import chunks, open_file
 from forecasting.state.earlier_forecasts import file_of
 from forecasting.state.keys import Keys, stamp
-from forecasting.state.overview import overview
+from forecasting.state.overview import overview, read_accuracy
 from forecasting.state.published import Manifest, read_latest
 from forecasting.steps.report import read_report
 from forecasting.web import views
 from forecasting.web.access import Reader, ReaderDep, require_readable
+from forecasting.web.override_list import overrides_in_force
+
+PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 
 _MATCHES = 12
 _HEADERS = {
@@ -49,13 +53,19 @@ def _store() -> Store:
 def _page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     root = request.scope["root_path"]
     page = _templates.get_template(template).render(
-        values, root=root, airflow=root.rpartition("/")[0], mlflow=settings.mlflow_url(), query=_query
+        values,
+        root=root,
+        airflow=root.rpartition("/")[0],
+        mlflow=settings.mlflow_url(),
+        query=_query,
+        bar_axis=bar_axis,
     )
     return HTMLResponse(page, status, _HEADERS)
 
 
 def _query(**parameters: object) -> str:
-    return f"?{urlencode(parameters, doseq=True)}"
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return f"?{urlencode(given, doseq=True)}"
 
 
 def _require_known(name: str) -> None:
@@ -113,7 +123,24 @@ def series_page(
     latest = _latest(name)
     if (series := views.Browser(_store(), latest).series(ids or [])) is None:
         raise HTTPException(404, f"The newest forecast of '{name}' has no series '{' / '.join(ids or [])}'.")
-    return _page(request, "series.html", latest=latest, series=series, comparison=series.comparison(as_of))
+    return _page(
+        request, "series.html", latest=latest, series=series, plans=series.plans(), comparison=series.comparison(as_of)
+    )
+
+
+@pipeline.get("/changes")
+def changes_page(request: Request, name: str) -> Response:
+    browser = views.Browser(_store(), _latest(name))
+    return _page(request, "changes.html", latest=browser.latest, browser=browser, movers=browser.movers())
+
+
+@pipeline.get("/overrides")
+def overrides_page(request: Request, name: str, author: str | None = None, page: PageNumber = 1) -> Response:
+    browser, accuracy = views.Browser(_store(), _latest(name)), read_accuracy(_store(), name)
+    if browser.latest.overrides is None:
+        raise HTTPException(404, f"The newest forecast of '{name}' was made without the key 'overrides'.")
+    scores, in_force = accuracy.overrides if accuracy else None, overrides_in_force(browser, author, page)
+    return _page(request, "overrides.html", latest=browser.latest, scores=scores, author=author, in_force=in_force)
 
 
 @pipeline.get("/report")

@@ -1,29 +1,49 @@
 """What each page shows, gathered from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from croniter import croniter
 
 from forecasting import settings
+from forecasting.config.total_spans import SERIES
 from forecasting.errors import ForecastingError, UsageError
 from forecasting.pipeline import load_pipeline, pipeline_files
 from forecasting.report.charts import by_step, history_with_bands
 from forecasting.report.drawing import Drawing
-from forecasting.report.traces import Trace
+from forecasting.report.traces import Fan, Trace
 from forecasting.services.store import Store, read_record
-from forecasting.state.earlier_forecasts import Realised, SeriesForecast, file_of, published_files, read_forecasts
+from forecasting.state.earlier_forecasts import (
+    Realised,
+    SeriesForecast,
+    file_of,
+    kept_file,
+    previous_manifest,
+    published_files,
+    read_forecasts,
+)
 from forecasting.state.keys import Keys
 from forecasting.state.overview import Accuracy, Overview, overview, pipeline_names
 from forecasting.state.published import Manifest
 from forecasting.state.series_index import read_series_index
+from forecasting.state.table_rows import opened, rows_where
 from forecasting.steps.publish import Request
+from forecasting.web.plan_views import (
+    ExplanationShown,
+    OverriddenStretch,
+    ScenariosShown,
+    TotalsShown,
+    overridden_stretches,
+)
+from forecasting.web.run_changes import ChangeSinceLastRun, Movers, model_and_overrides, movers
 
 _GRACE = timedelta(hours=1)
 """How long a scheduled forecast may take before it is overdue."""
@@ -55,6 +75,16 @@ class Comparison(NamedTuple):
     shown: list[Earlier]
     chosen: Earlier
     drawing: Drawing
+
+
+class SeriesPlans(NamedTuple):
+    """What a series' page shows beside its forecast, where the pipeline has it."""
+
+    overrides: Sequence[OverriddenStretch] = ()
+    totals: TotalsShown | None = None
+    explanation: ExplanationShown | None = None
+    scenarios: ScenariosShown | None = None
+    last_run: ChangeSinceLastRun | None = None
 
 
 def known_names(store: Store) -> list[str]:
@@ -108,9 +138,43 @@ class Browser:
         request = read_record(store, Keys(latest.pipeline).request(latest.run), Request)
         if request is None:
             raise ForecastingError("The record of this forecast's inputs is missing. The next forecast has one.")
-        self.store, self.latest, self.period = store, latest, request.serving.dataset.period
-        self.target = request.run.pipeline.target
-        self.catalogue = read_series_index(store, latest.pipeline, request.serving.dataset)
+        self.store, self.latest = store, latest
+        self.pipeline, self.dataset = request.run.pipeline, request.serving.dataset
+        self.period, self.target = self.dataset.period, self.pipeline.target
+        self.catalogue = read_series_index(store, latest.pipeline, self.dataset)
+
+    @cached_property
+    def previous(self) -> Manifest | None:
+        """The last run, unless its forecast is gone or its times cannot be compared."""
+        found = previous_manifest(self.store, self.latest)
+        comparable = found and (found.origin.tzinfo is None) == (self.latest.origin.tzinfo is None)
+        return found if found and comparable and kept_file(self.store, found) else None
+
+    def by_local_time(self, rows: pa.Table) -> pd.DataFrame:
+        frame = rows.to_pandas()
+        for column in frame.select_dtypes("datetimetz"):
+            frame[column] = frame[column].dt.tz_convert(self.pipeline.timezone)
+        return frame.set_index(self.pipeline.time_column)
+
+    def table(self, name: str, where: Mapping[str, str], earlier: bool = False) -> pd.DataFrame | None:
+        """Some rows of a table of the newest forecast, or of the last run's. None if it has none of them."""
+        manifest = self.previous if earlier else self.latest
+        if manifest is None or name not in manifest.tables:
+            return None
+        if (entry := (kept_file if earlier else file_of)(self.store, manifest, name)) is None:
+            return None
+        with opened(self.store, entry) as file:
+            columns = file.schema_arrow.names
+            if not {*where, self.pipeline.time_column} <= set(columns):
+                return None
+            rows = rows_where(file, where, [column for column in columns if column not in where])
+        return self.by_local_time(rows) if len(rows) else None
+
+    def movers(self) -> Movers | None:
+        if self.previous is None or not self.pipeline.id:
+            return None
+        earlier, later = (file_of(self.store, manifest) for manifest in (self.previous, self.latest))
+        return movers(self.store, earlier, later, self.period)  # type: ignore[arg-type]
 
     def series(self, ids: list[str]) -> "SeriesView | None":
         history = self.catalogue.history(self.store, ids)
@@ -133,7 +197,42 @@ class SeriesView(NamedTuple):
     def drawing(self) -> Drawing:
         trace = Trace.of(self.history.index, self.history.to_numpy())
         fans = [(self.forecast.fan(self.history), "forecast", "Forecast")] if self.forecast else []
+        if self.forecast and len(self.forecast.overrides):
+            means = self.forecast.means(self.history)
+            own = Fan.of_mean(means["model_mean"].where(means["overridden"]))
+            fans.insert(0, (own, "expected", "The model's mean, before overrides"))
         return history_with_bands(trace, fans, f"History and forecast of {self.name}")
+
+    @property
+    def _where(self) -> dict[str, str]:
+        return dict(zip(self.browser.pipeline.id, self.ids, strict=True))
+
+    def _parts(self, earlier: bool = False) -> pd.DataFrame | None:
+        rows = self.browser.table("explanations", self._where, earlier)
+        return None if rows is None else rows.select_dtypes("floating")
+
+    def _last_run(self, means: pd.DataFrame, parts: pd.DataFrame | None) -> ChangeSinceLastRun | None:
+        store, previous = self.browser.store, self.browser.previous
+        if not (previous and (forecast := read_forecasts(store, [file_of(store, previous)], self.ids)[0])):
+            return None
+        if parts is None or (last_parts := self._parts(earlier=True)) is None:
+            last_parts, parts = map(model_and_overrides, (forecast.means(self.history), means))
+        return ChangeSinceLastRun.of(last_parts, parts, self.history, self.browser.period)
+
+    def plans(self) -> SeriesPlans:
+        if self.forecast is None:
+            return SeriesPlans()
+        pipeline, means = self.browser.pipeline, self.forecast.means(self.history)
+        parts, recent = self._parts(), self.history.tail(pipeline.horizon)
+        totals = self.browser.table("totals", {"level": SERIES} | self._where)
+        scenarios = self.browser.table("scenarios", self._where)
+        return SeriesPlans(
+            overrides=overridden_stretches(means),
+            totals=None if totals is None else TotalsShown.of(totals, pipeline),
+            explanation=None if parts is None else ExplanationShown.of(parts, recent),
+            scenarios=None if scenarios is None else ScenariosShown.of(means["mean"], scenarios),
+            last_run=self._last_run(means, parts),
+        )
 
     def comparison(self, as_of: datetime | None) -> Comparison | None:
         """A few forecasts spread over the kept history. That of `as_of`, else the fullest, gets its bands."""

@@ -1,12 +1,12 @@
 from fastapi import Request
 
-from forecasting.state.overview import overview
 from forecasting.web import app, views
 from tests.report.pages import Page
 from tests.shop import sales
 
 
-def test_a_series_that_is_closed_in_the_whole_horizon_has_a_page_and_is_counted(shop):
+def test_a_series_that_is_closed_in_the_whole_horizon_has_a_page_and_is_counted(shop, monkeypatch):
+    monkeypatch.setattr(app, "_store", lambda: shop.store)
     rows = sales(stores=["always", "closed"])
     next_weekday = (rows["date"].max().day_of_week + 1) % 7
     shop.deliver(rows[(rows["store"] == "always") | (rows["date"].dt.day_of_week != next_weekday)])
@@ -14,9 +14,7 @@ def test_a_series_that_is_closed_in_the_whole_horizon_has_a_page_and_is_counted(
     assert shop.forecast["store"].tolist() == ["always"]
 
     store, request = shop.store, Request({"type": "http", "root_path": "/forecasting"})
-    latest = overview(store, "sales").latest
-    series = views.Browser(store, latest).series(["closed"])
-    page = app._page(request, "series.html", latest=latest, series=series, comparison=series.comparison(None))
+    page = app.series_page(request, "sales", ["closed"])
     assert "at times when it never has data" in Page(page.body.decode()).text
     page = app._page(request, "pipelines.html", rows=views.rows(store, ["sales"]))
     assert "2 series" in Page(page.body.decode()).text

@@ -24,8 +24,8 @@ DAY_FIRST, MONTH_FIRST, _ = ORDERS
 _LIKE_END = {"stop", "until", "to", "finish", "end date", "enddate", "end time", "ends", "last"}
 _LIKENESS_OF_A_MISSPELLING = 0.8
 _UNTIL_FURTHER_NOTICE = r"^9999\b|[./-]9999\b"
-"""Business systems write an open end as 9999-12-31. It is read as _FAR_AHEAD, which time zones can still handle."""
-_FAR_AHEAD = np.datetime64("2200-01-01", "us").astype(np.int64)
+"""Business systems write an open end as 9999-12-31. It is read as FAR_AHEAD, which time zones can still handle."""
+FAR_AHEAD = np.datetime64("2200-01-01", "us").astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def read_dated_rows(
     starts, *given = read_times(dates, table, role, main, order)
     ends = np.full(len(starts), NEVER)
     if given:
-        ends = np.where(text["end"].str.contains(_UNTIL_FURTHER_NOTICE), _FAR_AHEAD, given[0])
+        ends = np.where(text["end"].str.contains(_UNTIL_FURTHER_NOTICE), FAR_AHEAD, given[0])
     stops = stop_times(np.where(starts == NEVER, 0, starts), ends, main.calendar)
     has_end = (text["end"] != "").to_numpy() if given else np.zeros(len(starts), bool)
     return DatedRows(text, starts, stops, has_end, has_end & (ends == NEVER))

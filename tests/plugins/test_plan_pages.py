@@ -1,0 +1,162 @@
+"""What the pages show to planners, held against the published tables."""
+
+import re
+import shutil
+
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+
+from forecasting import read_forecast
+from forecasting.report.words import number, share_of, signed
+from forecasting.web import access, app, paging, views
+from tests.report.pages import MARKUP, Page, chromium
+from tests.shop import Shop, day, sales
+
+STORES = ("0150", "150", MARKUP, "a" * 200)
+SCENARIOS = {MARKUP: {"promo": {"value": 1}, "where": {"store": ["150", MARKUP]}}}
+KEYS = {"overrides": "overrides.csv", "totals": [7, "month"], "timezone": "Asia/Tokyo", "future": "promo"}
+KEYS |= {"scenarios": SCENARIOS, "explain": True}
+
+
+class Anyone:
+    def may_read(self, name):
+        return True
+
+
+class Site:
+    """`before` and `now` are the last two forecasts."""
+
+    def __init__(self, shop, before):
+        self.shop, self.before, self.now = shop, before, shop.forecast
+        self.tables = {name: read_forecast("sales", table=name) for name in ("totals", "scenarios", "explanations")}
+        self._client = TestClient(app.app)
+
+    def source(self, path, code=200, **query):
+        answer = self._client.get(f"/pipelines/sales{path}", params=query)
+        assert answer.status_code == code, answer.text[-500:]
+        return answer.text
+
+    def text(self, path, code=200, **query):
+        return Page(self.source(path, code, **query)).text
+
+
+def feed():
+    rows = sales(stores=STORES)
+    rows["promo"] = (rows["date"].dt.day_of_year % 13 == 0).astype(int)
+    return rows.assign(units=rows["units"] + 60 * rows["promo"])
+
+
+def plan(shop, *rows):
+    columns = ["store", "start", "end", "value", "factor", "reason", "author"]
+    pd.DataFrame(rows, columns=columns).to_csv(shop.folder / "overrides.csv", index=False)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, empty_registry):
+    folder = tmp_path_factory.mktemp("plans")
+    (folder / "home").mkdir()
+    shutil.copy(empty_registry, folder / "home/mlflow.db")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("FORECASTING_STORE", "MLFLOW_TRACKING_URI"):
+            patch.delenv(name, raising=False)
+        patch.setenv("FORECASTING_HOME", str(folder / "home"))
+        shop = Shop(folder).deliver(feed()).configure(**KEYS)
+        patch.setattr(app, "_store", lambda store=shop.store: store)
+        patch.setitem(app.app.dependency_overrides, access.Reader, Anyone)
+        plan(shop, ("0150", day(175), day(176), None, 2, "hope", "Bo"))
+        shop.do("run", at=175)
+        before = shop.forecast
+        plan(
+            shop,
+            ("150", day(178), day(179), 500, None, MARKUP, MARKUP),
+            ("150", day(180), None, None, 0.5, "", ""),
+            (MARKUP, day(183), "9999-12-31", None, 1.1, "b" * 200, "Bo"),
+        )
+        shop.do("forecast", at=177)
+        yield Site(shop, before)
+
+
+def means(rows, store, column="mean"):
+    return rows[rows["store"] == store].set_index("date")[column]
+
+
+def test_a_series_shows_its_overrides_with_reason_and_author(site):
+    page, own = site.text("/series", id="150"), means(site.now, "150", "model_mean").iloc[1:3].mean()
+    assert f"27 Jun to 28 Jun 2024 on average {number(own)} 500 {share_of(500 - own, own)} {MARKUP} {MARKUP}" in page
+    assert re.search(r"29 Jun 2024 [\d.]+ [\d.]+ \N{MINUS SIGN}50% \N{EN DASH} no author", page)
+    assert "before overrides" in page and "before overrides" not in site.text("/series", id="0150")
+
+
+def test_a_series_shows_the_published_totals(site):
+    month = site.tables["totals"].query("store == '150' and span == 'month'").iloc[0]
+    figures = " ".join(number(month[name]) for name in ("actual", "mean", "p10", "p90"))
+    assert f"Month overridden 1 Jun to 30 Jun 2024 {figures}" in site.text("/series", id="150")
+
+
+def test_the_change_since_the_last_run_is_split_into_its_causes(site):
+    both = pd.merge(site.before, site.now, on=["store", "date"], suffixes=("_before", "")).query("store == '150'")
+    mean = both.mean(numeric_only=True)
+    page = site.text("/series", id="150")
+    assert f"moved by {share_of(mean['mean'] - mean['mean_before'], mean['mean_before'])} in the 5 periods" in page
+    assert f"override {signed(mean['mean'] - mean['model_mean'])} " in page
+    arrived, expected = feed().query("store == '150'")["units"][175:177], means(site.before, "150")[:2]
+    assert (
+        f"came in at {number(arrived.mean())} on average, where the last run expected {number(expected.mean())}" in page
+    )
+
+
+def test_without_explanations_the_change_is_split_between_model_and_overrides(site, monkeypatch):
+    monkeypatch.setattr(views.SeriesView, "_parts", lambda *arguments, **keys: None)
+    moved = (means(site.now, "150", "model_mean") - means(site.before, "150")).mean()
+    assert f"the model's forecast {signed(moved)} This run" in site.text("/series", id="150")
+
+
+def test_a_forecast_is_explained_by_the_published_effects(site):
+    parts = site.tables["explanations"].query("store == '0150'").mean(numeric_only=True)
+    page = site.text("/series", id="0150")
+    assert parts["promo"] > 5 and f"promo {signed(parts['promo'])}" in page
+    assert f"Level and trend {number(parts['base'])}" in page
+    assert f"Forecast {number(means(site.now, '0150').mean())} When each effect acts" in page
+
+
+def test_a_scenario_stands_beside_the_plan(site):
+    scenario, base = means(site.tables["scenarios"], MARKUP).sum(), means(site.now, MARKUP).sum()
+    shown = f"As planned {number(base)} {MARKUP} {number(scenario)} {signed(scenario - base)}"
+    assert scenario > base and shown in site.text("/series", id=MARKUP)
+    assert "No scenario changes this forecast." in site.text("/series", id="0150")
+
+
+def test_the_series_that_moved_most_come_first(site):
+    both = pd.merge(site.before, site.now, on=["store", "date"]).groupby("store")[["mean_x", "mean_y"]].sum()
+    before, now = both.loc["150"]
+    page = site.text("/changes")
+    assert f"Largest rises Series Now Change 150 {number(now)} {signed(now - before)}" in page
+    assert f"from {number(both['mean_x'].sum())} to {number(both['mean_y'].sum())} Series in both 4 0 new" in page
+
+
+def test_overrides_are_listed_and_scored_by_author(site, monkeypatch):
+    page = site.text("/overrides")
+    assert re.search(r"Bias Bo 2 [\d.]+ [\d.]+ \N{MINUS SIGN}[\d,]+% 0% \+\d+%", page)
+    assert (
+        f"store 150 27 Jun to 28 Jun 2024 = 500 {MARKUP}" in page
+        and "from 2 Jul 2024 \N{MULTIPLICATION SIGN} 1.1" in page
+    )
+    assert "= 500" not in site.text("/overrides", author="Bo") and "0.5" in site.text("/overrides", author="")
+    assert "times the error of the model" in site.text("")
+    assert "0150" in site.text("") and "0150" not in site.text("", status="overridden")
+
+    monkeypatch.setattr(paging, "_ROWS", 2)
+    assert site.text("/overrides").endswith("1 to 2 of 3 Next")
+    assert site.text("/overrides", page=9).endswith("3 to 3 of 3 Previous")
+    assert "bad 'page'" in site.text("/overrides", 400, page=0)
+
+
+def test_every_page_fits_a_phone_and_keeps_names_as_text(site):
+    places = [("", {}), ("/changes", {}), ("/overrides", {"author": MARKUP}), ("/overrides", {})]
+    places += [("/series", {"id": store}) for store in STORES[1:]]
+    with chromium() as browser:
+        tab = browser.new_page(viewport={"width": 390, "height": 800})
+        for path, query in places:
+            tab.set_content(site.source(path, **query))
+            assert (tab.evaluate("document.documentElement.scrollWidth"), tab.locator("img").count()) == (390, 0), path
