@@ -47,9 +47,17 @@ def main() -> None:
         print("| Page | First request, s | Median of the next, s |\n|---|---|---|")
         here = f"/forecasting/pipelines/{options.name}"
         row("All pipelines", "/forecasting/")
-        links = re.findall(r'href="([^"]*/series\?[^"]*)"', row("One pipeline", here))
+        overview = row("One pipeline", here)
+        links = re.findall(r'href="([^"]*/series\?[^"]*)"', overview)
         row("Search", f"{here}?q=a+1")
         row("One series", html.unescape(links[len(links) // 2]))
+        row("What changed", f"{here}/changes")
+        if latest.overrides:
+            row("Overrides", f"{here}/overrides")
+        if f"{here}/total" in overview:
+            nodes = re.findall(r'href="([^"]*/total\?level=[^"#]*)"', row("The total", f"{here}/total"))
+            for node in nodes[:1]:
+                row("Its largest part", html.unescape(node))
         row("Report", f"{here}/report")
         row("Data Docs", f"{here}/data-docs")
         row("Parquet download, first bytes", f"{here}/forecast.parquet", whole=False)

@@ -1,7 +1,7 @@
 """Each series' name and recent history, kept so that a page can show one of very many without its shard."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
@@ -104,6 +104,23 @@ class SeriesIndex(NamedTuple):
     def weights(self, wanted: Sequence[Sequence[str]]) -> np.ndarray:
         """How much each of the `wanted` ids counts in scores. NaN for an unknown series."""
         return np.array([place.get("weight", np.nan) if place else np.nan for place in self._places(wanted)])
+
+    def labels(self, columns: Iterable[str]) -> pd.DataFrame:
+        """(series, id and static `columns`), where the index has `Plans`."""
+        return pa.table({name: self.series[_LABEL + name] for name in columns}).to_pandas()
+
+    def plans(self) -> Plans:
+        return Plans(*(self.series[name].to_numpy() for name in ("expected", "overridden")))
+
+    def summed_history(self, store: Store, positions: np.ndarray) -> pd.Series:
+        """The sum of the recent values of the series at `positions`, by time. NaN where none has a value."""
+        shards, rows = (self.series[name].to_numpy()[positions] for name in ("shard", "row"))
+
+        def summed(shard: int) -> pd.Series:
+            times, values = _read_histories(store, self.histories[shard], rows[shards == shard])
+            return pd.Series(np.nansum(values, axis=0), times).mask(np.isnan(values).all(axis=0))
+
+        return pd.concat(map(summed, np.unique(shards)), axis=1).sum(axis=1, min_count=1)
 
     def recent_values(self, store: Store, wanted: Sequence[Sequence[str]]) -> tuple[pd.DatetimeIndex, np.ndarray]:
         """The recent periods, and the values (series, periods) of the `wanted` ids. NaN for an unknown series."""

@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
 from forecasting import settings
+from forecasting.config.groupings import TOTAL
 from forecasting.errors import ForecastingError, Unavailable
 from forecasting.report.charts import bar_axis
 from forecasting.report.page import environment
@@ -26,6 +27,7 @@ from forecasting.state.published import Manifest, read_latest
 from forecasting.steps.report import read_report
 from forecasting.web import views
 from forecasting.web.access import Reader, ReaderDep, require_readable
+from forecasting.web.drill_down import Hierarchy
 from forecasting.web.override_list import overrides_in_force
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
@@ -101,12 +103,13 @@ def pipeline_page(
     row = views.row(_store(), name)
     if row.overview is None:
         raise ForecastingError(row.problem)
-    found: dict[str, object] = {"matches": [], "count": 0, "first": None, "problem": ""}
+    found: dict[str, object] = {"matches": [], "count": 0, "first": None, "levels": {}, "problem": ""}
     if latest := row.overview.latest:
         try:
             browser = views.Browser(_store(), latest)
             matches, count = browser.catalogue.search(q, status, _MATCHES)
             found |= {"matches": matches, "count": count, "first": browser.series(matches[0].ids) if matches else None}
+            found["levels"] = Hierarchy(browser).sizes() if browser.pipeline.hierarchy else {}
         except ForecastingError as error:
             found["problem"] = str(error)
     live = views.live_chart(row.overview.accuracy) if row.overview.accuracy else None
@@ -123,9 +126,28 @@ def series_page(
     latest = _latest(name)
     if (series := views.Browser(_store(), latest).series(ids or [])) is None:
         raise HTTPException(404, f"The newest forecast of '{name}' has no series '{' / '.join(ids or [])}'.")
-    return _page(
-        request, "series.html", latest=latest, series=series, plans=series.plans(), comparison=series.comparison(as_of)
-    )
+    above = Hierarchy(series.browser).above_series(series.ids) if series.browser.pipeline.hierarchy else []
+    shown = {"plans": series.plans(), "comparison": series.comparison(as_of), "above": above}
+    return _page(request, "series.html", 200, latest=latest, series=series, **shown)
+
+
+@pipeline.get("/total")
+def total_page(
+    request: Request,
+    name: str,
+    level: str = TOTAL,
+    ids: Annotated[list[str] | None, Query(alias="id")] = None,
+    by: str | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    browser = views.Browser(_store(), _latest(name))
+    if not browser.pipeline.hierarchy:
+        raise HTTPException(404, f"The newest forecast of '{name}' was made without the key 'hierarchy'.")
+    hierarchy = Hierarchy(browser)
+    if (node := hierarchy.node(level, ids or [])) is None:
+        raise HTTPException(404, f"The newest forecast of '{name}' has no {level} '{' / '.join(ids or [])}'.")
+    breakdown = hierarchy.breakdown(node.members, by, page)
+    return _page(request, "total.html", latest=browser.latest, node=node, breakdown=breakdown)
 
 
 @pipeline.get("/changes")

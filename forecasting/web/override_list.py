@@ -13,7 +13,7 @@ from forecasting.ingest.feeds.side_rows import FAR_AHEAD
 from forecasting.panel.calendar import to_index
 from forecasting.services.store.working_files import read_sealed
 from forecasting.state.keys import Keys
-from forecasting.web.paging import ListPage
+from forecasting.web.list_pages import ListPage
 from forecasting.web.views import Browser
 
 

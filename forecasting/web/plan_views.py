@@ -57,9 +57,13 @@ def lines_ahead(lines: dict[str, tuple[pd.Series, str]], description: str) -> Dr
 
 
 def by_size(parts: pd.DataFrame, forecast: pd.Series) -> pd.DataFrame:
-    """The columns that are more than rounding, largest first."""
+    """The columns that are more than rounding, by how far they reach from zero."""
     sizes = parts.abs().sum().sort_values(ascending=False, kind="stable")
     return parts[sizes.index[sizes > _ROUNDING * forecast.abs().sum()]]
+
+
+def largest_first(values: pd.Series) -> pd.Series:
+    return values.sort_values(key=abs, ascending=False, kind="stable")
 
 
 class ScenariosShown(NamedTuple):
@@ -77,7 +81,7 @@ class ScenariosShown(NamedTuple):
         changes = by_size(by_scenario, base)
         lines = {name: (base + changes[name], style) for name, style in zip(changes, _COLOURS, strict=False)}
         drawing = lines_ahead(lines | {"As planned": (base, "forecast")}, "The scenarios beside the forecast")
-        sums = changes.sum()
+        sums = largest_first(changes.sum())
         return cls(base.sum(), sums.to_dict(), bar_axis(sums), drawing)
 
 
@@ -113,7 +117,7 @@ class ExplanationShown(NamedTuple):
         """From `base` and the effects, as the table `explanations` has them."""
         mean = parts.sum(axis=1)
         effects = by_size(parts.drop(columns="base"), mean)
-        averages, drawing = effects.mean(), None if effects.empty else _stacked_bars(effects)
+        averages, drawing = largest_first(effects.mean()), None if effects.empty else _stacked_bars(effects)
         return cls(mean.mean(), recent.mean(), parts["base"].mean(), averages.to_dict(), bar_axis(averages), drawing)
 
 

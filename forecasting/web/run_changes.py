@@ -15,7 +15,7 @@ from forecasting.report.charts import bar_axis
 from forecasting.report.drawing import Drawing
 from forecasting.services.store import Store, StoredObject
 from forecasting.state.table_rows import opened, summed_rows
-from forecasting.web.plan_views import by_size, lines_ahead
+from forecasting.web.plan_views import by_size, largest_first, lines_ahead
 
 _MOVERS = 10
 
@@ -49,7 +49,7 @@ class ChangeSinceLastRun(NamedTuple):
         """
         earlier = before.reindex(now.index, method="nearest", tolerance=period / 2).dropna()
         later, last_means = now.loc[earlier.index], before.sum(axis=1)
-        moved = by_size(later.sub(earlier, fill_value=0), later.sum(axis=1)).mean()
+        moved = largest_first(by_size(later.sub(earlier, fill_value=0), later.sum(axis=1)).mean())
         observed = history.reindex(before.index, method="nearest", tolerance=period / 2).dropna()
         lines = {"The last run": (last_means, "expected"), "This run": (now.sum(axis=1), "forecast")}
         lines |= {"What happened": (observed, "truth")} if len(observed) else {}

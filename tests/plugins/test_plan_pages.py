@@ -1,7 +1,10 @@
 """What the pages show to planners, held against the published tables."""
 
+import html
+import json
 import re
 import shutil
+from urllib.parse import parse_qs
 
 import pandas as pd
 import pytest
@@ -9,14 +12,15 @@ from fastapi.testclient import TestClient
 
 from forecasting import read_forecast
 from forecasting.report.words import number, share_of, signed
-from forecasting.web import access, app, paging, views
+from forecasting.web import access, app, list_pages, views
 from tests.report.pages import MARKUP, Page, chromium
 from tests.shop import Shop, day, sales
 
 STORES = ("0150", "150", MARKUP, "a" * 200)
+REGIONS = dict(zip(STORES, ("a/b?c=d#e", MARKUP, MARKUP, "far"), strict=True))
 SCENARIOS = {MARKUP: {"promo": {"value": 1}, "where": {"store": ["150", MARKUP]}}}
 KEYS = {"overrides": "overrides.csv", "totals": [7, "month"], "timezone": "Asia/Tokyo", "future": "promo"}
-KEYS |= {"scenarios": SCENARIOS, "explain": True}
+KEYS |= {"scenarios": SCENARIOS, "explain": True, "static": "region", "hierarchy": [[], ["region"]]}
 
 
 class Anyone:
@@ -28,7 +32,7 @@ class Site:
     """`before` and `now` are the last two forecasts."""
 
     def __init__(self, shop, before):
-        self.shop, self.before, self.now = shop, before, shop.forecast
+        self.store, self.before, self.now = shop.store, before, shop.forecast
         self.tables = {name: read_forecast("sales", table=name) for name in ("totals", "scenarios", "explanations")}
         self._client = TestClient(app.app)
 
@@ -43,6 +47,7 @@ class Site:
 
 def feed():
     rows = sales(stores=STORES)
+    rows["region"] = rows["store"].map(REGIONS)
     rows["promo"] = (rows["date"].dt.day_of_year % 13 == 0).astype(int)
     return rows.assign(units=rows["units"] + 60 * rows["promo"])
 
@@ -142,18 +147,66 @@ def test_overrides_are_listed_and_scored_by_author(site, monkeypatch):
         f"store 150 27 Jun to 28 Jun 2024 = 500 {MARKUP}" in page
         and "from 2 Jul 2024 \N{MULTIPLICATION SIGN} 1.1" in page
     )
-    assert "= 500" not in site.text("/overrides", author="Bo") and "0.5" in site.text("/overrides", author="")
+    listed = {
+        author: re.findall("[=\N{MULTIPLICATION SIGN}] ([\\d.]+)", site.text("/overrides", author=author))
+        for author in ("Bo", "")
+    }
+    assert listed == {"Bo": ["1.1"], "": ["0.5"]}
     assert "times the error of the model" in site.text("")
     assert "0150" in site.text("") and "0150" not in site.text("", status="overridden")
 
-    monkeypatch.setattr(paging, "_ROWS", 2)
+    monkeypatch.setattr(list_pages, "_ROWS", 2)
     assert site.text("/overrides").endswith("1 to 2 of 3 Next")
     assert site.text("/overrides", page=9).endswith("3 to 3 of 3 Previous")
     assert "bad 'page'" in site.text("/overrides", 400, page=0)
 
 
+def test_links_lead_from_the_total_to_every_series_and_back(site):
+    def follow(path):
+        query = html.unescape(path).partition("?")[2]
+        source = site.source(path.partition("?")[0], **parse_qs(query))
+        return Page(source).text, re.findall(r'<td class="name">\s*<a href="/pipelines/sales([^"]*)"', source)
+
+    assert 'href="/pipelines/sales/total"' in site.source("")
+    total, regions = follow("/total")
+    sums, found = site.now.groupby(site.now["store"].map(REGIONS))["mean"].sum(), []
+    assert f"{MARKUP} 2 overridden 2 {number(sums[MARKUP])} {sums[MARKUP] / sums.sum():.1%} far 1" in total
+    for region in regions:
+        for series in follow(region)[1]:
+            found.append(store := parse_qs(series.partition("?")[2])["id"][0])
+            assert f"Part of Total region {REGIONS[store]}" in follow(series)[0]
+    assert sorted(found) == sorted(STORES)
+    for wrong in ({"level": "region", "id": "near"}, {"level": "region"}, {"level": "shelf"}, {"id": "far"}):
+        assert "has no" in site.text("/total", 404, **wrong)
+
+
+def test_a_total_shows_the_sums_of_its_series(site):
+    own, page = ["150", MARKUP], site.text("/total", level="region", id=MARKUP)
+    scenario, base = (rows.loc[rows["store"].isin(own), "mean"].sum() for rows in (site.tables["scenarios"], site.now))
+    assert f"As planned {number(base)} {MARKUP} {number(scenario)}" in page
+    week = site.tables["totals"].query("level == 'region' and region == @MARKUP and span == '7'").iloc[0]
+    assert f"{number(base)} {number(week['p10'])} {number(week['p90'])}" in page
+    arrived = feed().query("store in @own").groupby("date")["units"].sum().iloc[175:177]
+    assert f"2 new periods came in at {number(arrived.mean())}" in page
+    assert "No scenario changes" in site.text("/total", level="region", id="far")
+
+
+def test_the_report_scores_each_level_and_the_totals(site):
+    key = next(entry.key for entry in site.store.entries("pipelines/sales/trainings") if "training.json" in entry.key)
+    board, page = json.loads(site.store.read(key))["leaderboard"], site.text("/report")
+    assert f"region 3 {number(board['levels']['theta']['region']['sql'])}" in page
+    first = board["totals_coverage"][0]
+    assert f"{first['level']} First 7 steps {first['count']} {first['coverage']:.0%}" in page
+
+
 def test_every_page_fits_a_phone_and_keeps_names_as_text(site):
     places = [("", {}), ("/changes", {}), ("/overrides", {"author": MARKUP}), ("/overrides", {})]
+    places += [
+        ("/total", {}),
+        ("/total", {"by": "series"}),
+        ("/total", {"level": "region", "id": MARKUP}),
+        ("/report", {}),
+    ]
     places += [("/series", {"id": store}) for store in STORES[1:]]
     with chromium() as browser:
         tab = browser.new_page(viewport={"width": 390, "height": 800})
