@@ -1,5 +1,6 @@
 """Whether dates such as 03/04/2026 have their day or their month first, and whether all of a feed agrees on it."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.values.dates import ORDERS, read_date
+from forecasting.ingest.values.evidence import Evidence
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = range(3)
 """Positions in ORDERS."""
@@ -23,65 +25,71 @@ class _Stretch(NamedTuple):
 
     file: str
     spellings: frozenset[str]
+    deliveries: int
+    """How many stretches have just these dates. `file` has the last of them."""
+
+
+def is_ambiguous(spelling: str) -> bool:
+    """Whether the order decides which day a date names, or if it names any."""
+    return len(set(read_date(spelling))) > 1
+
+
+def note_stretches(evidence: Evidence, spellings: Sequence[str], rows: np.ndarray, file: str) -> None:
+    """Note how a batch's dates stand together under either order. Its `rows` are positions in `spellings`."""
+    for order in (DAY_FIRST, MONTH_FIRST):
+        for part in np.split(rows, _starts_of_additions(spellings, rows, order)):
+            present = np.flatnonzero(np.bincount(part, minlength=len(spellings))).tolist()
+            evidence.note_list(f"stretch {order}", (spellings[n] for n in present), file)
 
 
 class DateOrder:
-    """Gathers a column's dates as they are spelt. The `known` order of earlier data holds wherever they fit it."""
+    """Judges a column's dates as they are spelt. The `known` order of earlier data holds wherever they fit it."""
 
-    def __init__(self, column: str, known: str | None, known_period_days: float | None) -> None:
-        self._column, self._known_period_days = column, known_period_days
-        self._known = None if known is None else list(ORDERS).index(known)
-        self._ambiguous: set[str] = set()
-        self._stretches: list[_Stretch] = []
-        self.order: int | None = None
-        """The working assumption, until it is settled. None while all dates show their order themselves."""
+    def __init__(self, column: str, spellings: Collection[str], known: int | None) -> None:
+        self._column, self._known = column, known
+        self._ambiguous = set(filter(is_ambiguous, spellings))
 
-    @property
-    def pattern(self) -> str | None:
-        order = self._known if self.order is None else self.order
-        return None if order is None else list(ORDERS)[order]
-
-    def see(self, spellings: Sequence[str], rows: np.ndarray, file: str) -> None:
-        """Take note of a batch, whose `rows` are positions in `spellings`."""
-        ambiguous = {text for text in spellings if len(set(read_date(text))) > 1}
-        self._ambiguous |= ambiguous
-        if self.order is None and ambiguous:
-            self.order = self._fitting_orders()[0]
-        if self.order in (DAY_FIRST, MONTH_FIRST):
-            for part in np.split(rows, _starts_of_additions(spellings, rows, self.order)):
-                present = np.flatnonzero(np.bincount(part, minlength=len(spellings))).tolist()
-                self._stretches.append(_Stretch(file, frozenset(spellings[n] for n in present)))
-
-    def settle(self) -> None:
+    def settle(self, evidence: Evidence, known_period_days: float | None) -> int | None:
+        """The one order of all dates, or None if they all show their order themselves."""
         if not self._ambiguous:
-            return
-        orders = self._fitting_orders()
+            return None
+        orders = self.fitting_orders()
         if len(orders) > 1:
             example = min(text for text in self._ambiguous if len({read_date(text)[order] for order in orders}) > 1)
             raise DataRefused(
                 f"In the column '{self._column}', '{example}' may have its day or its month first, and no other "
                 f"date settles it. Under 'source', set date_format to {_patterns(example, orders)}."
             )
-        self.order = orders[0]
-        if self.order != YEAR_FIRST and (turned := _turned_date(self._stretches, self.order) or self._turned_export()):
+        order = orders[0]
+        if order == YEAR_FIRST:
+            return order
+        kind = f"stretch {order}"
+        stretches = [
+            _Stretch(evidence.file(kind, text), frozenset(json.loads(text)), count)
+            for text, count in evidence.counts(kind).items()
+        ]
+        turned = _turned_date(stretches, order)
+        if not turned and self._is_turned_export(order, known_period_days):
+            turned = stretches[-1].file, max(self._ambiguous)
+        if turned:
             file, example = turned
-            usual, other = ("day", "month") if self.order == DAY_FIRST else ("month", "day")
+            usual, other = ("day", "month") if order == DAY_FIRST else ("month", "day")
             raise DataRefused(
                 f"The dates in '{self._column}' are written {usual} first, but '{example}' in {file} seems to be "
                 f"written {other} first. Deliver all dates in one order. If they are, set date_format to "
-                f"{_patterns(example, [self.order])} under 'source'."
+                f"{_patterns(example, [order])} under 'source'."
             )
+        return order
 
-    def _turned_export(self) -> tuple[str, str] | None:
+    def _is_turned_export(self, order: int, known_period_days: float | None) -> bool:
         """A short export of a daily or weekly feed, whose dates are months apart unless they are turned round."""
-        if self.order is None or (self._known_period_days or _SHORTEST_MONTH) >= _SHORTEST_MONTH:
-            return None
-        as_read, turned = (_ordinals(self._ambiguous, order) for order in (self.order, 1 - self.order))
-        if len(turned) == len(self._ambiguous) > 1 and np.ptp(turned) < _SHORTEST_MONTH <= np.diff(as_read).min():
-            return self._stretches[-1].file, max(self._ambiguous)
-        return None
+        if (known_period_days or _SHORTEST_MONTH) >= _SHORTEST_MONTH:
+            return False
+        as_read, turned = (_ordinals(self._ambiguous, each) for each in (order, 1 - order))
+        all_exist = len(turned) == len(self._ambiguous) > 1
+        return bool(all_exist and np.ptp(turned) < _SHORTEST_MONTH <= np.diff(as_read).min())
 
-    def _fitting_orders(self) -> list[int]:
+    def fitting_orders(self) -> list[int]:
         """The orders under which the dates exist; of several, the one that gives a regular calendar."""
         readings = list(zip(*map(read_date, sorted(self._ambiguous)), strict=True))
         failures = [days.count(None) for days in readings]
@@ -142,7 +150,10 @@ def _turned_date(stretches: Sequence[_Stretch], order: int) -> tuple[str, str] |
     Such a date is out of place as it is read: it does not exist, lies far from the others, or is given more often
     than its neighbours. Turned round, it is the one that comes next.
     """
-    deliveries = Counter(_ordinal(read_date(text)[order]) for stretch in stretches for text in stretch.spellings)
+    deliveries: Counter[int] = Counter()
+    for stretch in stretches:
+        for text in stretch.spellings:
+            deliveries[_ordinal(read_date(text)[order])] += stretch.deliveries
     days = np.array(sorted(deliveries.keys() - {0}))
     if len(days) < 3:
         return None
@@ -156,7 +167,7 @@ def _turned_date(stretches: Sequence[_Stretch], order: int) -> tuple[str, str] |
         return not day or repeated or not short_gap / 2 <= distance <= 3 * long_gap
 
     suspects: dict[str, str] = {}
-    for file, spellings in stretches:
+    for file, spellings, _ in stretches:
         as_read, turned = ({text: _ordinal(read_date(text)[n]) for text in spellings} for n in (order, 1 - order))
         dates = [text for text in spellings if as_read[text] or turned[text]]
         if not dates or not all(turned[text] for text in dates):

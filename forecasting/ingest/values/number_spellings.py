@@ -1,10 +1,12 @@
 """The ways in which a cell spells a number, a truth value or the lack of a value."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecasting.ingest.values.text import rewritten
+from forecasting.ingest.values.text import as_text, rewritten, to_codes
 
 EMPTY = (
     "", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>", "\\n", "missing", "#n/a", "#na", "#nv", "(na)",
@@ -54,3 +56,40 @@ def numbers_under(text: pa.Array, decimal: str) -> np.ndarray:
     for group in groups:
         plain = pc.replace_substring(plain, group, "")
     return pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+class SpeltCells(NamedTuple):
+    """What each distinct cell of a column may mean. All but `codes` have one entry for each."""
+
+    codes: np.ndarray
+    """The cell of each row."""
+    given: pa.Array
+    rows: np.ndarray
+    blank: np.ndarray
+    declared: np.ndarray
+    """It is one of the pipeline's `missing_values`."""
+    empty: np.ndarray
+    """It is blank, declared, or another word for no value."""
+    placeholders: np.ndarray
+    flagged: np.ndarray
+    dot: np.ndarray
+    """Its number if the point is the decimal mark, or NaN."""
+    comma: np.ndarray
+    truth: np.ndarray
+    """1 or 0 if it can stand for true or false, or NaN."""
+    letters: np.ndarray
+    """It does so by a single letter."""
+
+    @classmethod
+    def of(cls, column: pa.Array, sentinels: tuple[str, ...]) -> "SpeltCells":
+        codes, distinct = to_codes(column)
+        given, rows = as_text(distinct), np.bincount(codes, minlength=len(distinct))
+        unflagged, flagged = without_flags(given)
+        text, declared = tidied(unflagged), among(pc.utf8_lower(given), sentinels)
+        empty = among(text, EMPTY) | declared
+        dot, comma = (np.where(empty | (rows == 0), np.nan, numbers_under(text, mark)) for mark in ".,")
+        true, false = among(text, TRUE_WORDS + TRUE_LETTERS), among(text, FALSE_WORDS + FALSE_LETTERS)
+        truth = np.where((true | false) & (rows > 0) & ~declared, true, np.nan)
+        placeholders, letters = among(text, PLACEHOLDERS) & ~empty, among(text, TRUE_LETTERS + FALSE_LETTERS)
+        blank = among(given, ("",))
+        return cls(codes, given, rows, blank, declared, empty, placeholders, flagged, dot, comma, truth, letters)

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _BETWEEN = "\x1f"
+_REPEATS_SHOW_IN = 1000
+"""If so many first cells of a column all differ, looking for repeats in the rest costs more than it saves."""
 _PADDING = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
 
 
@@ -28,6 +30,13 @@ def cell_text(cell: object) -> str:
 
 def is_text(column: pa.Array) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.null())
+
+
+def may_hold(text: pa.Array, letter: str) -> bool:
+    """False only if no cell holds this ASCII letter. It looks at the bare bytes, which is far quicker than a search."""
+    if text.type not in (pa.string(), pa.large_string()) or (letters := text.buffers()[2]) is None:
+        return True
+    return bool((np.frombuffer(letters, np.uint8) == ord(letter)).any())
 
 
 def to_codes(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
@@ -70,7 +79,9 @@ def rewritten(text: pa.Array, concerned: str, rules: Sequence[tuple[str, str]]) 
 
 
 def to_joint_codes(columns: Sequence[pa.Array]) -> tuple[np.ndarray, list[pa.Array]]:
-    """Codes for the combinations that rows hold, and each column's text in those combinations."""
+    """Codes for the combinations that rows hold, and each column's text in those combinations. These may repeat."""
+    if len(columns) == 1 and is_text(columns[0]) and len(columns[0][:_REPEATS_SHOW_IN].unique()) == _REPEATS_SHOW_IN:
+        return np.arange(len(columns[0]), dtype=np.int32), [as_text(columns[0])]
     codes, values = to_codes(columns[0])
     texts = [as_text(values)]
     for column in columns[1:]:
@@ -80,30 +91,46 @@ def to_joint_codes(columns: Sequence[pa.Array]) -> tuple[np.ndarray, list[pa.Arr
     return codes, texts
 
 
+def joined_keys(texts: Sequence[pa.Array]) -> pa.Array:
+    """The texts of several columns as one key for each row. Without any column, all rows have the one key ""."""
+    if not texts:
+        return pa.array([""], pa.string())
+    parts = [pc.replace_substring(text, _BETWEEN, " ") if may_hold(text, _BETWEEN) else text for text in texts]
+    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, _BETWEEN)
+
+
 class Vocabulary:
     """Numbers the combinations of text in some columns, in the order in which they first appear."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], keys: pa.Array | None = None) -> None:
         self.names = names
-        self._keys = pa.array([] if names else [""], pa.string())
+        self.keys = pa.array([] if names else [""], pa.string()) if keys is None else keys
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self.keys)
 
     def number(self, columns: Sequence[pa.Array], rows: int, grow: bool = True) -> np.ndarray:
         """Each row's number. Unless the vocabulary may grow, that of an unknown combination is -1."""
         if not columns:
             return np.zeros(rows, np.int32)
         codes, texts = to_joint_codes(columns)
-        keys = pc.binary_join_element_wise(*(pc.replace_substring(t, _BETWEEN, " ") for t in texts), _BETWEEN)
-        numbers = pc.index_in(keys, self._keys)
-        if grow and numbers.null_count:
-            self._keys = pa.concat_arrays([self._keys, keys.filter(numbers.is_null()).unique()])
-            numbers = pc.index_in(keys, self._keys)
-        return numbers.fill_null(-1).to_numpy()[codes]
+        return self.number_keys(joined_keys(texts), grow)[codes]
+
+    def number_keys(self, keys: pa.Array, grow: bool = True) -> np.ndarray:
+        """The same for `joined_keys`."""
+        if keys.equals(self.keys):
+            return np.arange(len(keys), dtype=np.int32)
+        numbers = pc.index_in(keys, self.keys)
+        if not (grow and numbers.null_count):
+            return numbers.fill_null(-1).to_numpy()
+        new = pc.dictionary_encode(keys.filter(numbers.is_null()))
+        filled = np.array(numbers.fill_null(-1))
+        filled[filled < 0] = len(self.keys) + new.indices.to_numpy()
+        self.keys = pa.concat_arrays([self.keys, new.dictionary])
+        return filled
 
     def frame(self) -> pd.DataFrame:
         """One row for each number."""
-        parts = pc.split_pattern(self._keys, _BETWEEN)
+        parts = pc.split_pattern(self.keys, _BETWEEN)
         columns = {name: pc.list_element(parts, n).to_pandas() for n, name in enumerate(self.names)}
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))

@@ -1,5 +1,6 @@
 """A column of times, or the columns of their parts, read the one way that fits all of it."""
 
+import json
 import re
 from collections.abc import Sequence
 from datetime import date
@@ -9,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecasting.ingest.values.date_order import DateOrder
-from forecasting.ingest.values.dates import FIRST_YEAR, LAST_YEAR, months_named, read_date, summary_lengths
+from forecasting.ingest.values.date_order import DateOrder, is_ambiguous, note_stretches
+from forecasting.ingest.values.dates import FIRST_YEAR, LAST_YEAR, ORDERS, months_named, read_date, summary_lengths
+from forecasting.ingest.values.evidence import ColumnReader
 from forecasting.ingest.values.text import as_text, cast_or_none, rewritten, to_codes
 from forecasting.ingest.values.time_parts import assembled
 from forecasting.panel.calendar import DAY, HOUR, MINUTE, NEVER, SECOND, Calendar, to_utc
@@ -40,10 +42,12 @@ _EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
 _POSSIBLE = ((date(FIRST_YEAR, 1, 1) - _EPOCH).days * DAY, (date(LAST_YEAR, 12, 31) - _EPOCH).days * DAY)
 
 
-class Times:
-    """Reads times batch by batch on a working assumption, and gathers the evidence that settles it.
+_YES, _NO = "yes", "no"
 
-    Times come out as microseconds since 1970 in UTC. Those without an offset are in `zone`, else in UTC.
+
+class Times(ColumnReader):
+    """Times come out as microseconds since 1970 in UTC. Those without an offset are in `zone`, else in UTC.
+
     The `known_order` of earlier data, one of ORDERS, holds wherever the dates fit it. Where years or quarters
     stand among the months that they sum up, only the shortest periods are times.
     """
@@ -56,18 +60,17 @@ class Times:
         known_order: str | None = None,
         known_calendar: Calendar | None = None,
     ) -> None:
+        super().__init__()
         self.name = ", ".join(names)
         self._names, self._zone, self._format = names, zone, date_format
-        self._dates = DateOrder(self.name, known_order, known_calendar.span / DAY if known_calendar else None)
-        self._spellings: set[str] = set()
-        self._summaries: set[int] = set()
-        self._only_dates: bool | None = None
-        self._has_clock = self._has_offsets = False
+        self._known_order = None if known_order is None else list(ORDERS).index(known_order)
+        self._known_period_days = known_calendar.span / DAY if known_calendar else None
 
     @property
     def order(self) -> str | None:
         """Which of ORDERS the dates are known to have; None while all have shown their order themselves."""
-        return self._dates.pattern
+        order = int(self.choices["order"]) if "order" in self.choices else self._known_order
+        return None if order is None else list(ORDERS)[order]
 
     def read(self, columns: Sequence[pa.Array], file: str = "the data") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's code; for each code the time, or NEVER, and the later time if the clocks show it twice."""
@@ -75,29 +78,38 @@ class Times:
         wall, offset = self._wall_and_offset(values, codes, file)
         known = (_POSSIBLE[0] <= wall) & (wall <= _POSSIBLE[1])
         wall, aware = np.where(known, wall, 0), known & (offset != NEVER)
-        self._has_clock |= bool((wall % DAY).any())
-        self._has_offsets |= bool(aware.any())
-        if self._only_dates is None and self._has_offsets:
-            self._only_dates = not self._has_clock
+        self.evidence.note("time of day", count=(wall % DAY).any())
         # Midnights with an offset name days, and must not slip into the day before.
-        aware &= not self._only_dates
+        aware &= aware.any() and self._has_times_of_day()
         zone = None if (aware | ~known).all() else self._zone
         first, second = (to_utc(wall, zone, early) for early in (True, False))
         # Where the clocks jump at midnight, the day still exists; other skipped times do not.
         skipped = (to_utc(wall, zone, skipped="NaT") == NEVER) & (wall % DAY != 0)
-        second = second if self._has_clock else first
+        if (first != second).any() and not self._has_times_of_day():
+            second = first
         possible = known & (aware | ~skipped)
         first, second = (np.where(aware, wall - offset * aware, local) for local in (first, second))
         return codes, np.where(possible, first, NEVER), np.where(possible, second, NEVER)
 
-    def settle(self) -> bool:
-        """Fix the reading from all that was seen, and say whether it is the one that was assumed."""
-        assumed = (self._dates.order, self._only_dates, self._summaries)
-        self._dates.settle()
-        self._summaries = summary_lengths(self._spellings, self._dates.order or 0)
-        if self._has_offsets:
-            self._only_dates = not self._has_clock
-        return assumed == (self._dates.order, self._only_dates, self._summaries)
+    def _decide(self) -> dict[str, str]:
+        spellings = self.evidence.union("spellings")
+        order = DateOrder(self.name, spellings, self._known_order).settle(self.evidence, self._known_period_days)
+        summaries = json.dumps(sorted(summary_lengths(spellings, order or 0)))
+        choices = {"times of day": self._times_of_day_seen(), "summaries": summaries}
+        return choices if order is None else choices | {"order": str(order)}
+
+    def _times_of_day_seen(self) -> str:
+        return _YES if self.evidence.total("time of day") else _NO
+
+    def _has_times_of_day(self) -> bool:
+        """A first file of midnights says little about the next."""
+        return self._assume("times of day", self._times_of_day_seen, keep=self._times_of_day_seen() == _YES) == _YES
+
+    def _assume_order(self, spellings: Sequence[str]) -> int:
+        if "order" in self.choices or self._known_order is not None:
+            return int(self._assume("order", lambda: str(self._known_order)))
+        orders = DateOrder(self.name, spellings, None).fitting_orders() or [0]
+        return int(self._assume("order", lambda: str(orders[0]), keep=len(orders) == 1))
 
     def _wall_and_offset(self, values: pa.Array, rows: np.ndarray, file: str) -> tuple[np.ndarray, np.ndarray]:
         if pa.types.is_timestamp(values.type) and values.type.tz:
@@ -129,11 +141,14 @@ class Times:
         parts = pc.extract_regex(pc.if_else(counted, "", text), "(?s)" + _CLOCK)
         codes, distinct = to_codes(parts.field("date"))
         spellings = distinct.to_pylist()
-        self._spellings.update(spellings)
-        self._dates.see(spellings, codes[rows], file)
-        days = np.array([read_date(spelling)[self._dates.order or 0] for spelling in spellings], "M8[D]")
-        if self._summaries:
-            days[[months_named(spelling) in self._summaries for spelling in spellings]] = "NaT"
+        self.evidence.note_list("spellings", spellings)
+        order = 0
+        if any(map(is_ambiguous, spellings)):
+            note_stretches(self.evidence, spellings, codes[rows], file)
+            order = self._assume_order(spellings)
+        days = np.array([read_date(spelling)[order] for spelling in spellings], "M8[D]")
+        if any(months := list(map(months_named, spellings))):
+            days[np.isin(months, json.loads(self._assume("summaries", lambda: "[]")))] = "NaT"
         wall, offset = _with_clock(days.astype("M8[us]").view(np.int64)[codes], parts)
         where = counted.to_numpy(zero_copy_only=False)
         wall[where], offset[where] = _counted(_number(text.filter(counted)))
