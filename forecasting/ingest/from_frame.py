@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from forecasting.errors import DataRefused, UsageError
 from forecasting.ingest.feeds.side_sources import open_side_source
+from forecasting.ingest.formats.deliveries import OpenTables
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.formats.table import Table, in_memory
 from forecasting.ingest.repairs import count_set_aside
@@ -71,7 +72,7 @@ def read_frames(
         pipeline = pipeline.model_copy(update={"weight": None})
     table = _as_table(frame, "the frame")
     with tempfile.TemporaryDirectory() as name:
-        folder, sources = Path(name), [lambda: iter([table])]
+        folder, sources = Path(name), [OpenTables([table])]
         given = {
             role: _side_tables(role, rows, pipeline, folder) for role, rows in side_sources.items() if rows is not None
         }

@@ -17,7 +17,8 @@ EXAMPLES = 200
 class RepairLog:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._examples: list[dict[str, str]] = []
+        self.rows: list[dict[str, str]] = []
+        """The examples, each with its `reason`, `file` and `row`."""
 
     def count(self, repair: str, number: SupportsInt) -> None:
         self._counts[repair] += int(number)
@@ -25,12 +26,12 @@ class RepairLog:
     def set_aside(self, reason: str, number: SupportsInt, rows: Iterable[dict[str, str]]) -> None:
         """Count `number` bad rows. `rows` describes them, and is read only as far as there is room."""
         room = max(EXAMPLES - self._counts[reason], 0)
-        self._examples += ({"reason": reason, "file": "", **row} for row in islice(rows, room))
+        self.rows += ({"reason": reason, "file": "", **row} for row in islice(rows, room))
         self.count(reason, number)
 
     def add(self, other: "RepairLog") -> None:
         self._counts += other._counts
-        self._examples += other._examples
+        self.rows += other.rows
 
     @property
     def counts(self) -> dict[str, int]:
@@ -38,7 +39,7 @@ class RepairLog:
 
     @property
     def examples(self) -> pd.DataFrame:
-        return pd.DataFrame(self._examples, columns=["reason", "file", "row"], dtype="str")
+        return pd.DataFrame(self.rows, columns=["reason", "file", "row"], dtype="str")
 
 
 def count_set_aside(repairs: dict[str, int]) -> int:

@@ -173,11 +173,8 @@ class DatasetKeys(NamedTuple):
     def raw_chunk(self, number: int) -> str:
         return f"{self.folder}/raw-{number}.parquet"
 
-    def rows(self, shard: int) -> str:
-        return f"{self.folder}/rows-{shard}"
-
-    def panel(self, shard: int) -> str:
-        return f"{self.folder}/panel-{shard}"
+    def shard(self, shard: int) -> str:
+        return f"{self.folder}/shard-{shard}"
 
     def cleaning(self, shard: int) -> str:
         return f"{self.folder}/summary-{shard}.zip"
@@ -280,7 +277,18 @@ class TrainingKeys(NamedTuple):
 
 
 Folder = Literal[
-    "objects", "snapshots", "pulled", "polls", "datasets", "work", "requests", "watched", "trainings", "in-use", "trash"
+    "objects",
+    "snapshots",
+    "pulled",
+    "polls",
+    "parsed",
+    "datasets",
+    "work",
+    "requests",
+    "watched",
+    "trainings",
+    "in-use",
+    "trash",
 ]
 INPUT_FOLDERS: tuple[Folder, ...] = ("objects", "snapshots", "requests")
 """What went into forecasts."""

@@ -10,7 +10,6 @@ import pandas as pd
 
 from forecasting.errors import DataRefused
 from forecasting.forecaster.named_series import Departures
-from forecasting.ingest.shards.clean import clean
 from forecasting.panel.panel import Panel
 from forecasting.panel.panel_file import load_panel, save_panel
 from forecasting.services.expectations.data_docs import render_data_docs
@@ -23,7 +22,7 @@ from forecasting.state.datasets import Dataset
 from forecasting.state.published import read_latest
 from forecasting.state.run import Run
 from forecasting.state.verdict import Validation, read_verdict, record_verdict, refusal_recorded
-from forecasting.steps.ingest import read_part, scratch
+from forecasting.steps.ingest import cleaned_shard, read_part, scratch
 from forecasting.validation import change_rules, own_rules
 from forecasting.validation.dataset_profile import Baseline
 from forecasting.validation.gate import Cleaning, Inspection
@@ -50,12 +49,10 @@ def _to_panel(content: bytes) -> Panel:
         return load_panel(folder / "panel")
 
 
-def _clean(run: Run, dataset: Dataset, shard: int) -> dict[str, bytes]:
-    """Store the shard's panel, then what cleaning it found. Both are returned too, by their keys."""
-    keys = run.keys.dataset(dataset.key)
-    with scratch() as folder, refusal_recorded(run):
-        (folder / "rows").write_bytes(read_part(run, dataset, keys.rows(shard)))
-        cleaned = clean(run.pipeline, dataset.grid, folder / "rows")
+def _clean(run: Run, dataset: Dataset, shard: int) -> bytes:
+    """Store what cleaning a shard finds, and return it. The panel is not kept: it would cost all the history a run."""
+    with refusal_recorded(run):
+        cleaned = cleaned_shard(run, dataset, shard)
     summary = summarise_panel(cleaned.panel, cleaned.twins)
     tables = {name: getattr(summary, name) for name in SUMMARY_TABLES} | {"set_aside": cleaned.set_aside}
     with ZipFile(cleaning := io.BytesIO(), "w") as archive:
@@ -63,25 +60,23 @@ def _clean(run: Run, dataset: Dataset, shard: int) -> dict[str, bytes]:
             archive.writestr(f"{name}.parquet", table.to_parquet())
         archive.writestr("sample", _to_bytes(summary.sample))
         archive.writestr("repairs.json", json.dumps(cleaned.repairs))
-    files = {keys.panel(shard): _to_bytes(cleaned.panel), keys.cleaning(shard): cleaning.getvalue()}
-    for key, content in files.items():
-        write_sealed(run.store, key, content)
-    return files
+    write_sealed(run.store, run.keys.dataset(dataset.key).cleaning(shard), cleaning.getvalue())
+    return cleaning.getvalue()
 
 
-def _cleaned(run: Run, dataset: Dataset, shard: int, key: str) -> bytes:
-    """One of a cleaned shard's files, made now if it is absent or damaged."""
-    return read_sealed(run.store, key) or _clean(run, dataset, shard)[key]
+def _cleaning(run: Run, dataset: Dataset, shard: int) -> bytes:
+    """What `_clean` stored, made now if it is absent or damaged."""
+    return read_sealed(run.store, run.keys.dataset(dataset.key).cleaning(shard)) or _clean(run, dataset, shard)
 
 
 def clean_shard(run: Run, dataset: Dataset, shard: int) -> None:
-    """Put one shard on the grid, and store its panel and summary."""
-    _cleaned(run, dataset, shard, run.keys.dataset(dataset.key).cleaning(shard))
+    """Put one shard on the grid, and store its summary."""
+    _cleaning(run, dataset, shard)
 
 
 def load_shard(run: Run, dataset: Dataset, shard: int) -> Panel:
     """The panel of one shard."""
-    return _to_panel(_cleaned(run, dataset, shard, run.keys.dataset(dataset.key).panel(shard)))
+    return cleaned_shard(run, dataset, shard).panel
 
 
 def _read_rows(run: Run, dataset: Dataset, key: str) -> pd.DataFrame:
@@ -92,7 +87,7 @@ def cleaning_of_all(run: Run, dataset: Dataset) -> Cleaning:
     keys, summaries, repairs = run.keys.dataset(dataset.key), [], Counter(dataset.repairs)
     set_aside = _read_rows(run, dataset, keys.unread_rows)
     for shard in range(dataset.shards):
-        with ZipFile(io.BytesIO(_cleaned(run, dataset, shard, keys.cleaning(shard)))) as archive:
+        with ZipFile(io.BytesIO(_cleaning(run, dataset, shard))) as archive:
             series, periods, stretches, rows = (
                 pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in (*SUMMARY_TABLES, "set_aside")
             )
@@ -194,6 +189,9 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
     if validation.passed and run.live:
         write_schema(run, dataset.data_schema)
         write_baseline(run, inspection.as_baseline(run.accept, validation.left))
+    if validation.passed and run.pipeline.expectations:  # These hold all rows, and are soon made again.
+        for key in (keys.raw_sample, *map(keys.raw_chunk, range(dataset.raw_chunks))):
+            run.store.delete(key)
     counts = len(outcomes), len(failures), len(accepted), validation.set_aside
     log.info("Judged %d rules. Failed: %d; accepted: %d; rows set aside: %d", *counts)
     return validation

@@ -11,10 +11,12 @@ import pyarrow as pa
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.incumbent_columns import IncumbentColumns, find_columns
-from forecasting.ingest.feeds.joins import plan_feeds
 from forecasting.ingest.feeds.side_rows import MainData, nearest_label
-from forecasting.ingest.feeds.typed_rows import TypedRows
+from forecasting.ingest.formats.deliveries import OpenTables
 from forecasting.ingest.formats.table import Table
+from forecasting.ingest.parsed.cache import ParseCache
+from forecasting.ingest.parsed.feed_rows import FeedRows
+from forecasting.ingest.parsed.open_feeds import OpenFeeds
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.calendar import NEVER, Calendar, to_index
@@ -27,38 +29,38 @@ MAX_INCUMBENT_ROWS = 20_000_000
 _TIMES_TO_SHOW_A_FREQUENCY = 3
 
 
-def _typed_rows(tables: Sequence[Table], columns: IncumbentColumns, main: MainData, path: Path) -> TypedRows:
+def _typed_rows(tables: Sequence[Table], columns: IncumbentColumns, main: MainData, folder: Path) -> FeedRows:
     """Dates that fit either order of day and month have that of the times beside them, or else that of the data."""
     reading = columns.reading
     dated = filter(None, (", ".join(reading.time), reading.available_at))
     orders = dict.fromkeys(dated, main.date_order) if main.date_order else {}
     known = Schema(sources=(SourceFormat(date_orders=orders),), calendar=main.calendar)
-    return TypedRows(reading, plan_feeds(reading, [lambda: iter(tables)])[0], path, known)
+    return OpenFeeds.of(reading, [OpenTables(tables)], known, ParseCache.in_folder(folder)).parsers[0].rows()
 
 
-def _frame_of(typed_rows: TypedRows) -> pd.DataFrame:
+def _frame_of(feed_rows: FeedRows) -> pd.DataFrame:
     """The rows that have a forecast: `series` as the vocabulary numbers them, `time`, `dated` and `forecast`."""
-    if typed_rows.rows.sum() > MAX_INCUMBENT_ROWS:
+    if feed_rows.rows.sum() > MAX_INCUMBENT_ROWS:
         raise DataRefused(f"It has over {MAX_INCUMBENT_ROWS:,} rows. Keep only the forecasts of the backtest's times.")
     parts = [
         pd.DataFrame(
             {
                 "series": batch["series"].to_numpy(),
-                "time": batch["time"].dictionary_decode().to_numpy(),
+                "time": batch["time"].to_numpy(),
                 "dated": batch["available"].to_numpy() if "available" in batch.column_names else NEVER,
                 "forecast": batch["target"].to_numpy(),
             }
         ).dropna(subset="forecast")
-        for batch in typed_rows.batches()
+        for batch in feed_rows.as_delivered(["series", "time", "available", "target"])
     ]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=["series"], dtype=int)
 
 
-def _unread_rows(typed_rows: TypedRows, forecasts: int) -> list[str]:
+def _unread_rows(feed_rows: FeedRows, forecasts: int) -> list[str]:
     """A note on the rows that were set aside. Where they are most, the source is misread rather than faulty."""
-    if not (bad := count_set_aside(typed_rows.repairs.counts)):
+    if not (bad := count_set_aside(feed_rows.repairs.counts)):
         return []
-    reason, _, row = typed_rows.repairs.examples.iloc[0]
+    reason, _, row = feed_rows.repairs.examples.iloc[0]
     fault = f"{bad:,} of its rows cannot be read, such as this one ({reason.replace('_', ' ')}): {row}."
     if bad > forecasts:
         raise DataRefused(f"{fault} Mend them, or set 'forecast', 'decimal' or 'date_format' beside its 'uri'.")
@@ -140,9 +142,9 @@ def _without_duplicates(rows: pd.DataFrame, ids: pd.DataFrame, main: MainData) -
 def _read(tables: Sequence[Table], name: str, main: MainData) -> IncumbentForecasts:
     columns = find_columns(tables[0], name, main.pipeline)
     with tempfile.TemporaryDirectory() as scratch:
-        typed_rows = _typed_rows(tables, columns, main, Path(scratch, "rows"))
-        rows, ids = _frame_of(typed_rows), typed_rows.vocabulary.frame()
-    notes = _unread_rows(typed_rows, len(rows))
+        feed_rows = _typed_rows(tables, columns, main, Path(scratch))
+        rows, ids = _frame_of(feed_rows), feed_rows.vocabulary.frame()
+    notes = _unread_rows(feed_rows, len(rows))
     if rows.empty:
         return IncumbentForecasts.none()
     rows["series"], used = pd.factorize(rows["series"])

@@ -1,36 +1,54 @@
-"""A feed's rows, typed and written to disk as they are read. Only their series and times stay in memory."""
+"""One table's rows, typed. They depend on that table and on the readers' choices, and on no other file."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.bad_rows import among, masked_rows, notes_among, set_aside
 from forecasting.ingest.feeds.joins import Feed
 from forecasting.ingest.feeds.layout import Batch
+from forecasting.ingest.formats.raw_file import refusing_damage
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.values.evidence import ColumnReader, Evidence
 from forecasting.ingest.values.numbers import Numbers
-from forecasting.ingest.values.text import Vocabulary, as_text
+from forecasting.ingest.values.text import as_text, joined_keys, to_joint_codes
 from forecasting.ingest.values.times import Times
-from forecasting.panel.arrow_streams import appending, streams
 from forecasting.panel.calendar import NEVER
 from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
 
 COVARIATE, RAW = "covariate:", "raw:"
-"""Prefixes for the user's names, beside the columns series, time, target, masked, available and file."""
+"""Prefixes for the user's names, beside the columns series, time, target, masked and available."""
+WHOLE_FILE = ""
+"""In place of a reader's name, for evidence that is about no one column."""
+
+DoubleTime = tuple[str, int]
+"""The key of a series, and the earlier of two times that the clocks show alike."""
 
 
-class TypedRows:
-    """Reads a feed, and reads it again if its end shows that its start was misunderstood."""
+@dataclass
+class FileFindings:
+    """All that reading a file yields but its rows."""
 
-    def __init__(self, pipeline: Pipeline, feed: Feed, path: Path, known: Schema) -> None:
-        self.feed, self._pipeline, self._path = feed, pipeline, path
+    second_turn: Collection[DoubleTime] = ()
+    """Given beforehand: where earlier files had an odd number of rows, so that this one starts with the later time."""
+    repairs: RepairLog = field(default_factory=RepairLog)
+    evidence: dict[str, Evidence] = field(default_factory=lambda: {WHOLE_FILE: Evidence()})
+    """By reader."""
+    double_times: Counter[DoubleTime] = field(default_factory=Counter)
+
+
+class RowTyper:
+    """The readers of a feed's columns."""
+
+    def __init__(self, pipeline: Pipeline, feed: Feed, known: Schema) -> None:
+        self._pipeline, self._feed = pipeline, feed
 
         def numbers(name: str, may_be_text: bool = False) -> Numbers:
             return Numbers(
@@ -47,12 +65,8 @@ class TypedRows:
         self._numbers = {COVARIATE + name: numbers(name, may_be_text=True) for name in feed.covariates}
         if feed.main and pipeline.aggregate != "count":
             self._numbers["target"] = numbers(pipeline.target)
-        self._write()
-        settled = [
-            reader.settle() for reader in (self._times, self._available, self._mask, *self._numbers.values()) if reader
-        ]
-        if not all(settled):
-            self._write()
+        readers = {"time": self._times, "available": self._available, "masked": self._mask} | self._numbers
+        self.readers: dict[str, ColumnReader] = {column: reader for column, reader in readers.items() if reader}
 
     @property
     def categorical(self) -> list[str]:
@@ -69,79 +83,62 @@ class TypedRows:
     def date_orders(self) -> dict[str, str]:
         return {times.name: times.order for times in (self._times, self._available) if times and times.order}
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        for stream in streams(self._path):
-            yield from stream
-
-    def _write(self) -> None:
-        self.repairs = RepairLog()
-        self.vocabulary = Vocabulary(self.feed.keys)
-        self.rows = np.zeros(0, np.int64)
-        """How many rows each of the vocabulary's numbers has."""
-        self.files: list[str] = []
-        """The name of each number in the column `file`."""
-        self._valued, self._empty = _TimeSet(), _TimeSet()
-        self._repeats: Counter[tuple[int, int]] = Counter()
-        self._path.write_bytes(b"")
-        batches = self._typed_batches()
-        if (first := next(batches, None)) is not None:
-            with appending(self._path, first.schema, "lz4") as writer:
-                for batch in chain([first], batches):
-                    writer.write_batch(batch)
-        self.times = self._valued.sorted()
-        """The distinct times of the rows that have a target, or in a further source of all rows."""
-        self.empty_times = self._empty.sorted()
-
-    def _typed_batches(self) -> Iterator[pa.RecordBatch]:
-        previous = None
-        for table, batch in self.feed.batches(self.repairs):
-            if table is not previous:
-                self.files.append(table.name)
-            previous = table
+    def read(self, table: Table, findings: FileFindings) -> Iterator[pa.RecordBatch]:
+        """The rows that have a time and a series. The column `series` holds `joined_keys`, as a dictionary."""
+        for column, reader in self.readers.items():
+            findings.evidence[column] = reader.evidence = Evidence()
+        for batch in self._batches(table, findings):
             try:
-                typed = self._typed(table, batch)
+                typed = self._typed(table, batch, findings)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
                 kinds = ", ".join(f"'{name}' is {column.type}" for name, column in batch.items())
                 raise DataRefused(f"{table.name} has a column that is not text, numbers or times: {kinds}.") from error
-            yield typed.append_column("file", pa.repeat(pa.scalar(len(self.files) - 1, pa.int32()), len(typed)))
+            yield typed
 
-    def _typed(self, table: Table, batch: Batch) -> pa.RecordBatch:
-        pipeline, feed = self._pipeline, self.feed
-        codes, times, later = self._times.read([batch[name] for name in pipeline.time], table.name)
-        series = self.vocabulary.number([batch[name] for name in feed.keys], len(codes))
-        if (times != later).any():
-            codes, times = self._in_order_of_arrival(series, codes, times, later), np.concatenate([times, later])
-        columns, faults = self._values(table, batch, len(codes))
-        timeless = (times == NEVER)[codes]
+    def _batches(self, table: Table, findings: FileFindings) -> Iterator[Batch]:
+        with refusing_damage(table.name):
+            for batch in self._feed.batches(table, findings.repairs):
+                for number, lookup in enumerate(self._feed.row_lookups):
+                    columns, matched = lookup.columns_for([batch[key] for key in lookup.keys])
+                    findings.evidence[WHOLE_FILE].note("matched", str(number), matched)
+                    batch |= columns
+                yield batch
+
+    def _typed(self, table: Table, batch: Batch, findings: FileFindings) -> pa.RecordBatch:
+        pipeline, feed, repairs = self._pipeline, self._feed, findings.repairs
+        codes, distinct_times, later = self._times.read([batch[name] for name in pipeline.time], table.name)
+        rows, times = len(codes), distinct_times[codes]
+        owners, texts = to_joint_codes([batch[key] for key in feed.keys]) if feed.keys else (np.zeros(rows, int), [])
+        series = pa.DictionaryArray.from_arrays(owners.astype(np.int32, copy=False), joined_keys(texts), safe=False)
+        if (distinct_times != later).any():
+            times = _in_order_of_arrival(series, times, later[codes], findings)
+        columns, faults = self._values(table, batch, rows, repairs)
+        timeless = times == NEVER
         if self._available:
             stamps, moments, _ = self._available.read([batch[self._available.name]], table.name)
             columns["available"] = moments[stamps]
             timeless |= (columns["available"] == NEVER) & ~among(batch[self._available.name])
-        nameless = np.full(len(codes), feed.main and bool(pipeline.id))
-        for name in pipeline.id if feed.main else ():
-            nameless &= among(batch[name])
+        nameless = np.zeros(rows, bool)
+        if feed.main and pipeline.id:  # The ids come first among the keys.
+            blank = [pc.binary_length(text).to_numpy() == 0 for text in texts[: len(pipeline.id)]]
+            nameless = np.logical_and.reduce(blank)[owners]
 
-        valued = ~np.isnan(columns["target"]) if feed.main else np.ones(len(codes), bool)
         keep = ~(timeless | nameless)
         if not keep.all():
-            notes = notes_among(~keep, valued if feed.target else None, batch, pipeline)
-            self.repairs.count("notes", notes.sum())
-            set_aside(self.repairs, "impossible_time", timeless & ~notes, table.name, batch)
-            set_aside(self.repairs, "missing_id", nameless & ~timeless & ~notes, table.name, batch)
-        for reason, rows in faults.items():
-            set_aside(self.repairs, reason, rows & keep, table.name, batch)
-
-        self._valued.add(times, codes[keep & valued])
-        self._empty.add(times, codes[keep & ~valued])
-        self.rows = np.pad(self.rows, (0, len(self.vocabulary) - len(self.rows)))
-        self.rows += np.bincount(series[keep], minlength=len(self.rows))
-        time = pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), times)
-        typed = pa.record_batch({"series": series, "time": time, **columns})
+            notes = notes_among(~keep, ~np.isnan(columns["target"]) if feed.target else None, batch, pipeline)
+            repairs.count("notes", notes.sum())
+            set_aside(repairs, "impossible_time", timeless & ~notes, table.name, batch)
+            set_aside(repairs, "missing_id", nameless & ~timeless & ~notes, table.name, batch)
+        for reason, faulty in faults.items():
+            set_aside(repairs, reason, faulty & keep, table.name, batch)
+        typed = pa.record_batch({"series": series, "time": times, **columns})
         return typed if keep.all() else typed.filter(keep)
 
-    def _values(self, table: Table, batch: Batch, rows: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    def _values(
+        self, table: Table, batch: Batch, rows: int, repairs: RepairLog
+    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The columns other than series and times; and by reason, the rows that lose a value."""
-        pipeline, feed = self._pipeline, self.feed
+        pipeline, feed = self._pipeline, self._feed
         columns, faults = {}, {reason: np.zeros(rows, bool) for reason in ("unreadable_value", "not_finite")}
         for key, numbers in self._numbers.items():
             values, unreadable, declared = numbers.read(batch[numbers.name], table.decimal_commas)
@@ -149,7 +146,7 @@ class TypedRows:
             columns[key] = np.where(infinite, np.nan, values) if infinite.any() else values
             faults["unreadable_value"] |= unreadable
             faults["not_finite"] |= infinite
-            self.repairs.count("missing_values", np.count_nonzero(declared))
+            repairs.count("missing_values", np.count_nonzero(declared))
         if feed.main and pipeline.aggregate == "count":
             empty = among(batch[feed.target], ("", *pipeline.missing_values)) if feed.target else np.zeros(rows, bool)
             columns["target"] = np.where(empty, np.nan, 1.0)
@@ -162,30 +159,18 @@ class TypedRows:
             columns[RAW + name] = as_text(batch[name]) if name in batch else pa.nulls(rows, pa.string())
         return columns, faults
 
-    def _in_order_of_arrival(
-        self, series: np.ndarray, codes: np.ndarray, times: np.ndarray, later: np.ndarray
-    ) -> np.ndarray:
-        """A series' rows at a time that the clocks show twice take the two in turn, as the file runs."""
-        steps = np.sign(np.diff(times[codes[series == series[0]]]))
-        codes = codes.copy()
-        for row in np.flatnonzero((times != later)[codes])[:: -1 if steps.sum() < 0 else 1]:
-            key = (series[row], times[codes[row]])
-            codes[row] += len(times) * (self._repeats[key] % 2)
-            self._repeats[key] += 1
-        return codes
 
-
-class _TimeSet:
-    def __init__(self) -> None:
-        self._parts = [np.empty(0, np.int64)]
-
-    def add(self, times: np.ndarray, codes: np.ndarray) -> None:
-        seen = np.zeros(len(times), bool)
-        seen[codes] = True
-        self._parts.append(times[seen])
-        if len(self._parts) > 64 and sum(map(len, self._parts)) > 2 * len(self._parts[0]):
-            self._parts = [self.sorted()]
-
-    def sorted(self) -> np.ndarray:
-        times = np.sort(np.concatenate(self._parts))
-        return times[np.diff(times, prepend=times[:1] - 1) > 0]
+def _in_order_of_arrival(
+    series: pa.DictionaryArray, earlier: np.ndarray, later: np.ndarray, findings: FileFindings
+) -> np.ndarray:
+    """Each row's time. A series' rows at a time that the clocks show twice take the two in turn, as the file runs."""
+    keys, owners = series.dictionary, series.indices.to_numpy()
+    of_first_series = pc.equal(keys, keys[int(owners[0])]).to_numpy(zero_copy_only=False)[owners]
+    runs_backward = np.sign(np.diff(earlier[of_first_series])).sum() < 0
+    rows, times = np.flatnonzero(earlier != later)[:: -1 if runs_backward else 1], earlier.copy()
+    doubles = zip(keys.take(owners[rows]).to_pylist(), earlier[rows].tolist(), strict=True)
+    for row, double in zip(rows, doubles, strict=True):
+        if (findings.double_times[double] + (double in findings.second_turn)) % 2:
+            times[row] = later[row]
+        findings.double_times[double] += 1
+    return times

@@ -4,7 +4,7 @@ import gzip
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -21,18 +21,25 @@ _DOCUMENTATION = (".md", ".pdf", ".html", ".xml")
 
 def unpacked(files: Sequence[RawFile], folder: Path, wanted: Collection[str] | None = None) -> list[RawFile]:
     """The files without their redeliveries, out of their archives. What is unpacked goes into `folder`."""
-    plain = []
-    for file in files:
-        with refusing_damage(file.name):
-            plain += _members(file, folder)
+    plain = [member for file in files for member in members_of(file, folder)]
     sizes = Counter(file.path.stat().st_size for file in plain)
     contents = [size if sizes[size := file.path.stat().st_size] == 1 else checksum(file.path) for file in plain]
-    keys = delivery_keys([file.name for file in plain], contents, wanted)
-    distinct: dict[object, RawFile] = {}
-    for key, file in zip(keys[::-1], plain[::-1], strict=True):  # Of equal polls, the latest keeps its place.
-        distinct.setdefault(key, file)
+    kept = [plain[position] for position in without_redeliveries([file.name for file in plain], contents, wanted)]
     # A day without rows may be exported as no bytes.
-    return [file for file in reversed(distinct.values()) if file.path.stat().st_size or len(distinct) == 1]
+    return [file for file in kept if file.path.stat().st_size or len(kept) == 1]
+
+
+def without_redeliveries(
+    names: Sequence[str], contents: Sequence[Hashable], wanted: Collection[str] | None
+) -> list[int]:
+    """The positions of the files that count. Of equal polls, the latest keeps its place."""
+    return sorted({key: position for position, key in enumerate(delivery_keys(names, contents, wanted))}.values())
+
+
+def members_of(file: RawFile, folder: Path) -> list[RawFile]:
+    """The data files of an archive, unpacked into `folder`; or else `file` itself."""
+    with refusing_damage(file.name):
+        return _members(file, folder)
 
 
 def _members(file: RawFile, folder: Path) -> list[RawFile]:

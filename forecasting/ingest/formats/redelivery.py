@@ -18,6 +18,8 @@ def delivery_keys(
 
     But `web/2026-03-01.csv` and `shop/2026-03-01.csv` may be equal by luck, if those two senders differ on other days.
     """
+    if len(set(contents)) == len(contents):
+        return list(contents)
     keys = [(content, partition_of(name, wanted)) for name, content in zip(names, contents, strict=True)]
     senders = [_DATE_IN_NAME.sub("*", name) for name in names]
     dates = [found[1] if (found := _DATE_IN_NAME.search(name)) else None for name in names]

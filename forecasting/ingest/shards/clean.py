@@ -1,7 +1,6 @@
 """One shard's rows to a Panel, by the rules that the pipeline declares."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.declared_days import with_declared_days
 from forecasting.ingest.shards.feed_cells import FeedCells
 from forecasting.ingest.shards.overlap import without_overlap
-from forecasting.ingest.shards.shard_file import ID, KEY, LABEL, STATIC, columns_of, events_of, read_shard
+from forecasting.ingest.shards.shard_rows import ID, KEY, LABEL, STATIC, Shard
 from forecasting.ingest.shards.target import clean_target
 from forecasting.ingest.shards.twins import count_twins
 from forecasting.ingest.shards.weight_column import read_weight
@@ -28,10 +27,10 @@ class Cleaned:
     twins: pd.DataFrame
 
 
-def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
+def clean(pipeline: Pipeline, grid: Grid, shard: Shard) -> Cleaned:
     """The panel of one shard. It depends neither on the order of the rows nor on the other series in the shard."""
-    table, rows = read_shard(shard)
-    ids, repairs, width = columns_of(table, ID), RepairLog(), grid.length + pipeline.reach
+    table, rows = shard.series, shard.read(pipeline)
+    ids, repairs, width = shard.columns(ID), RepairLog(), grid.length + pipeline.reach
     rows[0] = without_overlap(pipeline, rows[0], repairs)
     feeds = [
         FeedCells(pipeline, grid, ids, part, table[KEY + str(n)].to_numpy() if n else None)
@@ -47,8 +46,8 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
     for name in (*pipeline.future, *pipeline.past):
         feed = next(feed for feed in feeds if COVARIATE + name in feed.rows)
         covariates[name], earlier[name] = feed.covariate(name)
-    static, labels = columns_of(table, STATIC), ids.join(columns_of(table, LABEL))
-    weight, earlier[WEIGHT] = read_weight(feeds, columns_of(table, STATIC))
+    static, labels = shard.columns(STATIC), ids.join(shard.columns(LABEL))
+    weight, earlier[WEIGHT] = read_weight(feeds, shard.columns(STATIC))
     panel = Panel(
         ids=ids,
         times=grid.times(np.arange(width)),
@@ -67,7 +66,7 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Path) -> Cleaned:
         earlier={name: cells for name, cells in earlier.items() if cells is not None},
         written={name: labels[name].to_numpy(object) for name in static.select_dtypes("number")},
     )
-    panel = with_declared_days(panel, pipeline, grid, feeds, labels, events_of(table))
+    panel = with_declared_days(panel, pipeline, grid, feeds, labels, shard.events)
     # A series whose rows all lie beyond the last step does not exist yet.
     exists = has_row[:, :width].any(axis=1)
     panel = panel if exists.all() else panel.select(np.flatnonzero(exists))

@@ -9,7 +9,7 @@ from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.shards.aggregate import Conflict, aggregate_cells, aggregate_versions
 from forecasting.ingest.shards.ids import series_label
-from forecasting.ingest.shards.shard_file import RowArrays
+from forecasting.ingest.shards.placement import RowArrays
 from forecasting.ingest.values.numbers import code_of
 from forecasting.panel.fills import forward
 from forecasting.panel.grid import Grid

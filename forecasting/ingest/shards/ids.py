@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from forecasting.config.groupings import grouping_columns
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.typed_rows import TypedRows
+from forecasting.ingest.formats.table import folded
+from forecasting.ingest.parsed.feed_rows import FeedRows
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.values.numbers import Numbers, read_whole_column
-from forecasting.ingest.values.text import from_cells
+from forecasting.ingest.values.text import as_text, from_cells
 from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
 
@@ -64,17 +65,27 @@ def _require_labels(keys: pd.DataFrame, pipeline: Pipeline) -> None:
             )
 
 
-def list_series(pipeline: Pipeline, typed_rows: TypedRows, known: Schema, repairs: RepairLog) -> SeriesList:
+def _labels(feed_rows: FeedRows) -> pd.DataFrame:
+    """For each number of the vocabulary, the labels that its rows have and those that further sources add."""
+    found = feed_rows.vocabulary.frame()
+    spelt = {folded(name): name for name in found}
+    for lookup in feed_rows.feed.label_lookups:
+        columns, matched = lookup.columns_for([from_cells(found[spelt[folded(key)]]) for key in lookup.keys])
+        if not matched:
+            raise lookup.refusal()
+        found = found.assign(**{name: as_text(column).to_pandas() for name, column in columns.items()})
+    return found[list(feed_rows.feed.labels)]
+
+
+def list_series(pipeline: Pipeline, feed_rows: FeedRows, known: Schema, repairs: RepairLog) -> SeriesList:
     """A static value may be given in some of a series' rows only, but never differ between them."""
-    used = np.flatnonzero(typed_rows.rows)
-    found = typed_rows.vocabulary.frame().iloc[used].reset_index(drop=True)
-    ids = list(pipeline.id)
+    found, ids = _labels(feed_rows), list(pipeline.id)
     owner = found.groupby(ids).ngroup().to_numpy() if ids else np.zeros(len(found), int)
     _, first = np.unique(owner, return_index=True)
     keys = found.iloc[first].reset_index(drop=True)
     static = pd.DataFrame({name: keys[name] for name in pipeline.static}, index=keys.index)
     types = {}
-    for name in (name for name in typed_rows.feed.keys if name not in ids):
+    for name in (name for name in feed_rows.feed.labels if name not in ids):
         text = found[name].mask(found[name].isin(("", *pipeline.missing_values)))
         numbers, kind = _static_numbers(name, text, pipeline, known.columns.get(name), repairs)
         if name in pipeline.static and (kind or name in known.columns):
@@ -94,6 +105,4 @@ def list_series(pipeline: Pipeline, typed_rows: TypedRows, known: Schema, repair
         if name in pipeline.static:
             static[name] = keys[name] if numbers is None else values.first()
     _require_labels(keys, pipeline)
-    positions = np.full(len(typed_rows.rows), -1, np.int32)
-    positions[used] = owner
-    return SeriesList(keys, static, np.bincount(owner, typed_rows.rows[used]), positions, types)
+    return SeriesList(keys, static, np.bincount(owner, feed_rows.rows), owner.astype(np.int32), types)

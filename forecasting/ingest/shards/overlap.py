@@ -6,7 +6,8 @@ import pandas as pd
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.aggregate import ADDITIVE
 from forecasting.ingest.shards.likeness import fingerprints, numbered
-from forecasting.ingest.shards.shard_file import NO_COPIES, RowArrays
+from forecasting.ingest.shards.placement import RowArrays
+from forecasting.ingest.shards.shard_rows import NO_COPIES
 from forecasting.ingest.shards.subtotals import find_subtotals
 from forecasting.pipeline import Pipeline
 

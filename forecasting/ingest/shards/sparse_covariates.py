@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.typed_rows import COVARIATE, TypedRows
-from forecasting.ingest.shards.shard_file import TimeRange, is_dated_by_day
+from forecasting.ingest.feeds.typed_rows import COVARIATE
+from forecasting.ingest.parsed.feed_rows import FeedRows
+from forecasting.ingest.shards.placement import TimeRange, is_dated_by_day
 from forecasting.ingest.values.numbers import code_of
 from forecasting.panel.calendar import DAY, to_wall
 from forecasting.panel.grid import Listing
@@ -26,27 +27,27 @@ _NO_EVENT = [code_of(case(word)) for word in _WORDS_FOR_NO_EVENT for case in (st
 
 
 def find_listings(
-    pipeline: Pipeline, feeds: Sequence[TypedRows], window: TimeRange, known: dict[str, Listing]
+    pipeline: Pipeline, feeds: Sequence[FeedRows], window: TimeRange, known: dict[str, Listing]
 ) -> dict[str, Listing]:
     """The covariates that list only events or changes: as declared, else as `known`, else as their rows show."""
     listings: dict[str, Listing] = {}
-    for typed_rows in feeds:
-        feed = typed_rows.feed
+    for feed_rows in feeds:
+        feed = feed_rows.feed
         if feed.source.lists:
             listings |= dict.fromkeys(feed.covariates, feed.source.lists)
             continue
         listings |= {name: known[name] for name in feed.covariates if name in known}
         if names := [name for name in feed.covariates if name not in known]:
             listings |= (
-                _mostly_blank_flags(typed_rows, names) if feed.main else _of_a_join(pipeline, typed_rows, names, window)
+                _mostly_blank_flags(feed_rows, names) if feed.main else _of_a_join(pipeline, feed_rows, names, window)
             )
     return listings
 
 
-def _mostly_blank_flags(typed_rows: TypedRows, names: list[str]) -> dict[str, Listing]:
+def _mostly_blank_flags(feed_rows: FeedRows, names: list[str]) -> dict[str, Listing]:
     """The columns of the first source that hold a 1 in some rows, and nothing in most."""
     ones = dict.fromkeys(names, 0)
-    for batch in typed_rows.batches():
+    for batch in feed_rows.batches([COVARIATE + name for name in names]):
         for name in list(ones):
             values = batch[COVARIATE + name].to_numpy()
             ones[name] += int(np.count_nonzero(values == 1))
@@ -54,11 +55,11 @@ def _mostly_blank_flags(typed_rows: TypedRows, names: list[str]) -> dict[str, Li
                 del ones[name]
         if not ones:
             break
-    return {name: "events" for name, count in ones.items() if 0 < count < typed_rows.rows.sum() / 2}
+    return {name: "events" for name, count in ones.items() if 0 < count < feed_rows.rows.sum() / 2}
 
 
-def _of_a_join(pipeline: Pipeline, typed_rows: TypedRows, names: list[str], window: TimeRange) -> dict[str, Listing]:
-    rows, length = _sample(typed_rows, names, window)
+def _of_a_join(pipeline: Pipeline, feed_rows: FeedRows, names: list[str], window: TimeRange) -> dict[str, Listing]:
+    rows, length = _sample(feed_rows, names, window)
     listed = rows[rows["slot"].between(0, length - 1)]
 
     def has_gaps(name: str) -> bool:
@@ -72,7 +73,7 @@ def _of_a_join(pipeline: Pipeline, typed_rows: TypedRows, names: list[str], wind
     found: dict[str, Listing | None] = {}
     for name, column in columns.items():
         given = rows[["key", "slot", column]].dropna().rename(columns={column: "value"})
-        text = name in typed_rows.categorical
+        text = name in feed_rows.categorical
         always_on = not given["value"].isin(_NO_EVENT if text else [0]).any()
         named = always_on and _EVENT_WORDS.search(name) is not None
         if has_gaps(column) and (given["value"].eq(1).all() or (text and named)):
@@ -82,22 +83,22 @@ def _of_a_join(pipeline: Pipeline, typed_rows: TypedRows, names: list[str], wind
     return {name: listing for name, listing in found.items() if listing}
 
 
-def _sample(typed_rows: TypedRows, names: list[str], window: TimeRange) -> tuple[pd.DataFrame, int]:
+def _sample(feed_rows: FeedRows, names: list[str], window: TimeRange) -> tuple[pd.DataFrame, int]:
     """All rows of some of the keys, one for each `key` and `slot`; and the slots in the history.
 
     A slot is a period, or a day if the source names days, counted from the start of the history.
     """
-    stride = max(int(typed_rows.rows.sum()) // _SAMPLE_ROWS, 1)
-    calendar, by_day = window.calendar, is_dated_by_day(typed_rows, window)
+    stride = max(int(feed_rows.rows.sum()) // _SAMPLE_ROWS, 1)
+    calendar, by_day = window.calendar, is_dated_by_day(feed_rows, window)
 
     def slots(times: np.ndarray) -> np.ndarray:
         return to_wall(times, calendar.zone) // DAY if by_day else calendar.periods(times, snap=True)
 
     first, last = slots(calendar.labels(window.first + np.array([0, window.length - 1])))
     parts = [pd.DataFrame(columns=["key", "slot", *(COVARIATE + name for name in names)], dtype=float)]
-    for batch in typed_rows.batches():
+    for batch in feed_rows.batches(["series", "time", *(COVARIATE + name for name in names)]):
         batch = batch.filter(batch["series"].to_numpy() % stride == 0)
-        slot = slots(batch["time"].dictionary_decode().to_numpy()) - first
+        slot = slots(batch["time"].to_numpy()) - first
         values = {COVARIATE + name: batch[COVARIATE + name].to_numpy() for name in names}
         parts.append(pd.DataFrame({"key": batch["series"].to_numpy(), "slot": slot} | values))
     return pd.concat(parts).groupby(["key", "slot"], as_index=False).max(), int(last - first + 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from forecasting.ingest.shards.shard_file import RowArrays
+from forecasting.ingest.shards.placement import RowArrays
 from forecasting.panel.calendar import MINUTE
 
 _ROUNDING = 1e-3

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.grid.origin import Activity
-from forecasting.ingest.shards.shard_file import KEY, RowArrays, TimeRange, read_shard
+from forecasting.ingest.repairs import RepairLog
+from forecasting.ingest.shards.placement import RowArrays, TimeRange
+from forecasting.ingest.shards.shard_rows import KEY, Shard
 from forecasting.panel.calendar import DAY, NEVER
 from forecasting.panel.grid import Grid, Listing
 from forecasting.pipeline import Pipeline
@@ -33,10 +34,11 @@ class Survey:
 
 def survey(
     pipeline: Pipeline,
-    shards: Sequence[Path],
+    shards: Sequence[Shard],
     window: TimeRange,
     categorical: Sequence[str],
     listings: dict[str, Listing],
+    repairs: RepairLog,
 ) -> Survey:
     length, width = window.length, window.length + pipeline.reach
     reporters, rows, released = np.zeros(length, int), np.zeros(width, int), np.full(length, NEVER)
@@ -47,7 +49,7 @@ def survey(
     weight = COVARIATE + (pipeline.weight_column or "")
     constant_weight = pipeline.weight_column is not None
     for shard in shards:
-        table, feeds = read_shard(shard)
+        table, feeds = shard.series, shard.read(pipeline, repairs)
         series, period = feeds[0]["series"], feeds[0]["period"]
         firsts.append(np.full(len(table), width, np.int32))
         np.minimum.at(firsts[-1], series, period)

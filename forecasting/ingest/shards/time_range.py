@@ -3,7 +3,6 @@
 import numpy as np
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.typed_rows import TypedRows
 from forecasting.ingest.formats.raw_file import RawFile as RawFile
 from forecasting.ingest.grid.frequency import (
     are_labels,
@@ -13,9 +12,10 @@ from forecasting.ingest.grid.frequency import (
     without_stray_weekends,
 )
 from forecasting.ingest.grid.origin import breaks_off
+from forecasting.ingest.parsed.feed_rows import FeedRows
 from forecasting.ingest.shards.aggregate import ADDITIVE
 from forecasting.ingest.shards.ids import SeriesList
-from forecasting.ingest.shards.shard_file import TimeRange
+from forecasting.ingest.shards.placement import TimeRange
 from forecasting.panel.calendar import WEEK, Calendar, to_datetime, to_index
 from forecasting.pipeline import Pipeline
 
@@ -25,10 +25,10 @@ MAX_CELLS, MAX_CELLS_PER_ROW = 50_000_000, 200
 
 
 def find_time_range(
-    pipeline: Pipeline, typed_rows: TypedRows, series: SeriesList, as_of: int, known: Calendar | None
+    pipeline: Pipeline, feed_rows: FeedRows, series: SeriesList, as_of: int, known: Calendar | None
 ) -> TimeRange:
     """The periods from the first value to the last that is finished, within the limits on a grid's size."""
-    times, empty = typed_rows.times, typed_rows.empty_times
+    times, empty = feed_rows.times, feed_rows.empty_times
     if not len(times):
         raise DataRefused(f"The column '{pipeline.target}' has no values. Check 'target' and 'missing_values'.")
     too_early = DataRefused(
@@ -67,6 +67,6 @@ def find_time_range(
             f"{len(series.rows):,} series. The limits are {MAX_PERIODS:,} periods, and {MAX_CELLS:,} cells or "
             f"{MAX_CELLS_PER_ROW} for each row. Check the earliest dates, or set a longer 'frequency'."
         )
-    plans = len(empty) and set(pipeline.known_ahead) & set(typed_rows.feed.covariates)
+    plans = len(empty) and set(pipeline.known_ahead) & set(feed_rows.feed.covariates)
     last_planned = int(calendar.periods(empty[-1:], snap)[0]) - first if plans else None
     return TimeRange(calendar, snap, first, length, (int(low), int(high)), as_of, last_planned)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from forecasting.ingest.shards.aggregate import ADDITIVE
 from forecasting.ingest.shards.likeness import fingerprints
-from forecasting.ingest.shards.shard_file import RowArrays
+from forecasting.ingest.shards.placement import RowArrays
 from forecasting.panel.grid import Grid
 from forecasting.pipeline import Pipeline
 

@@ -1,0 +1,1 @@
+"""What was parsed of each file, kept in packs so that no file is read twice."""
