@@ -6,7 +6,7 @@ from airflow.sdk import get_current_context
 
 from forecasting.pipeline import Pipeline
 from forecasting.scheduling.dag_setup import asset, pipeline_dag, pipelines, timetable
-from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
+from forecasting.scheduling.preparation import AFTER_SHARDS, preparation, run_dataset
 from forecasting.scheduling.task import (
     ON_GPU,
     emit,
@@ -44,21 +44,19 @@ def roll_back() -> None:
 @step(trigger_rule=AFTER_SHARDS)
 def validate() -> None:
     """Judge the data with Great Expectations. In a rollback, `ingest` has done so."""
-    from forecasting.state.datasets import Dataset
     from forecasting.state.verdict import Validation
     from forecasting.steps import validate
 
     run = started_run()
-    hand_on(handed(Validation, "ingest") if run.rolls_back else validate.validate(run, handed(Dataset, "ingest")))
+    hand_on(handed(Validation, "ingest") if run.rolls_back else validate.validate(run, run_dataset()))
 
 
 @step(**ON_GPU)
 def choose_model() -> list[int]:
     """Find the champion. Where no version fits this run, train one first."""
-    from forecasting.state.datasets import Dataset
     from forecasting.steps import flows, predict
 
-    run, dataset = started_run(), handed(Dataset, "ingest")
+    run, dataset = started_run(), run_dataset()
     serving = hand_on(flows.choose_model(run, dataset))
     if serving.event:
         # Only a task that succeeds emits, so nothing that could fail follows a promotion.
@@ -121,8 +119,8 @@ def monitor() -> None:
 
 def forecast(pipeline: Pipeline) -> Any:
     """Add the tasks from pulling to monitoring to the open DAG, and return the first."""
-    name, first = pipeline.name, ingest()
-    validated = clean_shard.expand(shard=first) >> validate()
+    name, (first, cleaned) = pipeline.name, preparation()
+    validated = cleaned >> validate()
     shards = validated >> choose_model.override(outlets=[asset(name, "champion")])()
     predicted = predict_shard.expand(shard=shards)
     if reconciles(pipeline):

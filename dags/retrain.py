@@ -6,17 +6,16 @@ from airflow.sdk import AssetOrTimeSchedule
 
 from forecasting.pipeline import Pipeline
 from forecasting.scheduling.dag_setup import APPROVAL_TIMEOUT, asset, pipeline_dag, pipelines, timetable
-from forecasting.scheduling.preparation import AFTER_SHARDS, clean_shard, ingest
+from forecasting.scheduling.preparation import AFTER_SHARDS, preparation, run_dataset
 from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, started_run, step
 
 
 @step(trigger_rule=AFTER_SHARDS)
 def validate() -> list[str]:
     """Judge the data with Great Expectations, then fix the contest's sample, cutoffs and candidates."""
-    from forecasting.state.datasets import Dataset
     from forecasting.steps import backtest, validate
 
-    run, dataset = started_run(), handed(Dataset, "ingest")
+    run, dataset = started_run(), run_dataset()
     validate.validate(run, dataset)
     return hand_on(backtest.open_contest(run, dataset)).candidates
 
@@ -82,7 +81,8 @@ for pipeline in pipelines():
         _schedule(pipeline),
         ("as_of", "preset", "models", "accept", "release"),
     ):
-        candidates = clean_shard.expand(shard=ingest()) >> validate()
+        _, cleaned = preparation()
+        candidates = cleaned >> validate()
         # With `validate` among its upstreams, `train` runs whichever candidates fail, but not if the data is refused.
         trained = [candidates, backtest_candidate.expand(name=candidates)] >> train()
         trained >> promote.override(outlets=[asset(pipeline.name, "champion")])()

@@ -107,6 +107,8 @@ def test_both_dags_put_a_forecast_on_s3(up):
     retrain = finished(up.airflow, up.airflow.trigger("sales_retrain", as_of=day(180), models=["linear"]))
     assert states(up.airflow, retrain) == {
         "ingest": "success",
+        "read_files": "skipped",
+        "split": "skipped",
         "clean_shard": "skipped",
         "validate": "success",
         "backtest_candidate:seasonal_naive": "success",

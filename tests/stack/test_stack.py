@@ -70,7 +70,7 @@ def test_training_runs_on_the_gpu_worker_and_the_model_lands_on_s3(site):
 def test_shards_pass_between_workers_that_share_no_folder(site):
     run = finished(site.airflow, site.airflow.trigger("chain_forecast"))
     mapped = [name for name in states(site.airflow, run) if ":" in name]
-    assert sorted(mapped) == ["clean_shard:0", "clean_shard:1", "predict_shard:0", "predict_shard:1"]
+    assert sorted(mapped) == ["clean_shard:0", "clean_shard:1", "predict_shard:0", "predict_shard:1", "read_files:0"]
     assert ran_on(site, "gpu-worker", "chain_forecast") == {"choose_model", "predict_shard"}
     forecast = forecast_on_s3(site.s3, BUCKET, "chain")
     assert (forecast["store"].nunique(), len(forecast)) == (SERIES, 7 * SERIES)

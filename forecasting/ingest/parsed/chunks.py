@@ -81,6 +81,19 @@ def _sorted_by_series(series: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, n
     return keys.take(order), pairs[:, 1], pairs[:, 0]
 
 
+def _narrowed(column: pa.Array) -> pa.Array | np.ndarray:
+    """Numbers in the smallest type that gives back the same bits. Counts then unpack several times faster."""
+    if column.type not in (pa.float64(), pa.int32()):
+        return column
+    values = column.to_numpy()
+    for kind in (np.uint8, np.int16, np.float32):
+        with np.errstate(invalid="ignore", over="ignore"):
+            narrow = values.astype(kind)
+        if narrow.itemsize < values.itemsize and narrow.astype(values.dtype).tobytes() == values.tobytes():
+            return narrow
+    return column
+
+
 def write_chunk(batches: list[pa.RecordBatch], file: IO[bytes]) -> Chunk:
     """Append typed rows, none of them an empty batch. The list is emptied, which frees their memory early."""
     keys, owners, order = _sorted_by_series([batch["series"] for batch in batches])
@@ -103,7 +116,7 @@ def write_chunk(batches: list[pa.RecordBatch], file: IO[bytes]) -> Chunk:
         empty_times.append(times[np.unique(codes[empty])])
         # Times and lines are stored as steps, which repeat and so take no room.
         layout = own_keys, np.diff(edges, append=len(block)), np.diff(times, prepend=0), codes.astype(np.uint16)
-        columns = {name: block[name] for name in block.column_names if name != "time"}
+        columns = {name: _narrowed(block[name]) for name in block.column_names if name != "time"}
         columns["line"] = np.diff(block["line"].to_numpy(), prepend=np.uint32(0))
         part = append(dict(zip(_LAYOUT, layout, strict=True)) | columns)
         blocks.append(Block(part, own_keys[0].as_py(), own_keys[-1].as_py()))
@@ -122,13 +135,21 @@ def read_blocks(shelf: Shelf, pack: str, blocks: list[Part], columns: Collection
     """The rows of some blocks of one chunk, with these `columns`, or with all."""
     names = None if columns is None else {*_LAYOUT, *columns}
     parts = [decode(content, names) for content in read_parts(shelf, pack, blocks)]
-    first_time = 0
-    for part in parts:
-        part["times"] = pa.array(np.cumsum(part["times"].to_numpy()))
-        part["codes"] = pa.array(np.add(part["codes"].to_numpy(), first_time, dtype=np.int32))
-        first_time += len(part["times"])
-        if "line" in part:
-            part["line"] = pa.array(np.cumsum(part["line"].to_numpy(), dtype=np.uint32))
-    arrays = {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
-    keys, counts, times, codes = (arrays.pop(name) for name in _LAYOUT)
-    return StoredRows(keys, counts.to_numpy(), times.to_numpy(), codes.to_numpy(), arrays)
+    times = [np.cumsum(part["times"].to_numpy()) for part in parts]
+    edges = np.cumsum([0, *(len(part["codes"]) for part in parts)])
+    codes, first_time = np.empty(edges[-1], np.intp), 0
+    for part, own_times, start, stop in zip(parts, times, edges, edges[1:], strict=False):
+        np.add(part["codes"].to_numpy(), first_time, out=codes[start:stop], dtype=np.intp)
+        first_time += len(own_times)
+    keys, counts = (pa.concat_arrays([part[name] for part in parts]) for name in ("keys", "counts"))
+    joined = {name: _joined(name, [part[name] for part in parts]) for name in parts[0] if name not in _LAYOUT}
+    return StoredRows(keys, counts.to_numpy(), np.concatenate(times), codes, joined)
+
+
+def _joined(name: str, parts: list[pa.Array]) -> pa.Array:
+    """One column of several blocks, as it was before it was stored."""
+    if name == "line":
+        return pa.array(np.concatenate([np.cumsum(part.to_numpy(), dtype=np.uint32) for part in parts]))
+    if pa.types.is_string(parts[0].type) or pa.types.is_boolean(parts[0].type) or name == "available":
+        return pa.concat_arrays(parts)
+    return pa.array(np.concatenate([part.to_numpy() for part in parts], dtype=np.int32 if name == "file" else float))

@@ -10,6 +10,7 @@ from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.declared_days import with_declared_days
 from forecasting.ingest.shards.feed_cells import FeedCells
 from forecasting.ingest.shards.overlap import without_overlap
+from forecasting.ingest.shards.placement import cells_with_rows
 from forecasting.ingest.shards.shard_rows import ID, KEY, LABEL, STATIC, Shard
 from forecasting.ingest.shards.target import clean_target
 from forecasting.ingest.shards.twins import count_twins
@@ -36,8 +37,7 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Shard) -> Cleaned:
         FeedCells(pipeline, grid, ids, part, table[KEY + str(n)].to_numpy() if n else None)
         for n, part in enumerate(rows)
     ]
-    has_row = np.zeros((len(ids), width + 1), bool)
-    has_row.ravel()[rows[0]["series"] * np.int64(width + 1) + np.minimum(rows[0]["period"], width)] = True
+    has_row = cells_with_rows(rows[0]["series"], np.minimum(rows[0]["period"], width), (len(ids), width + 1))
     if pipeline.aggregate is None and "available" not in rows[0]:
         repairs.count("duplicates", np.count_nonzero(rows[0]["period"] < width) - np.count_nonzero(has_row[:, :width]))
     target = clean_target(feeds[0], has_row[:, : grid.length], repairs)

@@ -44,13 +44,14 @@ class FeedCells:
         if "poll" in rows and "available" not in rows:
             polls = pd.Series(np.where(used, rows["poll"], -1))  # The latest answer for a time stands.
             used &= polls.eq(polls.groupby([cells, rows.get("time", cells)], sort=False).transform("max")).to_numpy()
-        cells, values = cells[used], values[used]
-        times = rows["time"][used] if "time" in rows else None
+        taken = slice(None) if used.all() else used  # A slice copies nothing.
+        cells, values = cells[taken], values[taken]
+        times = rows["time"][taken] if "time" in rows else None
         try:
             if "available" not in rows:
                 latest = aggregate_cells(cells, values, times, shape[0] * width, how).reshape(shape)
                 return latest if self.keys is None else latest[owner_of], None
-            available = rows["available"][used]
+            available = rows["available"][taken]
             # Before the cutoff at which a cell first comes into view, its versions do not matter.
             since = np.maximum(grid.first_cutoffs(available), cells % width + 1 - lead)
             latest, earlier = aggregate_versions(

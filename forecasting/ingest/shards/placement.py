@@ -40,6 +40,13 @@ class Placed(NamedTuple):
     """The times of the values that were left out since they lie far from the rest, or on a weekend."""
 
 
+def cells_with_rows(series: np.ndarray, periods: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(series, periods): whether any of these rows lies in each cell."""
+    found, cells = np.zeros(shape, bool), series * np.intp(shape[1])
+    found.ravel()[np.add(cells, periods, out=cells)] = True
+    return found
+
+
 def is_dated_by_day(feed_rows: FeedRows, window: TimeRange) -> bool:
     """Whether a joined source names whole days, where the periods are shorter."""
     return window.calendar.span < DAY and not (to_wall(feed_rows.times, window.calendar.zone) % DAY).any()

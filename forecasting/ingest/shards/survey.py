@@ -9,7 +9,7 @@ from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.grid.origin import Activity
 from forecasting.ingest.repairs import RepairLog
-from forecasting.ingest.shards.placement import RowArrays, TimeRange
+from forecasting.ingest.shards.placement import RowArrays, TimeRange, cells_with_rows
 from forecasting.ingest.shards.shard_rows import KEY, Shard
 from forecasting.panel.calendar import DAY, NEVER
 from forecasting.panel.grid import Grid, Listing
@@ -51,18 +51,16 @@ def survey(
     for shard in shards:
         table, feeds = shard.series, shard.read(pipeline, repairs)
         series, period = feeds[0]["series"], feeds[0]["period"]
-        firsts.append(np.full(len(table), width, np.int32))
-        np.minimum.at(firsts[-1], series, period)
         valued = ~np.isnan(feeds[0]["target"])
-        reported = np.zeros((len(table), width), bool)
-        reported.ravel()[(series * np.int64(width) + period)[valued]] = True
-        reporters += reported[:, :length].sum(axis=0)
-        rows += np.bincount(period[valued], minlength=width)
-        if not valued.all():
-            with_rows = reported.copy()
-            with_rows[series[~valued], period[~valued]] = True
-        listed += (reported if valued.all() else with_rows)[:, :length].sum(axis=0)
-        repeats = repeats or bool((reported.sum(axis=1) > 2).any())
+        with_rows = cells_with_rows(series, period, (len(table), width))
+        reported = with_rows if valued.all() else cells_with_rows(series[valued], period[valued], with_rows.shape)
+        firsts.append(np.where(with_rows.any(axis=1), with_rows.argmax(axis=1), width))
+        by_period = reported.sum(axis=0, dtype=np.int32)
+        reporters += by_period[:length]
+        one_row_each = by_period.sum() == np.count_nonzero(valued)
+        rows += by_period if one_row_each else np.bincount(period[valued], minlength=width)
+        listed += (by_period if valued.all() else with_rows.sum(axis=0))[:length]
+        repeats = repeats or bool((reported.sum(axis=1, dtype=np.int32) > 2).any())
         adjacent = adjacent or bool((reported[:, 1:] & reported[:, :-1]).any())
         if "available" in feeds[0]:
             _note_releases(released, feeds[0], valued & (period < length))
