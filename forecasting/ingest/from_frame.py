@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 
 from forecasting.errors import DataRefused, UsageError
-from forecasting.ingest.feeds.side_sources import open_side_source
 from forecasting.ingest.formats.deliveries import OpenTables
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.formats.table import Table, in_memory
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.ingest.shards.clean import clean
 from forecasting.ingest.shards.split import split_tables
+from forecasting.ingest.side.side_sources import open_side_source
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import Panel

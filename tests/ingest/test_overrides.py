@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.override_conflicts import find_conflict
 from forecasting.ingest.from_frame import read_frames
+from forecasting.ingest.side.override_conflicts import find_conflict
 from forecasting.pipeline import parse_pipeline
 from forecasting.planning.overrides import Overridden
 

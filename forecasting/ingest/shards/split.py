@@ -13,8 +13,6 @@ import pyarrow as pa
 
 from forecasting.config.what_if import check_scenarios_on_data
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.side_rows import MainData
-from forecasting.ingest.feeds.side_sources import open_side_source, read_side_sources
 from forecasting.ingest.formats.deliveries import Deliveries
 from forecasting.ingest.formats.raw_file import RawFile as RawFile
 from forecasting.ingest.formats.table import Table
@@ -32,6 +30,8 @@ from forecasting.ingest.shards.shard_rows import Shard
 from forecasting.ingest.shards.sparse_covariates import find_listings
 from forecasting.ingest.shards.survey import survey
 from forecasting.ingest.shards.time_range import find_time_range
+from forecasting.ingest.side.side_rows import MainData
+from forecasting.ingest.side.side_sources import open_side_source, read_side_sources
 from forecasting.panel.calendar import to_micros
 from forecasting.panel.event_list import EventList
 from forecasting.panel.grid import Grid

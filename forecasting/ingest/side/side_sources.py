@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from forecasting.config.incumbents import ROLE_PREFIX
 from forecasting.config.sections import Source
-from forecasting.ingest.feeds.event_rows import read_events
-from forecasting.ingest.feeds.incumbent_rows import read_incumbent
-from forecasting.ingest.feeds.override_rows import read_overrides
-from forecasting.ingest.feeds.side_rows import MainData
 from forecasting.ingest.formats.archives import unpacked
 from forecasting.ingest.formats.opening import open_table
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.formats.table import Table
+from forecasting.ingest.side.event_rows import read_events
+from forecasting.ingest.side.incumbent_rows import read_incumbent
+from forecasting.ingest.side.override_rows import read_overrides
+from forecasting.ingest.side.side_rows import MainData
 from forecasting.panel.event_list import EventList
 from forecasting.pipeline import Pipeline
 

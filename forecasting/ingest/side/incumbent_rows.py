@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.incumbent_columns import IncumbentColumns, find_columns
-from forecasting.ingest.feeds.side_rows import MainData, nearest_label
 from forecasting.ingest.formats.deliveries import OpenTables
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.parsed.cache import ParseCache
 from forecasting.ingest.parsed.feed_rows import FeedRows
 from forecasting.ingest.parsed.open_feeds import OpenFeeds
 from forecasting.ingest.repairs import count_set_aside
+from forecasting.ingest.side.incumbent_columns import IncumbentColumns, find_columns
+from forecasting.ingest.side.side_rows import MainData, nearest_label
 from forecasting.ingest.values.text import from_cells
 from forecasting.panel.calendar import NEVER, Calendar, to_index
 from forecasting.panel.incumbent_forecasts import IncumbentForecasts

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.side_rows import MainData, nearest_label, read_dated_rows, series_columns, whole_columns
 from forecasting.ingest.formats.raw_file import refusing_damage
 from forecasting.ingest.formats.table import Table
+from forecasting.ingest.side.side_rows import MainData, nearest_label, read_dated_rows, series_columns, whole_columns
 from forecasting.panel.event_list import EventList, EventRow
 from forecasting.pipeline import EVENT_COLUMNS
 

@@ -12,8 +12,10 @@ import pandas as pd
 import pyarrow as pa
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.feeds.override_conflicts import find_conflict
-from forecasting.ingest.feeds.side_rows import (
+from forecasting.ingest.formats.raw_file import refusing_damage
+from forecasting.ingest.formats.table import Table, folded
+from forecasting.ingest.side.override_conflicts import find_conflict
+from forecasting.ingest.side.side_rows import (
     DAY_FIRST,
     MONTH_FIRST,
     DatedRows,
@@ -23,8 +25,6 @@ from forecasting.ingest.feeds.side_rows import (
     series_columns,
     whole_columns,
 )
-from forecasting.ingest.formats.raw_file import refusing_damage
-from forecasting.ingest.formats.table import Table, folded
 from forecasting.ingest.values.numbers import Numbers
 from forecasting.panel.calendar import NEVER, Calendar, to_index
 from forecasting.panel.series_choice import chosen_series
