@@ -15,7 +15,7 @@ from forecasting.ingest.feeds.layout import Batch
 from forecasting.ingest.formats.raw_file import refusing_damage
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import RepairLog
-from forecasting.ingest.values.evidence import ColumnReader, Evidence
+from forecasting.ingest.values.column_evidence import ColumnEvidence, ColumnReader
 from forecasting.ingest.values.numbers import Numbers
 from forecasting.ingest.values.text import as_text, joined_keys, to_joint_codes
 from forecasting.ingest.values.times import Times
@@ -39,7 +39,7 @@ class FileFindings:
     second_turn: Collection[DoubleTime] = ()
     """Given beforehand: where earlier files had an odd number of rows, so that this one starts with the later time."""
     repairs: RepairLog = field(default_factory=RepairLog)
-    evidence: dict[str, Evidence] = field(default_factory=lambda: {WHOLE_FILE: Evidence()})
+    evidence: dict[str, ColumnEvidence] = field(default_factory=lambda: {WHOLE_FILE: ColumnEvidence()})
     """By reader."""
     double_times: Counter[DoubleTime] = field(default_factory=Counter)
 
@@ -86,7 +86,7 @@ class RowTyper:
     def read(self, table: Table, findings: FileFindings) -> Iterator[pa.RecordBatch]:
         """The rows that have a time and a series. The column `series` holds `joined_keys`, as a dictionary."""
         for column, reader in self.readers.items():
-            findings.evidence[column] = reader.evidence = Evidence()
+            findings.evidence[column] = reader.evidence = ColumnEvidence()
         for batch in self._batches(table, findings):
             try:
                 typed = self._typed(table, batch, findings)

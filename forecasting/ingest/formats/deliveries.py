@@ -32,7 +32,7 @@ class _Named(NamedTuple):
     sha256: str
 
 
-class Member(NamedTuple):
+class MemberFile(NamedTuple):
     """A plain file, or one file in an archive."""
 
     suffix: str
@@ -66,13 +66,13 @@ class Deliveries:
         self.fetch({file.sha256 for file in files}, place)
         return [RawFile(place / file.sha256, file.name) for file in files]
 
-    def members(self, positions: Sequence[int], folder: Path) -> Iterator[list[Member]]:
+    def members(self, positions: Sequence[int], folder: Path) -> Iterator[list[MemberFile]]:
         """What each of the files at `positions` holds. Its members can be opened until the next file is asked for."""
         with TemporaryDirectory(dir=folder) as place:
             for position, file in zip(positions, self.raw_files(Path(place), positions), strict=True):
                 members = members_of(file, Path(place))
                 yield [
-                    Member(
+                    MemberFile(
                         member.name.removeprefix(file.name),
                         self.files[position].sha256 if member is file else checksum(member.path),
                         member.path.stat().st_size,
@@ -96,9 +96,9 @@ class OpenTables(Deliveries):
 
     def __init__(self, tables: Sequence[Table]) -> None:
         super().__init__([_Named(table.name, str(position)) for position, table in enumerate(tables)], lambda *_: None)
-        self._members = [Member("", str(n), 1, partial(_as_it_is, table)) for n, table in enumerate(tables)]
+        self._members = [MemberFile("", str(n), 1, partial(_as_it_is, table)) for n, table in enumerate(tables)]
 
-    def members(self, positions: Sequence[int], folder: Path) -> Iterator[list[Member]]:
+    def members(self, positions: Sequence[int], folder: Path) -> Iterator[list[MemberFile]]:
         return ([self._members[position]] for position in positions)
 
 

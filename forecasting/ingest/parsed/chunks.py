@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecasting.ingest.parsed.shelf import Part, Shelf, decode, encode, read_parts
+from forecasting.ingest.parsed.shelf import ByteRange, Shelf, decode, encode, read_parts
 
 _BLOCK_ROWS = 2**15
 """Small beside a shard's share of a chunk, and few enough for codes of 16 bits."""
@@ -16,13 +16,13 @@ _LAYOUT = ("keys", "counts", "times", "codes")
 
 
 class Block(NamedTuple):
-    part: Part
+    part: ByteRange
     first_key: str
     last_key: str
 
 
 class Chunk(NamedTuple):
-    totals: Part
+    totals: ByteRange
     blocks: list[Block]
 
 
@@ -100,8 +100,8 @@ def write_chunk(batches: list[pa.RecordBatch], file: IO[bytes]) -> Chunk:
     rows = pa.concat_batches([batch.drop_columns("series") for batch in batches])
     batches.clear()
 
-    def append(arrays: dict[str, pa.Array | np.ndarray]) -> Part:
-        part = Part.of(content := encode(arrays), file.tell())
+    def append(arrays: dict[str, pa.Array | np.ndarray]) -> ByteRange:
+        part = ByteRange.of(content := encode(arrays), file.tell())
         file.write(content)
         return part
 
@@ -131,7 +131,7 @@ def read_totals(shelf: Shelf, pack: str, chunk: Chunk) -> ChunkTotals:
     return ChunkTotals(keys, counts.to_numpy(), *(np.cumsum(step.to_numpy()) for step in steps))
 
 
-def read_blocks(shelf: Shelf, pack: str, blocks: list[Part], columns: Collection[str] | None) -> StoredRows:
+def read_blocks(shelf: Shelf, pack: str, blocks: list[ByteRange], columns: Collection[str] | None) -> StoredRows:
     """The rows of some blocks of one chunk, with these `columns`, or with all."""
     names = None if columns is None else {*_LAYOUT, *columns}
     parts = [decode(content, names) for content in read_parts(shelf, pack, blocks)]

@@ -12,15 +12,15 @@ from forecasting.config.key_effects import Effect, settings_with
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.joins import Feed
 from forecasting.ingest.feeds.typed_rows import WHOLE_FILE, DoubleTime, FileFindings, RowTyper
-from forecasting.ingest.formats.deliveries import Member
+from forecasting.ingest.formats.deliveries import MemberFile
 from forecasting.ingest.formats.opening import opened_by, opens_alike
 from forecasting.ingest.parsed.compaction import compact
+from forecasting.ingest.parsed.feed_findings import second_turns, summed_evidence, summed_repairs
 from forecasting.ingest.parsed.feed_rows import FeedRows
-from forecasting.ingest.parsed.findings import second_turns, summed_evidence, summed_repairs
 from forecasting.ingest.parsed.heads import OpenSource
 from forecasting.ingest.parsed.inventory import Holding, choose_holdings, feed_files, identity_of, listed_members
 from forecasting.ingest.parsed.packs import Pack, PackWriter, stored_packs
-from forecasting.ingest.values.evidence import Evidence
+from forecasting.ingest.values.column_evidence import ColumnEvidence
 from forecasting.panel.schema import Schema
 from forecasting.pipeline import Pipeline
 
@@ -116,7 +116,7 @@ class FeedParser:
         usable[pack.files_with(otherwise)] = False
         self._usable = {other: kept for other, kept in self._usable.items() if other.name != pack.name} | {pack: usable}
 
-    def _settle(self, evidence: dict[str, Evidence]) -> RowTyper:
+    def _settle(self, evidence: dict[str, ColumnEvidence]) -> RowTyper:
         for number, lookup in enumerate(self.feed.row_lookups):
             if str(number) not in evidence[WHOLE_FILE].counts("matched"):
                 raise lookup.refusal()
@@ -177,7 +177,9 @@ class FeedParser:
                         parsed.add(identity)
             return writer.finish(source.cache, self._folder)
 
-    def _typed(self, member: Member, typer: RowTyper, findings: FileFindings, stop: Event) -> Iterator[pa.RecordBatch]:
+    def _typed(
+        self, member: MemberFile, typer: RowTyper, findings: FileFindings, stop: Event
+    ) -> Iterator[pa.RecordBatch]:
         table = member.open(self.source.source, self.source.wanted, self.source.known)
         findings.evidence[WHOLE_FILE].note(_OPENED_BY, opened_by(self.source.known, table))
         for batch in typer.read(table, findings) if table.columns else ():

@@ -19,10 +19,10 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from forecasting.ingest.feeds.typed_rows import WHOLE_FILE, FileFindings
-from forecasting.ingest.formats.deliveries import Member
+from forecasting.ingest.formats.deliveries import MemberFile
 from forecasting.ingest.parsed.cache import ParseCache
 from forecasting.ingest.parsed.chunks import Chunk, write_chunk
-from forecasting.ingest.parsed.shelf import Lost, Part, Shelf, decode_tables, encode_tables, read_parts
+from forecasting.ingest.parsed.shelf import ByteRange, Lost, Shelf, decode_tables, encode_tables, read_parts
 
 CHUNK_BYTES = 256 << 20
 """The typed rows that are sorted at once: some 6 million. Sorting them takes twice as much memory."""
@@ -108,7 +108,7 @@ def _read_pack(shelf: Shelf, name: str, size: int) -> Pack:
     if not length.isdecimal() or int(length) > size:
         shelf.delete(name)
         raise Lost(name)
-    tables, chunks = decode_tables(read_parts(shelf, name, [Part(size - int(length), int(length), checksum)])[0])
+    tables, chunks = decode_tables(read_parts(shelf, name, [ByteRange(size - int(length), int(length), checksum)])[0])
     return Pack(name, Contents(**tables), _CHUNKS.validate_json(chunks))
 
 
@@ -152,7 +152,7 @@ class PackWriter:
             self._chunks.append(write_chunk(self._batches, self._file))
         self._bytes = 0
 
-    def list_delivery(self, sha256: str, members: Sequence[Member]) -> None:
+    def list_delivery(self, sha256: str, members: Sequence[MemberFile]) -> None:
         """An archive without data is listed as an empty file, so that it need not be opened again."""
         listed = [(each.suffix, "" if each.sha256 == sha256 else each.sha256, each.size) for each in members]
         self._listed["deliveries"] += [(sha256, *member) for member in listed or [("", "", 0)]]
@@ -184,6 +184,6 @@ class PackWriter:
         encoded = encode_tables(contents._asdict(), json.dumps(self._chunks))
         self._file.write(encoded)
         self._file.close()
-        name = f"{folder}/{Part.of(encoded, 0).checksum}-{len(encoded)}"
+        name = f"{folder}/{ByteRange.of(encoded, 0).checksum}-{len(encoded)}"
         cache.add(name, Path(self._file.name))
         return Pack(name, contents, self._chunks)

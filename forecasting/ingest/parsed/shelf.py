@@ -64,7 +64,7 @@ class Lost(Unavailable):
         super().__init__(f"The working file {name} does not read back as it was written. Check the store.")
 
 
-class Part(NamedTuple):
+class ByteRange(NamedTuple):
     """A stretch of a file on the shelf."""
 
     start: int
@@ -72,17 +72,17 @@ class Part(NamedTuple):
     checksum: str
 
     @classmethod
-    def of(cls, content: bytes, start: int) -> "Part":
+    def of(cls, content: bytes, start: int) -> "ByteRange":
         return cls(start, len(content), checksum(content)[:_CHECKSUM_DIGITS])
 
 
-def read_parts(shelf: Shelf, name: str, parts: list[Part]) -> list[bytes]:
+def read_parts(shelf: Shelf, name: str, parts: list[ByteRange]) -> list[bytes]:
     """Parts of one file, in its order, with one request. A damaged file is removed."""
     start = parts[0].start
     if (stretch := shelf.read(name, start, parts[-1].start + parts[-1].size - start)) is None:
         raise Lost(name)
     contents = [stretch[part.start - start : part.start - start + part.size] for part in parts]
-    if any(Part.of(content, part.start) != part for content, part in zip(contents, parts, strict=True)):
+    if any(ByteRange.of(content, part.start) != part for content, part in zip(contents, parts, strict=True)):
         logger.warning("The parsed rows in %s are damaged; reading their files again", name)
         shelf.delete(name)
         raise Lost(name)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecasting.ingest.parsed.chunks import StoredRows, read_blocks
-from forecasting.ingest.parsed.shelf import Part, Shelf, decode_tables, encode_tables
+from forecasting.ingest.parsed.shelf import ByteRange, Shelf, decode_tables, encode_tables
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.placement import Placed, Placement, RowArrays
 from forecasting.panel.calendar import to_index
@@ -33,7 +33,7 @@ class Extent(NamedTuple):
     pack: str
     first_file: int
     """Where the pack's files start in the feed's table of files."""
-    blocks: list[Part]
+    blocks: list[ByteRange]
 
 
 class FeedPlan(Record):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from forecasting.errors import DataRefused
+from forecasting.ingest.values.column_evidence import ColumnEvidence
 from forecasting.ingest.values.dates import ORDERS, read_date
-from forecasting.ingest.values.evidence import Evidence
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = range(3)
 """Positions in ORDERS."""
@@ -34,7 +34,7 @@ def is_ambiguous(spelling: str) -> bool:
     return len(set(read_date(spelling))) > 1
 
 
-def note_stretches(evidence: Evidence, spellings: Sequence[str], rows: np.ndarray, file: str) -> None:
+def note_stretches(evidence: ColumnEvidence, spellings: Sequence[str], rows: np.ndarray, file: str) -> None:
     """Note how a batch's dates stand together under either order. Its `rows` are positions in `spellings`."""
     for order in (DAY_FIRST, MONTH_FIRST):
         for part in np.split(rows, _starts_of_additions(spellings, rows, order)):
@@ -49,7 +49,7 @@ class DateOrder:
         self._column, self._known = column, known
         self._ambiguous = set(filter(is_ambiguous, spellings))
 
-    def settle(self, evidence: Evidence, known_period_days: float | None) -> int | None:
+    def settle(self, evidence: ColumnEvidence, known_period_days: float | None) -> int | None:
         """The one order of all dates, or None if they all show their order themselves."""
         if not self._ambiguous:
             return None

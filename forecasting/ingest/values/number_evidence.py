@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecasting.ingest.values.evidence import Evidence
+from forecasting.ingest.values.column_evidence import ColumnEvidence
 from forecasting.panel.schema import ColumnType
 
 ENOUGH = 1000
@@ -14,7 +14,7 @@ _MOST_NUMERIC_LABELS = 12
 """A column of text whose words are gone may go on with this many numbers as its labels. With more, it is a measure."""
 
 
-def note_unmarked(evidence: Evidence, values: np.ndarray) -> None:
+def note_unmarked(evidence: ColumnEvidence, values: np.ndarray) -> None:
     """Note numbers that are written without any mark. One of four digits shows that thousands are not divided."""
     if (np.abs(values) >= 1000).any():
         evidence.note("undivided thousands")
@@ -23,7 +23,7 @@ def note_unmarked(evidence: Evidence, values: np.ndarray) -> None:
 
 
 class NumberEvidence(NamedTuple):
-    evidence: Evidence
+    evidence: ColumnEvidence
     known: ColumnType | None
     declared_decimal: str | None
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecasting.errors import DataRefused
-from forecasting.ingest.values.evidence import ColumnReader
+from forecasting.ingest.values.column_evidence import ColumnReader
 from forecasting.ingest.values.number_evidence import ENOUGH, NumberEvidence, note_unmarked
 from forecasting.ingest.values.number_spellings import SpeltCells, numbers_under, tidied
 from forecasting.ingest.values.text import cast_or_none, is_text, may_hold

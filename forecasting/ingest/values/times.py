@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from forecasting.ingest.values.column_evidence import ColumnReader
 from forecasting.ingest.values.date_order import DateOrder, is_ambiguous, note_stretches
 from forecasting.ingest.values.dates import FIRST_YEAR, LAST_YEAR, ORDERS, months_named, read_date, summary_lengths
-from forecasting.ingest.values.evidence import ColumnReader
 from forecasting.ingest.values.text import as_text, cast_or_none, rewritten, to_codes
 from forecasting.ingest.values.time_parts import assembled
 from forecasting.panel.calendar import DAY, HOUR, MINUTE, NEVER, SECOND, Calendar, to_utc

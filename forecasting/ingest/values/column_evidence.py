@@ -15,7 +15,7 @@ ASSUMED = "assumed "
 """Starts the kind of a fact that records a choice on which values depend."""
 
 
-class Evidence:
+class ColumnEvidence:
     """Facts of several kinds, each a text with a count. The evidence of several files is the sum of theirs."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class ColumnReader:
     """Reads a column batch by batch by its `choices`, and gathers the `evidence` that settles them."""
 
     def __init__(self) -> None:
-        self.evidence = Evidence()
+        self.evidence = ColumnEvidence()
         self.choices: dict[str, str] = {}
 
     def settle(self) -> bool:

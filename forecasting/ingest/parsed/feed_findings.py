@@ -11,10 +11,10 @@ from forecasting.ingest.feeds.typed_rows import WHOLE_FILE, DoubleTime
 from forecasting.ingest.parsed.inventory import Holding
 from forecasting.ingest.parsed.packs import REPAIRS
 from forecasting.ingest.repairs import EXAMPLES, RepairLog
-from forecasting.ingest.values.evidence import Evidence
+from forecasting.ingest.values.column_evidence import ColumnEvidence
 
 
-def summed_evidence(holdings: Sequence[Holding], names: Sequence[str]) -> defaultdict[str, Evidence]:
+def summed_evidence(holdings: Sequence[Holding], names: Sequence[str]) -> defaultdict[str, ColumnEvidence]:
     """By reader. The facts are in the order of the last file that has each."""
     totals: dict[tuple[str, ...], tuple[int, int]] = {}
     for pack, numbers in holdings:
@@ -26,7 +26,7 @@ def summed_evidence(holdings: Sequence[Holding], names: Sequence[str]) -> defaul
             if count:
                 last_before, count_before = totals.get(fact, (-1, 0))
                 totals[fact] = max(last, last_before), count + count_before
-    evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+    evidence: defaultdict[str, ColumnEvidence] = defaultdict(ColumnEvidence)
     for last, (reader, kind, text), count in sorted((last, fact, count) for fact, (last, count) in totals.items()):
         evidence[reader].note(kind, text, count, names[last])
     return evidence
@@ -55,7 +55,7 @@ def second_turns(holdings: Sequence[Holding]) -> tuple[dict[int, set[DoubleTime]
     return turns, mistaken
 
 
-def summed_repairs(holdings: Sequence[Holding], names: Sequence[str], evidence: dict[str, Evidence]) -> RepairLog:
+def summed_repairs(holdings: Sequence[Holding], names: Sequence[str], evidence: dict[str, ColumnEvidence]) -> RepairLog:
     repairs = RepairLog()
     for repair, count in evidence[WHOLE_FILE].counts(REPAIRS).items():
         repairs.count(repair, count)
