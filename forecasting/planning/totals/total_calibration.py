@@ -21,9 +21,9 @@ from forecasting.planning.totals.total_windows import TotalWindow
 
 _MOST_STEPS, _FEWEST_SERIES = 200_000, 20
 """Each level learns from about this many backtested steps, of at least this many series."""
-_INTERVALS = (0.8, 0.9)
-"""The central intervals that totals are calibrated on. The second ends at the p95."""
-_TOTALS_FOR_HALF, _HORIZONS_FOR_HALF = 45, 4
+_INTERVAL = 0.8
+"""The central interval that totals are calibrated on. A wider one would be set by the few series that stop selling."""
+_TOTALS_FOR_HALF, _HORIZONS_FOR_HALF = 45, 1.5
 """The stretch that totals ask for is half believed with this many of them, or if they cover this many horizons."""
 _LARGEST_STRETCH = 2
 _SPAN_WEIGHT = 8
@@ -71,8 +71,7 @@ def _span_aim(totals: Sequence[_Backtested], truths: np.ndarray, guess: StepDepe
         scores.append(found[~np.isnan(found)] * np.sqrt(total.variance / guess.variance(total.window.steps)))
     if not (count := sum(map(len, scores))):
         return None
-    needed = np.quantile(np.abs(np.concatenate(scores)), _INTERVALS)
-    stretch = np.mean(needed / normal_scores([(1 + interval) / 2 for interval in _INTERVALS]))
+    stretch = np.quantile(np.abs(np.concatenate(scores)), _INTERVAL) / normal_scores([(1 + _INTERVAL) / 2])[0]
     # Many series in one stretch of time still show one regime.
     periods = {total.window.last - back for total in totals for back in range(len(total.window.steps))}
     trust = 1 / (1 + _TOTALS_FOR_HALF / count + _HORIZONS_FOR_HALF * truths.shape[-1] / len(periods))
