@@ -7,6 +7,7 @@ import pytest
 import forecasting
 from forecasting.errors import UsageError
 from tests.shop import day, sales
+from tests.test_docs import blocks
 
 KEYS = {"id": "store", "time": "date", "target": "units", "horizon": 21, "models": ["theta"], "ensemble": False}
 KNOWN = 200
@@ -137,3 +138,11 @@ def test_the_model_tells_how_its_totals_held(model):
     assert " ".join(coverage) == "level span count coverage p10 p50 p90 p95"
     assert list(coverage["span"]) == ["14", "week", "month"]
     assert coverage.loc[1, "count"] > 20 and 0.65 < coverage.loc[1, "coverage"] < 1
+
+
+def test_the_manuals_example_of_sample_paths_runs():
+    (example,) = (block for block in blocks("docs/planning.md", "python") if "sample_paths" in block)
+    names = {"forecasting": forecasting, "sales": sales(KNOWN, ["a"])}
+    exec(example.replace('preset="fast"', 'models=["theta"]'), names)
+    chance = names["chance_of_running_out"]  # 100 are sold in a day.
+    assert chance.is_monotonic_increasing and (chance.iloc[12], chance.iloc[17]) == (0, 1)
