@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,13 +13,15 @@ import pytest
 import requests
 
 from forecasting.local import servers
+from tests.plugins.homes import home_in
 from tests.report.pages import MARKUP, Page, chromium
 from tests.shop import Shop, sales
 
 ROOT = Path(__file__).parents[2]
 NAMES = ("0150", "150", "=1+1", MARKUP, "a/b?c=d#e %20 ü")
-PLACES = ("", "/series?id=150", "/report", "/data-docs", "/forecast.csv", "/forecast.parquet")
+PLACES = ("", "/series?id=150", "/changes", "/report", "/data-docs", "/forecast.csv", "/forecast.parquet")
 ROUTES = ("/", "/frame.js", "/docs", "/openapi.json", "/static/x", *(f"/pipelines/sales{place}" for place in PLACES))
+ROUTES += ("/pipelines/sales/total", "/pipelines/sales/overrides")
 
 
 def with_a_viewer(configure):
@@ -53,12 +54,7 @@ def publish(folder):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, empty_registry):
     folder = tmp_path_factory.mktemp("site")
-    (folder / "home").mkdir()
-    shutil.copy(empty_registry, folder / "home/mlflow.db")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("FORECASTING_STORE", "MLFLOW_TRACKING_URI"):
-            patch.delenv(name, raising=False)
-        patch.setenv("FORECASTING_HOME", str(folder / "home"))
+    with home_in(folder, empty_registry) as patch:
         patch.setattr(servers, "configure_airflow", with_a_viewer(servers.configure_airflow))
         forecast = publish(folder)
         with servers.running(folder, components=()) as running:
@@ -134,6 +130,12 @@ def test_a_series_shows_its_published_values_and_how_earlier_forecasts_fared(sit
     assert f"6 Jul 2024, 00:00 UTC theta 7 of 7 {miss:.2f} {inside:.0%}" in page
 
 
+def test_what_changed_needs_no_planning_key(get):
+    assert "Series in both 5 0 new, 0 gone" in text(get("/pipelines/sales/changes"))
+    assert "in the 3 periods that both cover. 4 new periods came in" in text(get("/pipelines/sales/series", id="150"))
+    assert "no earlier forecast" in text(get("/pipelines/single/changes"))
+
+
 def test_downloads_are_the_newest_forecast(site, get):
     pd.testing.assert_frame_equal(
         pd.read_parquet(io.BytesIO(get("/pipelines/sales/forecast.parquet").content)), site.forecast
@@ -152,6 +154,8 @@ def test_downloads_are_the_newest_forecast(site, get):
         ("/pipelines/sales/series?id=15", 404, "has no series '15'"),
         ("/pipelines/sales/series?id=150&id=150", 404, "has no series '150 / 150'"),
         ("/pipelines/sales/series", 404, "has no series ''"),
+        ("/pipelines/sales/total", 404, "without the key 'hierarchy'"),
+        ("/pipelines/sales/overrides", 404, "without the key 'overrides'"),
         ("/pipelines/sales/report?version=7", 404, "has no version 7"),
         ("/pipelines/sales/report?version=last", 400, "bad 'version'"),
         ("/pipelines/waiting/forecast.csv", 404, "has published no forecast yet"),

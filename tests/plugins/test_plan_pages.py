@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import shutil
 from urllib.parse import parse_qs
 
 import pandas as pd
@@ -13,6 +12,7 @@ from fastapi.testclient import TestClient
 from forecasting import read_forecast
 from forecasting.report.words import number, share_of, signed
 from forecasting.web import access, app, list_pages, views
+from tests.plugins.homes import home_in
 from tests.report.pages import MARKUP, Page, chromium
 from tests.shop import Shop, day, sales
 
@@ -60,12 +60,7 @@ def plan(shop, *rows):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, empty_registry):
     folder = tmp_path_factory.mktemp("plans")
-    (folder / "home").mkdir()
-    shutil.copy(empty_registry, folder / "home/mlflow.db")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("FORECASTING_STORE", "MLFLOW_TRACKING_URI"):
-            patch.delenv(name, raising=False)
-        patch.setenv("FORECASTING_HOME", str(folder / "home"))
+    with home_in(folder, empty_registry) as patch:
         shop = Shop(folder).deliver(feed()).configure(**KEYS)
         patch.setattr(app, "_store", lambda store=shop.store: store)
         patch.setitem(app.app.dependency_overrides, access.Reader, Anyone)
