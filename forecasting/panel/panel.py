@@ -262,6 +262,6 @@ def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np
 def series_names(ids: pd.DataFrame, separator: str = " / ") -> np.ndarray:
     """One text per row of id columns. The default separator is for people to read."""
     if ids.columns.empty:
-        return np.full(len(ids), "the series")
+        return np.full(len(ids), "the series", object)
     first, *others = (ids[column].astype(str) for column in ids)
     return (first.str.cat(others, sep=separator) if others else first).to_numpy()
