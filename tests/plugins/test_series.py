@@ -9,9 +9,9 @@ import pytest
 
 from forecasting.errors import ForecastingError
 from forecasting.ingest.shards.split import split
-from forecasting.state import series_index
+from forecasting.state import parts, series_index
 from forecasting.state.published import require_latest
-from forecasting.steps import ingest, publish
+from forecasting.steps import ingest
 from forecasting.web.views import Browser
 from tests.shop import sales
 
@@ -24,7 +24,7 @@ def shop(shop, request, monkeypatch):
     if request.param == "s3":
         monkeypatch.setenv("FORECASTING_STORE", f"s3://{request.getfixturevalue('s3')}/prefix")
     monkeypatch.setattr(ingest, "split", partial(split, shard_cells=1000))
-    monkeypatch.setattr(publish, "_ROW_GROUP", 10)
+    monkeypatch.setattr(parts, "_ROW_GROUP", 10)
     monkeypatch.setattr(series_index, "_GROUP_CELLS", 200)
     frame = sales(60, range(len(IDS)))
     frame[["region", "item"]] = np.array(IDS)[frame.pop("store")]
