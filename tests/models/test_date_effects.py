@@ -222,3 +222,29 @@ def test_spare_parts_beside_steady_sellers_get_no_effect_of_the_length_of_months
     ahead = effects.adjustment(panel).put_back(ordinary, panel.length)[..., 0]
     assert np.ptp(ahead[:20], axis=1).min() > 0.005
     assert not ahead[20:].any()
+
+
+@pytest.fixture(scope="module")
+def visits_and_sales():
+    """Sales follow the expected visits, which Christmas Day halves. The wind has nothing to do with either."""
+    times, rng = pd.date_range("2018-01-01", "2023-12-28"), np.random.default_rng(0)
+    visits = (
+        1000 * rng.uniform(0.4, 1.6, len(times)) ** 0.25 * np.where((times.month == 12) & (times.day == 25), 0.5, 1)
+    )
+    future = {"visits": visits[None], "wind": rng.gamma(2, size=(1, len(times)))}
+    return dated(visits / 10, times, "D", 7, noise=0.01, future=future), visits[-7:] / 10
+
+
+def test_a_date_is_taken_out_of_the_covariates_that_it_moves_and_of_no_other(visits_and_sales):
+    panel = visits_and_sales[0]
+    ordinary = DateEffects.learn(panel).adjustment(panel).take_out(panel)
+    christmas = (panel.times.month == 12) & (panel.times.day == 25)
+    assert ordinary.future["visits"][0, christmas].mean() == pytest.approx(1000, rel=0.12)
+    np.testing.assert_array_equal(ordinary.future["visits"][0, ~christmas], panel.future["visits"][0, ~christmas])
+    np.testing.assert_array_equal(ordinary.future["wind"], panel.future["wind"])
+
+
+def test_a_date_that_a_covariate_carries_is_not_counted_twice(visits_and_sales):
+    panel, truth = visits_and_sales
+    model = train(panel, pipeline_of(horizon=7, future=["visits", "wind"], models=["linear"]))
+    np.testing.assert_allclose(model.forecast(panel).mean[0], truth, rtol=0.06)

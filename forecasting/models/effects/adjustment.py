@@ -1,6 +1,6 @@
 """Effects as numbers for each series and period, which can be taken out of a history and put back into a forecast."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,9 +23,13 @@ class Adjustment:
     shift: np.ndarray
     deviation: np.ndarray | None = None
     """Above 0 where the shift is the whole value. The models see none of such values, so this is their noise."""
+    covariates: "dict[str, Adjustment]" = field(default_factory=dict)
+    """For the covariates on which the same dates show."""
 
     def take_out(self, known: Panel) -> Panel:
-        """The history as it would have been on ordinary dates."""
+        """The history and the covariates as they would have been on ordinary dates."""
+        if self.covariates:
+            known = replace(known, future=self._ordinary(known.future), past=self._ordinary(known.past))
         if not (count := np.searchsorted(self.periods, known.length)):
             return known
         periods, factor, target = self.periods[:count], self.factor[:, :count], known.target.copy()
@@ -34,6 +38,16 @@ class Adjustment:
             telling[self.deviation[:, :count] > 0] = np.nan
         target[:, periods] = (target[:, periods] - self.shift[:, :count]) / telling
         return replace(known, target=target)
+
+    def _ordinary(self, covariates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        ordinary = dict(covariates)
+        for name in self.covariates.keys() & covariates.keys():
+            own, values = self.covariates[name], covariates[name].copy()
+            count = np.searchsorted(own.periods, values.shape[1])
+            periods, factor = own.periods[:count], np.maximum(own.factor[:, :count], _LEAST_TELLING_FACTOR)
+            values[:, periods] = (values[:, periods] - own.shift[:, :count]) / factor
+            ordinary[name] = values
+        return ordinary
 
     def ahead(self, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
         """The factor and the shift of each period after the panel's origin, both (series, reach)."""

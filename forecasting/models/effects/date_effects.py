@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -20,12 +21,25 @@ _RARE_SHARE = 0.5
 """Keys are kept out of the ordinary level, clearest first, until they would cover this share of the history."""
 _SMALLEST_EFFECT, _SMALLEST_EFFECT_FOR_MONTHS = 0.02, 0.002
 _LARGEST_EXPONENT = 10
+_COVARIATE_CELLS = 100_000
+"""The dates' effects on a covariate are sought in a sample of series with about this many values."""
+_FEWEST_MEASURED_VALUES = 20
+"""A covariate with fewer different values is a flag or a count of days, which dates do not scale."""
+_CLEAR_IN_COVARIATE = 2.5
+"""In standard errors."""
+_CLEAR_BY_CHANCE = 0.15
+"""A wild covariate, such as the wind, can seem to be moved by up to this share of the dates."""
 
 
 class DateEffects(Record):
     """What all series have in common is stored. How each differs is estimated from its own history, whenever needed."""
 
     effects: tuple[KeyEffect, ...] = ()
+    of_covariates: dict[str, tuple[KeyEffect, ...]] = {}
+    """The same dates' effects on covariates. They are taken out as well, or a model would count the date a second time.
+
+    On Christmas Day the price of power is low, and so is the load that is expected for it.
+    """
 
     @classmethod
     def learn(cls, known: Panel) -> Self:
@@ -51,15 +65,17 @@ class DateEffects(Record):
             fit.improve(position, learn=True)
         smallest = _SMALLEST_EFFECT_FOR_MONTHS if grid.monthly else _SMALLEST_EFFECT
         kept = (e for e in fit.effects if e.key.kind == "event" or max(-e.lowest, e.highest) >= smallest)
-        return cls(effects=tuple(kept))
+        learned = tuple(kept)
+        return cls(effects=learned, of_covariates={} if grid.monthly else _covariate_effects(known, learned))
 
     def adjustment(self, known: Panel, whole: Panel | None = None) -> Adjustment:
         """From the history of `known`, for all its periods, or for those of the longer panel that it was cut from.
 
         A series' numbers do not depend on the other series. An event that is new since the fit is sized like any other.
         """
-        sized = self._sized(known, whole)
-        return _adjustment(*sized, range(len(sized[1]))) if sized else NO_ADJUSTMENT
+        if not (sized := self._sized(known, whole)):
+            return NO_ADJUSTMENT
+        return replace(_adjustment(*sized, range(len(sized[1]))), covariates=self._in_covariates(known, whole))
 
     def adjustments_by_cause(self, known: Panel) -> tuple[Adjustment, Adjustment, dict[str, Adjustment]]:
         """The `adjustment` for all of `known`, the part of it that dates make, and that of each event."""
@@ -68,8 +84,15 @@ class DateEffects(Record):
         keys = [effect.key for effect in sized[0].effects]
         dates = [position for position, key in enumerate(keys) if key.kind != "event"]
         events = {key.name: _adjustment(*sized, [n]) for n, key in enumerate(keys) if key.kind == "event"}
-        whole = _adjustment(*sized, range(len(keys)))
+        whole = replace(_adjustment(*sized, range(len(keys))), covariates=self._in_covariates(known, None))
         return whole, _adjustment(*sized, dates) if dates else NO_ADJUSTMENT, events
+
+    def _in_covariates(self, known: Panel, whole: Panel | None) -> dict[str, Adjustment]:
+        return {
+            name: DateEffects(effects=own).adjustment(_covariate_as_target(known, name), whole)
+            for name, own in self.of_covariates.items()
+            if name in known.future or name in known.past
+        }
 
     def _sized(self, known: Panel, whole: Panel | None) -> tuple[EffectFit, list[Exposure], DayGrid] | None:
         """The size of each effect for each series, and where it falls. None if there is nothing to size."""
@@ -84,6 +107,38 @@ class DateEffects(Record):
         for position in [*range(len(effects)), *_overlapping(held, grid)]:
             fit.improve(position)
         return fit, exposures, grid
+
+
+def _covariate_as_target(known: Panel, name: str) -> Panel:
+    return replace(known, target=(known.future | known.past)[name][:, : known.length], spans={})
+
+
+def _covariate_effects(known: Panel, of_target: Sequence[KeyEffect]) -> dict[str, tuple[KeyEffect, ...]]:
+    """For each covariate that is a measurement, those of the target's dates that clearly move it too."""
+    dates = [KeyEffect(key=effect.key, rare=effect.rare) for effect in of_target if effect.key.kind != "event"]
+    names = [name for name in known.future | known.past if name not in known.categorical]
+    if not dates or not names:
+        return {}
+    sample = known.select(np.arange(0, known.series, ceil(known.target.size / _COVARIATE_CELLS)))
+    grid = DayGrid(sample)
+    held = [grid.in_columns(grid.exposure(effect.key)) for effect in dates]
+    found = {}
+    for name in names:
+        covariate = _covariate_as_target(sample, name)
+        if len(np.unique(covariate.target)) < _FEWEST_MEASURED_VALUES:
+            continue
+        fit = EffectFit(grid, DayGrid(covariate).values(), dates, held)
+        for position in [*range(len(dates)), *_overlapping(held, grid)]:
+            fit.improve(position, learn=True)
+        clear = tuple(filter(_is_clear, fit.effects))
+        if len(clear) > _CLEAR_BY_CHANCE * len(dates):
+            found[name] = clear
+    return found
+
+
+def _is_clear(effect: KeyEffect) -> bool:
+    least = max(_SMALLEST_EFFECT, _CLEAR_IN_COVARIATE * effect.standard_error)
+    return effect.occurrences > 1 and abs(effect.size) > least
 
 
 def _overlapping(held: list[Exposure], grid: DayGrid) -> list[int]:

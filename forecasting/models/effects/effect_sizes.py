@@ -42,6 +42,8 @@ class KeyEffect(Record):
     size: float = 0.0
     spread: float = 0.0
     """The standard deviation of the size between series."""
+    standard_error: float = 0.0
+    """Of `size`."""
     rare: bool = True
     """Its periods are left out where the ordinary level is estimated."""
     occurrences: int = 0
@@ -196,7 +198,10 @@ def _shared(effect: KeyEffect, own: _Estimates) -> KeyEffect:
     scatter = ((weights @ own.pulls[seen]) ** 2).sum() * occurrences / max(occurrences - 1, 1)
     variance = max(weights**2 @ variances, scatter)
     trust = max(1 - _DOUBT * variance / (centre**2 + _LEAST_VARIANCE), 0)
-    return effect.model_copy(update={"size": float(trust * centre), "spread": between**0.5, "occurrences": occurrences})
+    update = {"size": trust * centre, "spread": between**0.5, "standard_error": variance**0.5}
+    return effect.model_copy(
+        update={name: float(value) for name, value in update.items()} | {"occurrences": occurrences}
+    )
 
 
 def _drawn_together(own: _Estimates, effect: KeyEffect) -> np.ndarray:
