@@ -10,8 +10,11 @@ from forecasting.records import Record
 CONFIDENCE = 0.95
 _DRAWS = 1000
 """Of the bootstrap."""
-_LUCK = 0.02
-"""One model displaces the ensemble with a lead that is surely above this, or with a plain one."""
+_LUCK = 0.15
+"""One model displaces the ensemble with a lead that is surely above this, or with a plain one.
+
+The best of a dozen is picked in hindsight, while the ensemble is scored with the weights that it had at each cutoff.
+"""
 _LARGE_LEAD, _PLAIN_LEAD = 0.25, 0.5
 """In a few overlapping windows, a large lead is often luck."""
 

@@ -74,7 +74,7 @@ def test_only_cells_that_both_score_are_compared():
     assert paired_gain(champion, challenger, (0, 12), HORIZON).share == 0.5
 
 
-@pytest.mark.parametrize(("factor", "winner"), [(0.99, "ensemble"), (0.9, "ets"), (0, "ets"), (1, "ets")])
+@pytest.mark.parametrize(("factor", "winner"), [(0.9, "ensemble"), (0.8, "ets"), (0, "ets"), (1, "ets")])
 def test_one_model_displaces_the_ensemble_only_with_a_clear_lead_or_a_tie(factor, winner):
     blended = np.random.default_rng(0).gamma(2, size=(50, 5))
     assert decide({"ets": blended * factor, "ensemble": blended}, None, APART, HORIZON, margin=0.01).winner == winner
