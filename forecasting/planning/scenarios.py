@@ -51,5 +51,9 @@ def under_scenario(panel: Panel, scenario: Scenario, gap: int) -> tuple[Panel, d
         plans[name] = base[name].copy()
         plans[name][cells] = _changed(base[name][cells], change, name in panel.categorical)
         differs[name] = ((plans[name] != base[name]) & ~np.isnan(plans[name])).any(axis=1)
-    earlier = {name: revisions for name, revisions in panel.earlier.items() if name not in plans}
+        plans[name][:, : panel.length] = panel.future[name][:, : panel.length]
+    earlier = {
+        name: revisions[revisions["period"] < panel.length] if name in plans else revisions
+        for name, revisions in panel.earlier.items()
+    }
     return replace(panel, future=panel.future | plans, earlier=earlier), differs

@@ -124,12 +124,13 @@ def shard_input(job: Job, panel: Panel, before: Iterable[Panel] = (), after: Ite
 
 
 def draft(job: Job, shard: ShardInput) -> Draft:
-    model = job.model
-    forecast = model.forecast(model.without_plan(shard.together)).select(shard.own)
+    model, unplanned = job.model, job.model.without_plan(shard.together)
+    forecast = model.forecast(unplanned).select(shard.own)
     by_model = model.with_plan(forecast, shard.panel)
     if str(shard.panel.origin) in job.trusted:
         return Draft(by_model, forecast)
-    return Draft(by_model, model.with_fallbacks(forecast, model.without_plan(shard.panel)))
+    own = unplanned if unplanned.series == len(shard.own) else unplanned.select(shard.own)
+    return Draft(by_model, model.with_fallbacks(forecast, own))
 
 
 def draft_sums(job: Job, shard: ShardInput, drafted: Draft) -> Arrays:

@@ -80,6 +80,12 @@ def test_a_scenario_is_the_same_as_a_second_prediction_also_under_a_hierarchy(mo
     assert ((table["change"] > 0) == (ahead(SALES)["region"] == "north")).all()
 
 
+def test_a_scenario_leaves_a_history_without_prices_as_it_is(model):
+    rows = SALES.assign(price=SALES["price"].mask(SALES["units"].notna() & (SALES["shop"] < "004")))
+    table = model.predict(rows, table="scenarios", scenarios={"same": {"price": {"factor": 1}}})
+    assert (table["change"] == 0).all()
+
+
 def test_a_fallback_answers_to_the_price_too(model, monkeypatch):
     monkeypatch.setattr("forecasting.forecaster.forecaster.find_far", lambda panel, *_: np.ones(panel.series, bool))
     table = model.predict(SALES, table="scenarios", scenarios={"cut": {"price": {"add": -1}}})
@@ -106,6 +112,24 @@ def test_each_series_has_its_own_elasticity_and_one_without_evidence_that_of_the
     found = np.log(factors[0] / factors[1]) / 0.2
     np.testing.assert_allclose(found[1:], truth[1:], atol=0.25)
     assert found[0] == pytest.approx(-2, abs=0.2)
+
+
+@pytest.mark.parametrize(("wobble", "largest"), [(0, 1), (1e-4, 1.05), (np.nan, 1)])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_response_is_made_up_for_a_price_that_has_hardly_moved(wobble, largest, seed):
+    panel, random = elastic([0] * 5, seed=seed), np.random.default_rng(seed)
+    panel.future["price"][:, :120] = 3 + wobble * random.normal(size=(5, 120))
+    panel.future["price"][:, 120:] = 2.7
+    effect = learn_responses(panel, 120, {"price": "down"}).separate(panel, 120)[1]
+    found = effect.applied(np.full((5, 4), 100.0)) / 100
+    assert found.min() > 0.999 and found.max() <= largest
+
+
+def test_a_promotion_multiplies_small_counts_so_that_their_zeros_stay():
+    random = np.random.default_rng(0)
+    promo = 1.0 * (random.random((30, 404)) < 0.2)
+    units = random.poisson(random.uniform(0.2, 1, (30, 400)) + 4 * promo[:, :400])
+    assert learn_responses(panel_of(units, reach=4, future={"promo": promo}), 400, {"promo": "up"}).multiplies
 
 
 @pytest.mark.parametrize("refit", [False, True])

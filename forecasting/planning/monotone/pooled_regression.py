@@ -16,7 +16,7 @@ LARGEST_EXPONENT = 4.0
 _SURROUNDING_PERIODS, _SURROUNDING_CYCLES = 13, 4
 """A value is compared with the mean of so many periods around it; of so many cycles, where those are weeks or days."""
 _LONGEST_FEW_CYCLES = 7
-_MANY_ZEROS = 0.05
+MANY_ZEROS = 0.05
 """A series with a larger share of zeros is fitted by its sums, since it has no logarithm."""
 _ROUNDS = 4
 _SPIKE = 3.0
@@ -31,8 +31,7 @@ _LEAST_NOISE, _TINY = 1e-6, 1e-12
 
 class Coefficients(NamedTuple):
     values: np.ndarray
-    """(series, inputs), as is `errors`, which holds their standard errors."""
-    errors: np.ndarray
+    """(series, inputs)."""
     pool: Pool
 
 
@@ -49,7 +48,7 @@ class PooledRegression:
         cycles = _SURROUNDING_CYCLES if cycle <= _LONGEST_FEW_CYCLES else 1
         self._half_width = max(_SURROUNDING_PERIODS, cycles * cycle) // 2
         seen = ~np.isnan(target)
-        self._by_sums = multiplies & ((target <= 0).sum(1) > _MANY_ZEROS * seen.sum(1))
+        self._by_sums = multiplies & ((target <= 0).sum(1) > MANY_ZEROS * seen.sum(1))
         self._target = np.nan_to_num(target.clip(min=0) if multiplies else target)
         self._unit = np.nan_to_num(unit_of(target)) + _TINY
         # A stretch of nothing but zeros shows no effect.
@@ -116,8 +115,8 @@ class PooledRegression:
         for round_ in range(_ROUNDS):
             # In the first round, the large residuals may be the effects themselves.
             equations, _ = self._equations(values, round_ > 0, pool.noise)
-            values, errors = equations.solved(np.array(pool.means)[groups], np.array(pool.spreads)[groups])
-        return Coefficients(values, errors, pool)
+            values = equations.solved(np.array(pool.means)[groups], np.array(pool.spreads)[groups])[0]
+        return Coefficients(values, pool)
 
     def learn(self, groups: np.ndarray, count: int) -> Coefficients:
         """Like `fit`, with a pool of `count` rows that is learned from these series."""
@@ -125,8 +124,8 @@ class PooledRegression:
         for round_ in range(_ROUNDS):
             equations, noise = self._equations(values, round_ > 0, None)
             pool = learn_pool(equations, groups, count, noise)
-            values, errors = equations.solved(np.array(pool.means)[groups], np.array(pool.spreads)[groups])
-        return Coefficients(values, errors, pool)
+            values = equations.solved(np.array(pool.means)[groups], np.array(pool.spreads)[groups])[0]
+        return Coefficients(values, pool)
 
     def misfit(self, coefficients: np.ndarray) -> float:
         """The mean size of the residuals in the series' units, which is comparable between all forms."""

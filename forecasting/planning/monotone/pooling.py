@@ -8,7 +8,7 @@ from forecasting.records import Record
 
 _ROUNDS = 8
 _WIDEST_SPREAD = 1.0
-"""The prior of a coefficient before any evidence. Inputs have a standard deviation of about 1."""
+"""The prior of a coefficient before any evidence. Inputs are scaled so that this is a large effect."""
 _LEAST_SPREAD_SHARE, _LEAST_SPREAD = 0.1, 1e-6
 """Series may differ by this share of the common coefficient, and by so much, even if those of the fit did not."""
 
@@ -66,7 +66,7 @@ def learn_pool(series: NormalEquations, groups: np.ndarray, count: int, noise: f
         (overall,), (errors,) = of_groups.of_groups(between, np.zeros(count, int), 1).solved(0 * widest, widest)
         means = of_groups.solved(overall, between)[0]
         least = np.maximum(_LEAST_SPREAD_SHARE * np.abs(overall), _LEAST_SPREAD)
-        within = np.maximum(series.scatter(means[groups], within), least)
+        within = np.maximum(np.minimum(series.scatter(means[groups], within), widest), least)
         between = np.maximum(of_groups.scatter(overall, between), _LEAST_SPREAD)
     # What is not known of a mean is added to the spread about it, so that later history can still correct it.
     spreads = np.hypot(within, np.hypot(of_groups.solved(overall, between)[1], errors))

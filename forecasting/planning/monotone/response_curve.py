@@ -24,7 +24,7 @@ class ResponseCurve(Record):
     usual: tuple[float, ...] = (1.0,)
     """For each group of `peers`: the usual value of a series that has none of its own yet."""
     spread: float = 1.0
-    """The standard deviation of the log ratio, or of the difference."""
+    """The unit of the log ratio, or of the difference."""
     knots: tuple[float, ...] = ()
     """The distances at which the curve bends, in order."""
     slopes: tuple[float, ...] = (1.0,)

@@ -13,7 +13,7 @@ from forecasting.models.preparation.closure_flags import ClosureFlags
 from forecasting.models.problem.seasons import calendar_periods
 from forecasting.panel.panel import Panel
 from forecasting.planning.monotone.peer_groups import PeerGroups
-from forecasting.planning.monotone.pooled_regression import Coefficients, PooledRegression, unit_of
+from forecasting.planning.monotone.pooled_regression import MANY_ZEROS, Coefficients, PooledRegression, unit_of
 from forecasting.planning.monotone.response_curve import ResponseCurve
 from forecasting.planning.monotone.responses import Responses
 
@@ -25,6 +25,8 @@ _STRAY_NEGATIVES = 0.005
 """Effects can multiply a target with no larger share of negative values, such as returns among sales."""
 _MISSING_PRICES = 0.05
 """A column that lowers the forecast is still taken for a price with this share of zeros."""
+_LEAST_RATIO_SPREAD = 1 / 3
+"""Makes an elasticity of 3 a large one before any evidence. Else noise beside tiny moves would pass for one of 100."""
 _REQUIRED_GAIN = 0.98
 """Another form than constant elasticity must bring the residuals below this share."""
 _KNOTS, _VALUES_FOR_BENDS = (0.15, 0.5, 0.85), 5
@@ -116,9 +118,10 @@ def _distances(curve: ResponseCurve, known: Panel) -> np.ndarray:
 
 
 def _scaled(curve: ResponseCurve, known: Panel) -> ResponseCurve:
-    """With distances that have a standard deviation of 1."""
+    """With distances that have a standard deviation of 1, or less for a price that has hardly moved."""
     distances = _distances(curve.model_copy(update={"spread": 1.0}), known)
-    return curve.model_copy(update={"spread": float(distances.std() or 1) if len(distances) else 1.0})
+    spread = float(distances.std()) if len(distances) else 0.0
+    return curve.model_copy(update={"spread": max(spread, _LEAST_RATIO_SPREAD) if curve.by_ratio else spread or 1.0})
 
 
 def _with_controls(responses: Responses, known: Panel) -> Responses:
@@ -147,17 +150,20 @@ def _with_best_form(responses: Responses, known: Panel) -> Responses:
         regression, found = _learn(form, known, *form.regression_rows(known))
         return regression.misfit(found.values)
 
-    best, lowest = responses, misfit(responses)
-    ratios = [position for position, curve in enumerate(responses.curves) if curve.by_ratio]
-    for position in [*[None] * responses.multiplies, *ratios]:
-        curves = [
-            _scaled(each.model_copy(update={"by_ratio": False}), known) if n == position else each
-            for n, each in enumerate(best.curves)
-        ]
-        form = _with(best, multiplies=False) if position is None else _with(best, curves=tuple(curves))
-        if (error := misfit(form)) < _REQUIRED_GAIN * lowest:
-            best, lowest = form, error
-    return best
+    def better(current: Responses, other: Responses) -> Responses:
+        return other if misfit(other) < _REQUIRED_GAIN * misfit(current) else current
+
+    seen = known.target[~np.isnan(known.target)]
+    # A shift would lift the zeros of small counts, which come under every plan.
+    small_counts = (seen % 1 == 0).all() and (seen == 0).mean() > MANY_ZEROS
+    if responses.multiplies and not small_counts:
+        responses = better(responses, _with(responses, multiplies=False))
+    for position, curve in enumerate(responses.curves):
+        if curve.by_ratio:
+            curves = list(responses.curves)
+            curves[position] = _scaled(curve.model_copy(update={"by_ratio": False}), known)
+            responses = better(responses, _with(responses, curves=tuple(curves)))
+    return responses
 
 
 def _with_bends(responses: Responses, known: Panel) -> Responses:

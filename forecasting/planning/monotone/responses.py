@@ -20,18 +20,12 @@ from forecasting.records import Record
 
 _REMEMBERED_PERIODS, _REMEMBERED_CYCLES = 730, 12
 """A series' sensitivity is estimated from this much of its history, whichever is longer."""
+_LEAST_SHARE = 0.1
+"""A series whose history shows no response, or one of the wrong sign, gets this share of the common one."""
 _BATCH_CELLS = 2_000_000
 """Bounds the memory of the regression's inputs."""
 _KEPT_BYTES, _BYTES_OF_BOOKKEEPING = 8_000_000, 10_000
 _recent_sensitivities = RecentResults[np.ndarray](_KEPT_BYTES, lambda kept: _BYTES_OF_BOOKKEEPING + kept.nbytes)
-
-
-def _above_zero(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The means of normal estimates, given that the truth is positive: a clear one stays, a wrong one nears 0."""
-    from scipy.special import erfcx
-
-    with np.errstate(over="ignore"):
-        return np.maximum(values + errors * np.sqrt(2 / np.pi) / erfcx(-values / errors / np.sqrt(2)), 0)
 
 
 class Responses(Record):
@@ -143,7 +137,8 @@ class Responses(Record):
 
         def estimate() -> np.ndarray:
             found = PooledRegression(target, inputs, self.cycle, self.multiplies).fit(groups, pool)
-            return _above_zero(found.values, found.errors)[:, : len(self.curves)]
+            least = _LEAST_SHARE * np.maximum(pool.means[0], 0)
+            return np.asarray(np.maximum(found.values, least)[:, : len(self.curves)])
 
         # Every candidate of a backtest, and every scenario, asks about the same history.
         return _recent_sensitivities.get(fingerprint(self.model_dump_json(), [target, inputs, groups]), estimate)
