@@ -109,15 +109,15 @@ def take_snapshot(run: Run, folder: Path) -> Snapshot:
     sources = [(source, _pull(run, source, folder)) for source in run.pipeline.sources]
     snapshot = Snapshot(sources=tuple(files for _, files in sources), side_roles=tuple(run.pipeline.side_sources))
     _announce_use(run, snapshot.id)
-    hashes = {file.sha256 for source, files in sources if not source.accumulates for file in files}
-    record: Stored = snapshot
-    if sum(map(len, snapshot.sources)) > _MOST_LISTED:
-        record = _LongSnapshot(listed_in=(listed_in := _store_list(run, snapshot, folder)))
-        hashes.add(listed_in)
-    key = run.keys.snapshot(snapshot.id)
+    is_long = sum(map(len, snapshot.sources)) > _MOST_LISTED
+    record = _LongSnapshot(listed_in=_store_list(run, snapshot, folder)) if is_long else snapshot
+    key, objects = run.keys.snapshot(snapshot.id), Objects(run.store, run.keys)
     if run.store.read(key) != to_json(record):
         run.store.write(key, to_json(record))
-    _require_objects(Objects(run.store, run.keys), hashes, folder)
+    if isinstance(record, _LongSnapshot):  # First, since only through the list does a pruning know of the files.
+        _require_objects(objects, {record.listed_in}, folder)
+    stored = (file for source, files in sources if not source.accumulates for file in files)
+    _require_objects(objects, {file.sha256 for file in stored}, folder)
     return snapshot
 
 
@@ -125,30 +125,36 @@ def _damaged(store: Store, key: str) -> ForecastingError:
     return ForecastingError(f"The snapshot {store.address(key)} is missing or corrupt. Restore it from a backup.")
 
 
-def _read(store: Store, keys: Keys, snapshot_id: str) -> tuple[Snapshot, str | None] | None:
-    """A snapshot, and the hash of the object that holds it if one does. None if there is no such snapshot."""
-    key, listed_in = keys.snapshot(snapshot_id), None
+def _stored(store: Store, keys: Keys, snapshot_id: str) -> Snapshot | _LongSnapshot | None:
+    key = keys.snapshot(snapshot_id)
     if (content := despite_pruning(store, keys, key, partial(store.read, key))) is None:
         return None
     with suppress(ValidationError):
-        listed_in = _LongSnapshot.model_validate_json(content).listed_in
-    if listed_in:
-        with TemporaryDirectory() as scratch:
-            if not Objects(store, keys).restore(listed_in, Path(scratch)):
-                raise _damaged(store, keys.pulled_bytes(listed_in))
-            content = Path(scratch, listed_in).read_bytes()
+        return _LongSnapshot.model_validate_json(content)
     with suppress(ValidationError):
-        snapshot = Snapshot.model_validate_json(content)
-        if listed_in or snapshot.id == snapshot_id:  # An object has been checked by its hash.
-            return snapshot, listed_in
+        if (snapshot := Snapshot.model_validate_json(content)).id == snapshot_id:
+            return snapshot
     raise _damaged(store, key)
+
+
+def _listed(objects: Objects, record: _LongSnapshot) -> Snapshot | None:
+    """None if its object is missing or damaged."""
+    with TemporaryDirectory() as scratch:
+        if objects.restore(record.listed_in, Path(scratch)):
+            return Snapshot.model_validate_json(Path(scratch, record.listed_in).read_bytes())
+    return None
 
 
 def read_snapshot(store: Store, name: str, snapshot_id: str) -> Snapshot:
     """A stored snapshot of the pipeline `name`."""
-    if found := _read(store, Keys(name), snapshot_id):
-        return found[0]
-    raise _damaged(store, Keys(name).snapshot(snapshot_id))
+    keys = Keys(name)
+    if (record := _stored(store, keys, snapshot_id)) is None:
+        raise _damaged(store, keys.snapshot(snapshot_id))
+    if isinstance(record, Snapshot):
+        return record
+    if (snapshot := _listed(Objects(store, keys), record)) is None:
+        raise _damaged(store, keys.pulled_bytes(record.listed_in))
+    return snapshot
 
 
 def open_snapshot(run: Run, snapshot_id: str) -> Snapshot:
@@ -159,10 +165,14 @@ def open_snapshot(run: Run, snapshot_id: str) -> Snapshot:
 
 def hashes_needed_by(store: Store, keys: Keys, snapshot_id: str) -> set[str]:
     """Those of a snapshot's files and of its list; none if it has been pruned."""
-    if (found := _read(store, keys, snapshot_id)) is None:
-        return set()
-    snapshot, listed_in = found
-    return snapshot.hashes | {listed_in} if listed_in else snapshot.hashes
+    record = _stored(store, keys, snapshot_id)
+    if not isinstance(record, _LongSnapshot):
+        return record.hashes if record else set()
+    snapshot = _listed(Objects(store, keys), record)
+    # Another pruning may just have removed the list. A run that needs it stores it again, and then checks its files.
+    if snapshot is None and store.tag(keys.pulled_bytes(record.listed_in)):
+        snapshot = read_snapshot(store, keys.name, snapshot_id)
+    return {record.listed_in, *(snapshot.hashes if snapshot else ())}
 
 
 def restore_snapshot(run: Run, snapshot: Snapshot, folder: Path) -> None:

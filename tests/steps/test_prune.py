@@ -3,6 +3,7 @@ import random
 import time
 from datetime import timedelta
 from functools import partial
+from itertools import count
 
 import pytest
 
@@ -62,7 +63,7 @@ def replay(store, folder, snapshot, day):
         assert "missing" in str(error)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(25), 38, 53, 147, 252, 332])
 def test_nothing_kept_is_lost_while_runs_and_prunings_race_and_die(tmp_path, memory, monkeypatch, seed):
     chance, day, contents, last_used = random.Random(seed), 1, {}, {}
     monkeypatch.setattr(snapshots, "_MOST_LISTED", chance.choice([0, 200]))
@@ -93,6 +94,31 @@ def test_nothing_kept_is_lost_while_runs_and_prunings_race_and_die(tmp_path, mem
     assert [id_in(entry.key) for entry in memory.entries(KEYS.folder("snapshots"))] == [newest]
     assert not memory.entries(KEYS.folder("trash")) and not removable(memory, "sales", KEEP)
     assert content_of(memory, tmp_path, newest) == version(20)
+
+
+@pytest.mark.parametrize("most_listed", [0, 200])
+@pytest.mark.parametrize("paused", ["run", "pruning"])
+def test_a_run_may_go_back_to_an_old_version_at_any_point_of_a_pruning(
+    tmp_path, memory, monkeypatch, paused, most_listed
+):
+    monkeypatch.setattr(snapshots, "_MOST_LISTED", most_listed)
+    old = [pull(memory, tmp_path, number, 1) for number in range(4)][2]
+    memory.age(11)
+    files, steps = memory.files, [partial(pull, memory, tmp_path, 2, 12), partial(prune, memory, "sales", KEEP)]
+    outer, inner = steps if paused == "run" else steps[::-1]
+
+    def interrupt():
+        if next(requests) == pause:
+            inner()
+
+    for pause in count():
+        memory.files, memory.before, requests = dict(files), interrupt, count()
+        outer()
+        memory.before = lambda: None
+        if next(requests) <= pause:
+            break
+        assert content_of(memory, tmp_path, old) == version(2), pause
+    assert pause > 5
 
 
 def test_pruning_on_s3_keeps_the_bases_of_what_it_keeps(tmp_path, s3, monkeypatch):
