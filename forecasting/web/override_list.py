@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from forecasting.errors import ForecastingError
-from forecasting.ingest.feeds.side_rows import FAR_AHEAD
+from forecasting.ingest.side.side_rows import FAR_AHEAD
 from forecasting.panel.calendar import to_index
 from forecasting.services.store.working_files import read_sealed
 from forecasting.state.keys import Keys
