@@ -63,5 +63,5 @@ def fit_winner(
         totals=selection.totals,
     )
     return Forecaster(
-        card, blend, members, device, reference_panel(known, members, output), for_nodes_only=for_nodes_only
+        card, blend, members, device, reference_panel(known, fitted, output), for_nodes_only=for_nodes_only
     )

@@ -125,11 +125,14 @@ class Forecaster:
         fallback = self._calibrated(Combined(quantiles, quantiles), np.ones(series.series, bool), series)
         return forecast.replaced(far, fallback)
 
-    def _predictions(self, panel: Panel) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each member's quantiles, with the effects of dates and events, and the series on which it failed."""
+    def _predictions(self, panel: Panel, members: Sequence[Member] = ()) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each member's quantiles, with the effects of dates and events, and the series on which it failed.
+
+        The `members` are by default those that forecast the series.
+        """
         adjustment = self.blend.effects.adjustment(panel.known_at(panel.length))
         known = visible(panel, panel.length, self.members[0].problem, adjustment)
-        predictions = (member.predict(known, self.device) for member in self.members)
+        predictions = (member.predict(known, self.device) for member in members or self.members)
         with one_forecast():
             return [(adjustment.put_back(quantiles, panel.length), failed) for quantiles, failed in predictions]
 
@@ -159,9 +162,10 @@ class Forecaster:
 
     def _reference_results(self, panel: Panel) -> Results:
         """Each member's own quantiles, since a small weight or a bound could hide it, and the forecast."""
-        predictions = self._predictions(panel)
-        forecast = self._combined(predictions, panel)
-        results = {name: quantiles for name, (quantiles, _) in zip(self.blend.weights, predictions, strict=True)}
+        predictions = self._predictions(panel, (*self.members, *self.for_nodes_only))
+        forecast = self._combined(predictions[: len(self.members)], panel)
+        names = (*self.blend.weights, *self.blend.for_nodes_only)
+        results = {name: quantiles for name, (quantiles, _) in zip(names, predictions, strict=True)}
         return results | {_FORECAST: np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)}
 
     def save(self, folder: Path) -> None:
@@ -196,6 +200,6 @@ class Forecaster:
         model = cls(card, stored, members, device, overrides=overrides, for_nodes_only=loaded[count:])
         if card.format_version == 1:
             return model
-        rounding = {member.candidate.name: find_family(member.candidate.family).rounding for member in members}
+        rounding = {member.candidate.name: find_family(member.candidate.family).rounding for member in loaded}
         rounding[_FORECAST] = max(rounding.values())
         return replace(model, reference=check_reference(parts, model._reference_results, rounding, card.versions))

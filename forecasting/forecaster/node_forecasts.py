@@ -12,6 +12,7 @@ from forecasting.forecaster.upper_levels import as_sums, node_floors, node_outpu
 from forecasting.models.contract import LEVELS, Forecast
 from forecasting.models.member import visible
 from forecasting.models.preparation.closure_flags import ClosureFlags
+from forecasting.models.recent_results import one_forecast
 from forecasting.panel.panel import Panel
 from forecasting.planning.hierarchy.node_sums import Children, NodeSums
 from forecasting.planning.hierarchy.nodes import ModelledNodes
@@ -46,7 +47,8 @@ def forecast_modelled(
     for rows in np.array_split(np.arange(len(floors)), max(1, ceil(cells / _BATCH_CELLS))):
         history = sums.history(rows)
         predictions = (sums.predict(member, history, rows, model.device) for member in model.node_members)
-        quantiles, sound = zip(*predictions, strict=True)
+        with one_forecast():
+            quantiles, sound = zip(*predictions, strict=True)
         raw = combine(quantiles, list(upper.weights.values()), families, problem)
         raw = Combined(*(part[:, output.gap :] for part in raw))
         parts.append(upper.calibration.apply(raw, np.zeros(len(rows), bool), floors[rows], output)[0])

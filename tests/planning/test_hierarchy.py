@@ -174,3 +174,18 @@ def test_a_label_that_is_missing_or_changes_is_refused_by_name():
         fit(rows.assign(region=rows["region"].mask(chosen)))
     with pytest.raises(DataRefused, match=r"'region' changes within store=d, item=milk.*For 'hierarchy'"):
         fit(rows.assign(region=rows["region"].mask(chosen & (rows["date"] > day(99)), "west")))
+
+
+def test_covariates_scenarios_and_explanations_go_with_a_hierarchy():
+    rows = chain(days=159)
+    random = np.random.default_rng(1)
+    rows["price"], rows["display"] = random.choice([1.0, 0.8], len(rows)), random.choice(["aisle", "end"], len(rows))
+    rows["units"] = (rows["units"] / rows["price"] ** 2).where(rows["date"] < day(150))
+    model = fit(rows, future=["price", "display"], models=["linear", "ets"], gap=2, holidays="US")
+    forecast, totals = both(model, rows)
+    assert_adds_up(forecast, totals)
+    scenarios = {"same": {"price": {"factor": 1}}, "cut": {"price": {"value": 0.8}}}
+    changes = model.predict(rows, table="scenarios", scenarios=scenarios).groupby("scenario")["change"]
+    assert changes.agg(lambda change: change.abs().max())["same"] < 1e-9 and changes.mean()["cut"] > 5
+    effects = model.predict(rows, table="explanations").select_dtypes(float).drop(columns="mean", errors="ignore")
+    np.testing.assert_allclose(effects.sum(axis=1), forecast["mean"])
