@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import forecasting
 from forecasting.errors import UsageError
+from forecasting.serving.in_memory import finish_panel, read_history
+from forecasting.serving.stages import Job, part_of
 from tests.shop import day, sales
 from tests.test_docs import blocks
 
@@ -146,3 +149,22 @@ def test_the_manuals_example_of_sample_paths_runs():
     exec(example.replace('preset="fast"', 'models=["theta"]'), names)
     chance = names["chance_of_running_out"]  # 100 are sold in a day.
     assert chance.is_monotonic_increasing and (chance.iloc[12], chance.iloc[17]) == (0, 1)
+
+
+def test_totals_of_a_series_do_not_depend_on_its_shard(model, rows):
+    """One of these shards holds only the retired series."""
+    job, panel = read_history(Job(model.forecaster, model.forecaster.card.pipeline), rows)
+
+    def totals(shard):
+        return part_of("totals", job, finish_panel(job, shard)[0])
+
+    shards = (panel.select(np.array(series)) for series in ([0, 1], [2], [3, 4]))
+    assert pa.concat_tables(map(totals, shards)).equals(totals(panel))
+
+
+def test_a_single_series_with_a_gap_has_totals_and_paths_of_the_steps_after_it():
+    rows = sales(KNOWN, ["a"]).drop(columns="store")
+    model = forecasting.fit(rows, **KEYS | {"id": (), "gap": 2, "totals": 21})
+    (total,), paths = model.predict(rows, table="totals").itertuples(), model.sample_paths(rows, 500)
+    assert (total.date, total.end) == (paths.index[0], paths.index[-1]) and total.date == pd.Timestamp(day(KNOWN + 2))
+    assert paths.sum().mean() == pytest.approx(total.mean, rel=0.005)
