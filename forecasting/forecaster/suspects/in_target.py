@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import reduce
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def target_stretches(panel: Panel) -> Iterator[Stretch]:
 def _held(heights: np.ndarray) -> np.ndarray:
     """The lowest of each HELD periods in a row."""
     count = heights.shape[-1] - HELD + 1
-    return np.minimum.reduce([heights[..., shift : shift + count] for shift in range(HELD)])
+    return reduce(np.minimum, (heights[..., shift : shift + count] for shift in range(HELD)))
 
 
 def _leaves_its_range(heights: np.ndarray, window: int) -> np.ndarray:
