@@ -21,6 +21,8 @@ _BACKTEST_TOKENS = 18_000
 _FEWEST_GROUP_FORECASTS = 3
 _SHARE, _INTERMITTENT_SHARE = 0.5, 0.3
 """Of the ensemble, before any evidence. On intermittent data Chronos' upper quantiles, and so its mean, run high."""
+_SHARE_FIRMNESS = 6
+"""That share yields to a backtest less than other weights do: a window that goes against Chronos seldom repeats."""
 
 
 def choose_backtest_sample(history: Panel, problem: Problem, cutoffs: int, pipeline: Pipeline) -> BacktestSample | None:
@@ -46,9 +48,9 @@ def weigh_members(
 ) -> np.ndarray:
     """The members' weights. The others are blended on the whole backtest, and that blend meets the pretrained ones."""
 
-    def weigh(evidence: Evidence, quantiles: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    def weigh(evidence: Evidence, quantiles: np.ndarray, prior: np.ndarray, firmness: float = 1) -> np.ndarray:
         evidence = replace(evidence.weighted(), quantiles=quantiles)
-        return choose_weights(evidence, prior / prior.sum(), pipeline.metric, pipeline.horizon)
+        return choose_weights(evidence, prior / prior.sum(), pipeline.metric, pipeline.horizon, firmness)
 
     prior = prior_weights(families, problem)
     pretrained = np.array([find_family(family).pretrained for family in families])
@@ -64,6 +66,7 @@ def weigh_members(
         in_sample,
         np.concatenate([blended[:, None], in_sample.quantiles[:, pretrained]], axis=1),
         np.array([1 - share, *(share * prior[pretrained] / prior[pretrained].sum())]),
+        _SHARE_FIRMNESS,
     )
     weights = np.empty(len(families))
     weights[~pretrained], weights[pretrained] = shares[0] * others, shares[1:]

@@ -46,8 +46,11 @@ def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
     return prior / prior.sum()
 
 
-def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: int) -> np.ndarray:
-    """Weights that sum to 1: the least pinball loss, pulled toward the prior as far as the evidence is thin."""
+def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: int, firmness: float = 1) -> np.ndarray:
+    """Weights that sum to 1: the least pinball loss, pulled toward the prior as far as the evidence is thin.
+
+    `firmness` multiplies that pull.
+    """
     weights = prior
     if len(prior) > 1 and len(evidence.truth):
         columns = [MEDIAN] if metric in _POINT_METRICS else _SCORED_LEVELS
@@ -59,7 +62,7 @@ def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: 
         usual = np.minimum(sizes, _WILD_ERROR * sizes.mean(1).min()).mean(1).min()
         errors = (errors / (usual + 1e-9 * sizes.mean() + 1e-300)).astype(np.float32)
         levels = np.tile(np.array(LEVELS, np.float32)[columns], len(evidence.truth))
-        pull, logits = _PULL * evidence.relative_variance(horizon), np.zeros(len(prior))
+        pull, logits = firmness * _PULL * evidence.relative_variance(horizon), np.zeros(len(prior))
         # Exponentiated gradient descent, which keeps the weights positive. Logits of 0 are the prior.
         for _ in range(_ROUNDS):
             blend = weights.astype(np.float32) @ errors

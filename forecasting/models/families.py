@@ -82,8 +82,8 @@ def _linear_prior(problem: "Problem") -> float:
 
 
 def _generalist_prior(problem: "Problem") -> float:
-    """It counts for more than all the others together, but has no lead on spiky or intermittent data."""
-    return 1.0 if problem.dormant_scale or problem.log_offset else 10.0
+    """It counts for more than all the others together, but has no lead on intermittent data."""
+    return 1.0 if problem.dormant_scale else 8.0
 
 
 def _suits_generalist(problem: "Problem", values: float) -> bool:
