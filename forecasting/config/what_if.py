@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from forecasting.config.flag_labels import PLAIN_FLAGS
 from forecasting.config.sections import Section, listed
 from forecasting.errors import UsageError, suggest
 from forecasting.records import Record
@@ -30,7 +31,7 @@ def _as_written(value: object) -> object:
 
 
 def _labels(value: object) -> object:
-    return [_as_written(each) for each in listed(value)]
+    return [PLAIN_FLAGS.get(each, each) if isinstance(each, str) else _as_written(each) for each in listed(value)]
 
 
 Written = Annotated[str, BeforeValidator(_as_written, json_schema_input_type=str | float | bool)]
@@ -116,13 +117,14 @@ class Scenario(Record):
         """(series,): whether it applies to the series that have these `labels`, which are text."""
         import numpy as np
 
+        labels = labels[list(self.where)].replace(PLAIN_FLAGS)
         matches = (labels[column].isin(wanted).to_numpy(bool) for column, wanted in self.where.items())
         return np.asarray(np.all([np.ones(len(labels), bool), *matches], axis=0))
 
     def check_data(self, labels: "pd.DataFrame", text_columns: Collection[str]) -> None:
         """Raise ValueError unless it fits the data. `labels` are the id and static columns of all series."""
         for column, wanted in self.where.items():
-            found = set(labels[column])
+            found = set(labels[column].replace(PLAIN_FLAGS))
             for text in (text for text in wanted if text not in found):
                 raise ValueError(f"no series has '{text}' in '{column}'. {suggest(text, sorted(found))}")
         if not self.chooses(labels).any():

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from forecasting.config.flag_labels import PLAIN_FLAGS
+
 
 def chosen_series(choices: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     """(2, pairs): the position of each choice with that of each of its series. An empty cell chooses any."""
+    choices, labels = choices.replace(PLAIN_FLAGS), labels[choices.columns].replace(PLAIN_FLAGS)
     filled = (choices != "").to_numpy(bool)
     patterns, pattern_of = np.unique(filled, axis=0, return_inverse=True)
     pairs = [np.zeros((2, 0), int)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from forecasting.config.flag_labels import PLAIN_FLAGS
 from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.declared_days import with_declared_days
@@ -64,7 +65,7 @@ def clean(pipeline: Pipeline, grid: Grid, shard: Shard) -> Cleaned:
         calendar=grid.calendar,
         weight=weight,
         earlier={name: cells for name, cells in earlier.items() if cells is not None},
-        written={name: labels[name].to_numpy(object) for name in static.select_dtypes("number")},
+        written={name: labels[name].replace(PLAIN_FLAGS).to_numpy(object) for name in static.select_dtypes("number")},
     )
     panel = with_declared_days(panel, pipeline, grid, feeds, labels, shard.events)
     # A series whose rows all lie beyond the last step does not exist yet.
