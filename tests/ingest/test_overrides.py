@@ -92,7 +92,7 @@ def test_a_faulty_row_is_refused_by_name(changes, rows, message):
     "header, message",
     [
         ("shop,start,amount", "no column 'value' or 'factor'"),
-        ("shop,from,value", "no column 'start'"),
+        ("shop,from,value", "no column 'start'. Give that name"),
         ("shops,start,value", "'shops' .* is no id or static column"),
         ("shop,start,until,value", "name it 'end'"),
     ],
@@ -100,6 +100,18 @@ def test_a_faulty_row_is_refused_by_name(changes, rows, message):
 def test_a_header_that_would_be_misread_is_refused(changes, header, message):
     with pytest.raises(DataRefused, match=message):
         changes(header)
+
+
+@pytest.mark.parametrize(
+    "column, cell, label", [("store", "007", "shop"), ("Shop_Name", "Leeds", "shop"), ("area", "north", "region")]
+)
+def test_a_column_that_chooses_series_under_another_name_does_not_widen_a_row_to_all(changes, column, cell, label):
+    with pytest.raises(DataRefused, match=f"'{column}' of overrides.csv looks like the data's '{label}'"):
+        changes(f"{column},start,value\n{cell},2025-08-02,5\n,2025-08-03,6")
+
+
+def test_remarks_and_unnamed_columns_are_passed_over(changes):
+    assert changes(",ticket,shop note,region,start,value\nb,A-17,,south,2025-08-02,5") == {"c 08-02": 5}
 
 
 def test_a_static_column_named_as_one_of_the_overrides_is_refused():
@@ -142,6 +154,10 @@ def test_rows_that_agree_may_overlap(changes):
     [
         (DAYS, "2025-08-13", "9999-12-31", {}, ["08-13", "08-14"]),
         (DAYS, "2025-08-13", "9999-12-31", {"timezone": "America/New_York"}, ["08-13", "08-14"]),
+        (DAYS, "2025-08", "", {"horizon": 33, "gap": 29}, ["08-30", "08-31"]),
+        (DAYS, "2025-08-30", "Aug 2025", {"horizon": 33, "timezone": "Asia/Tokyo"}, ["08-30", "08-31"]),
+        (DAYS, "2025-W31", "", {}, ["08-01", "08-02", "08-03"]),
+        (pd.date_range(end="2025-07-01", periods=30, freq="MS"), "2025 Q3", "", {}, ["08-01", "09-01"]),
         (DAYS, "2025-08-01", "2025-08-03", {"gap": 2}, ["08-03"]),
         (pd.bdate_range(end="2025-07-31", periods=40), "2025-08-02", "2025-08-04", {}, ["08-04"]),
         (pd.bdate_range(end="2025-07-31", periods=40), "2025-08-02", "", {}, []),

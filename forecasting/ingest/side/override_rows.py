@@ -119,7 +119,8 @@ def _amount_faults(text: pd.DataFrame, rows: pd.DataFrame, main: MainData) -> di
 
 def _rows(table: Table, main: MainData) -> pd.DataFrame | None:
     """Those of one table that are not past."""
-    table.position("start")
+    if not table.has("start"):
+        raise DataRefused(f"{table.name} has no column 'start'. Give that name to the column of the first dates.")
     if not (table.has("value") or table.has("factor")):
         raise DataRefused(f"{table.name} has no column 'value' or 'factor'. Add one, to say what each override does.")
     selectors = series_columns(table, _ROLE, OVERRIDE_COLUMNS, main)

@@ -11,9 +11,10 @@ import pyarrow as pa
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, suggest
 from forecasting.ingest.feeds.layout import plain_batches
+from forecasting.ingest.formats.header import unnamed
 from forecasting.ingest.formats.table import Table, folded
 from forecasting.ingest.repairs import RepairLog, count_set_aside
-from forecasting.ingest.values.dates import ORDERS
+from forecasting.ingest.values.dates import ORDERS, day_after
 from forecasting.ingest.values.text import as_text, is_text
 from forecasting.ingest.values.times import Times
 from forecasting.panel.calendar import DAY, NEVER, Calendar, to_utc, to_wall
@@ -23,6 +24,8 @@ _NUMERIC_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
 DAY_FIRST, MONTH_FIRST, _ = ORDERS
 _LIKE_END = {"stop", "until", "to", "finish", "end date", "enddate", "end time", "ends", "last"}
 _LIKENESS_OF_A_MISSPELLING = 0.8
+_SHARE_OF_LABELS = 0.5
+"""A column is no mere remark if this share of its texts are values of one id or static column."""
 _UNTIL_FURTHER_NOTICE = r"^9999\b|[./-]9999\b"
 """Business systems write an open end as 9999-12-31. It is read as FAR_AHEAD, which time zones can still handle."""
 FAR_AHEAD = np.datetime64("2200-01-01", "us").astype(np.int64)
@@ -66,7 +69,24 @@ def series_columns(table: Table, role: str, own_columns: Sequence[str], main: Ma
                 f"The column '{column}' of {table.name} is no id or static column of the pipeline, so it cannot say "
                 f"which series the {role} are for. List it under 'static', spell it as there, or remove it."
             )
+    others = [name for n, name in enumerate(table.columns) if folded(name) not in used and name != unnamed(n)]
+    _refuse_renamed_labels(table, role, others, main.labels.drop(columns=selectors))
     return selectors
+
+
+def _refuse_renamed_labels(table: Table, role: str, others: Sequence[str], absent: pd.DataFrame) -> None:
+    """One of the `others` may be an `absent` id or static column under another name, such as `shop` or `store no`."""
+    if not others or absent.columns.empty:
+        return
+    for column, cells in next(plain_batches(table, others, RepairLog()), {}).items():
+        texts = pd.Series([text for text in as_text(cells).unique().to_pylist() if text])
+        for label in absent if len(texts) else ():
+            in_name = f" {folded(label)} " in f" {folded(column)} "
+            if in_name or texts.isin(absent[label].unique()).mean() >= _SHARE_OF_LABELS:
+                raise DataRefused(
+                    f"The column '{column}' of {table.name} looks like the data's '{label}'. Name it '{label}' if it "
+                    f"says which series the {role} are for, and else remove it."
+                )
 
 
 def whole_columns(table: Table, names: Sequence[str], most_rows: int, if_more: str) -> dict[str, pa.Array]:
@@ -133,6 +153,15 @@ def stop_times(starts: np.ndarray, ends: np.ndarray, calendar: Calendar) -> np.n
     return np.select([(wall % DAY == 0) & ~to_midnight, last == starts], [day_over, open_ended], last)
 
 
+def _with_whole_periods(stops: np.ndarray, last_dates: pd.Series, calendar: Calendar) -> np.ndarray:
+    """A last date that names a week or a month, such as 2026-04, includes all of it."""
+    codes, distinct = pd.factorize(last_dates)
+    after = np.array([day_after(text) for text in distinct], "M8[us]")[codes]
+    longer, stops = ~np.isnat(after), stops.copy()
+    stops[longer] = to_utc(after[longer].astype(np.int64), calendar.zone)
+    return stops
+
+
 @dataclass(frozen=True)
 class DatedRows:
     """The rows of one table, each from its `start` up to, but without, its `stop`."""
@@ -166,6 +195,8 @@ def read_dated_rows(
         ends = np.where(text["end"].str.contains(_UNTIL_FURTHER_NOTICE), FAR_AHEAD, given[0])
     stops = stop_times(np.where(starts == NEVER, 0, starts), ends, main.calendar)
     has_end = (text["end"] != "").to_numpy() if given else np.zeros(len(starts), bool)
+    if "%d" not in (main.source(role).date_format or ""):
+        stops = _with_whole_periods(stops, text["start"].mask(has_end, text.get("end")), main.calendar)
     return DatedRows(text, starts, stops, has_end, has_end & (ends == NEVER))
 
 

@@ -62,6 +62,15 @@ def months_named(text: str) -> int:
     return {1: 12, 2: 1}.get(len(numbers) + sum(word in _MONTHS for word in words), 0)
 
 
+def day_after(text: str) -> date | None:
+    """The day after the week, month, quarter or year that `text` names. None if it names a single day, or nothing."""
+    first, (numbers, words, _) = read_date(text)[0], _tokens(text)
+    if first and (months := months_named(text)):
+        year, month = divmod(first.year * 12 + first.month - 1 + months, 12)
+        return date(year, month + 1, 1)
+    return first + timedelta(7) if first and set(words) & set(_WEEKS) and len(numbers) == 2 else None
+
+
 def summary_lengths(spellings: Collection[str], order: int) -> set[int]:
     """The lengths, in months, of the periods that only sum up others: one of them holds several shorter ones."""
     starts: dict[int, set[date]] = defaultdict(set)
