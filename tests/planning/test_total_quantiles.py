@@ -67,8 +67,9 @@ def test_a_sum_of_counts_is_whole_and_near_the_true_one():
     assert found == pytest.approx(stats.poisson.ppf(LEVELS, 0.4 * HORIZON), abs=1)
 
 
-def test_a_tail_that_contradicts_the_mean_does_not_move_the_total_away_from_it():
-    forecast = forecast_of(np.tile(np.maximum(normal_scores(FINE_LEVELS), 0) * 10, (1, HORIZON, 1)))
+@pytest.mark.parametrize("lowest", [0, 0.001])
+def test_a_tail_that_contradicts_the_mean_does_not_move_the_total_away_from_it(lowest):
+    forecast = forecast_of(np.tile(np.maximum(normal_scores(FINE_LEVELS), lowest) * 10, (1, HORIZON, 1)))
     forecast = replace(forecast, mean=forecast.mean / 3)
     low, _, high, _ = model_of("independent").quantiles("series", forecast, WHOLE_HORIZON, LEVELS)[0, 0]
     assert low < forecast.mean.sum() < high

@@ -24,7 +24,7 @@ def path_distribution(forecast: Forecast) -> np.ndarray:
     distribution = forecast.distribution
     assert distribution is not None, "A pipeline with totals keeps it."
     average, allowed = expectation(distribution[..., 1:-1]), _MEAN_SLACK * forecast.mean
-    too_high = (distribution[..., 0] == 0) & (average > allowed) & (allowed >= 0)
+    too_high = (distribution[..., 0] >= 0) & (average > allowed) & (allowed >= 0)
     return distribution * np.divide(allowed, average, out=np.ones_like(average), where=too_high)[..., None]
 
 
