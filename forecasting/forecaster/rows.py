@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from forecasting.forecaster.suspects import Screened, screen
 from forecasting.models.contract import Forecast
-from forecasting.panel.closed_times import closed_ahead
+from forecasting.panel.closed_times import closed_ahead, closed_steps
 from forecasting.panel.panel import CLOSED, Panel
 from forecasting.pipeline import Pipeline
 from forecasting.planning.overrides import OVERRIDDEN, Overridden
@@ -35,8 +35,18 @@ def forecast_input(panel: Panel, trusted: Collection[str] = ()) -> Screened:
     return screen(active(panel), trusted)
 
 
+def _status_when_open(panel: Panel) -> np.ndarray:
+    """A series needs no plan for the steps at which it is closed, so it is not `filled` for lack of one."""
+    status = panel.status()
+    if len(rows := np.flatnonzero(status == "filled")):
+        filled = panel.select(rows)
+        unplanned = np.any([np.isnan(values[:, panel.length :]) for values in filled.future.values()], axis=0)
+        status[rows[~(unplanned & ~closed_steps(filled)).any(axis=1)]] = "ok"
+    return status
+
+
 def statuses(screened: Screened, forecast: Forecast) -> np.ndarray:
-    return np.select([forecast.failed, screened.suspect], ["failed", "suspect"], screened.panel.status())
+    return np.select([forecast.failed, screened.suspect], ["failed", "suspect"], _status_when_open(screened.panel))
 
 
 def published_steps(panel: Panel, gap: int) -> tuple[np.ndarray, np.ndarray]:
