@@ -30,7 +30,7 @@ class NodeLink(NamedTuple):
 
     @property
     def name(self) -> str:
-        return " / ".join(self.ids) or "Total"
+        return " / ".join(label or "(blank)" for label in self.ids) or "Total"
 
 
 class Part(NamedTuple):

@@ -1,5 +1,6 @@
 """The series of a feed, in the order of their ids, with what is constant for each."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,11 @@ from forecasting.ingest.values.numbers import Numbers, read_whole_column
 from forecasting.ingest.values.text import as_text, from_cells
 from forecasting.panel.schema import ColumnType, Schema
 from forecasting.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+_MOST_UNLABELLED = 0.5
+"""If a larger share of the series lacks a grouping's label, the fault is the feed's, as when a join has broken."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +60,18 @@ def _static_numbers(
     return values, numbers.column_type
 
 
-def _require_labels(keys: pd.DataFrame, pipeline: Pipeline) -> None:
-    """A series that belongs to no node of a level would leave the sum of its true node too low."""
+def _check_grouping_labels(keys: pd.DataFrame, pipeline: Pipeline) -> None:
+    """Series without a label make a node of their own, so that every level still adds up to the total."""
     for name in grouping_columns(pipeline.hierarchy):
         if (unlabelled := keys[name] == "").any():
             first = series_label(keys[list(pipeline.id)], int(unlabelled.argmax()))
-            raise DataRefused(
+            fault = (
                 f"'hierarchy' groups by '{name}', but {unlabelled.sum():,} of {len(keys):,} series have no value "
-                f"in it, such as {first}. Give each one a value, if need be 'other'."
+                f"in it, such as {first}."
             )
+            if unlabelled.mean() > _MOST_UNLABELLED:
+                raise DataRefused(f"{fault} Give each one a value, if need be 'other'.")
+            logger.warning("%s They are summed under an empty '%s'.", fault, name)
 
 
 def _labels(feed_rows: FeedRows) -> pd.DataFrame:
@@ -104,5 +113,5 @@ def list_series(pipeline: Pipeline, feed_rows: FeedRows, known: Schema, repairs:
         keys[name] = text.groupby(owner).first().fillna("")
         if name in pipeline.static:
             static[name] = keys[name] if numbers is None else values.first()
-    _require_labels(keys, pipeline)
+    _check_grouping_labels(keys, pipeline)
     return SeriesList(keys, static, np.bincount(owner, feed_rows.rows), owner.astype(np.int32), types)
