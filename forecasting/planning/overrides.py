@@ -60,22 +60,34 @@ class Overridden:
         """Those of the series at the positions `rows`."""
         return replace(self, positions=self.positions[rows], floors=self.floors[rows])
 
-    def apply(self, forecast: Forecast) -> Forecast:
-        """The forecast with the planners' means.
+    def _amounts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The value, the factor and the floor of each overridden step."""
+        changed = self.changed
+        value, factor = (self.overrides[name].to_numpy()[self.positions[changed]] for name in ("value", "factor"))
+        return value, factor, self.floors[np.nonzero(changed)[0]]
+
+    def widening(self, mean: np.ndarray) -> np.ndarray:
+        """(series, horizon): the factor on the quantiles' distance from the model's `mean`.
 
         A factor multiplies the quantiles too, and a value shifts them. Where a value lowers the mean towards its floor,
         they also draw together in proportion, so that a forecast of nothing is certain and none passes the floor.
         """
+        (value, factor, floor), before = self._amounts(), mean[self.changed]
+        towards_floor = np.isfinite(floor) & (floor <= value) & (value < before)
+        own, widening = np.where(np.isnan(value), factor, 1.0), np.ones_like(mean)
+        own[towards_floor] = (value - floor)[towards_floor] / (before - floor)[towards_floor]
+        widening[self.changed] = own
+        return widening
+
+    def apply(self, forecast: Forecast) -> Forecast:
+        """The forecast with the planners' means, and with its quantiles moved and widened."""
         changed = self.changed
         if not changed.any():
             return forecast
-        value, factor = (self.overrides[name].to_numpy()[self.positions[changed]] for name in ("value", "factor"))
-        before, floor, by_factor = forecast.mean[changed], self.floors[np.nonzero(changed)[0]], np.isnan(value)
+        value, factor, floor = self._amounts()
+        before, widening, by_factor = forecast.mean[changed], self.widening(forecast.mean)[changed], np.isnan(value)
         low, high = self.bounds.limits
         unbounded = np.where(by_factor, factor * before, value)
-        towards_floor = ~by_factor & np.isfinite(floor) & (floor <= value) & (value < before)
-        widening = np.where(by_factor, factor, 1.0)
-        widening[towards_floor] = (value - floor)[towards_floor] / (before - floor)[towards_floor]
         lowest = np.where(~by_factor & (floor <= value), floor, low)
 
         def move(quantiles: np.ndarray) -> np.ndarray:

@@ -7,10 +7,12 @@ import pyarrow as pa
 
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.rows import STATUSES
+from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.planning.hierarchy.nodes import Nodes
-from forecasting.planning.hierarchy.reconciliation import summed_forecast
+from forecasting.planning.hierarchy.reconciliation import BeforeOverrides, summed_forecast
+from forecasting.planning.overrides import Overridden
 from forecasting.planning.totals.elapsed import Elapsed
 from forecasting.planning.totals.total_rows import RETIRED, Summands, total_rows
 from forecasting.planning.totals.total_windows import step_windows, total_windows
@@ -40,6 +42,13 @@ def summands_as_arrays(series: Summands, pipeline: Pipeline) -> Arrays:
     }
 
 
+def before_overrides_as_arrays(by_model: Forecast, overridden: Overridden, closed: np.ndarray) -> Arrays:
+    """Of the series that get a forecast. `closed` is (series, horizon)."""
+    assert by_model.spread is not None
+    mean, spread = (np.where(closed, 0, values) for values in (by_model.mean, by_model.spread))
+    return BeforeOverrides(mean, spread, overridden.widening(by_model.mean))._asdict()
+
+
 def _statuses(nodes: Nodes, statuses: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """(nodes,): the status of the series that make up most of each node's forecast."""
     size = np.abs(mean).sum(axis=1) + np.finfo(float).tiny
@@ -58,7 +67,8 @@ def _summands(
     nodes, forecast_nodes = Nodes.of(labels, pipeline.hierarchy), Nodes.of(labels[active], pipeline.hierarchy)
 
     base, limits = forecast_of_arrays("nodes", reconciliation), limits_of(model, reconciliation)
-    forecast = summed_forecast(forecast_nodes, reconciliation["has_history"], base, limits, forecasts)
+    before = BeforeOverrides(*(series[name] for name in BeforeOverrides._fields)) if "widening" in series else None
+    forecast = summed_forecast(forecast_nodes, reconciliation["has_history"], base, limits, forecasts, before)
     is_active = nodes.sum(active) > 0
     position = np.where(is_active, is_active.cumsum() - 1, RETIRED)
     mean = np.concatenate([each.mean for each in forecasts])

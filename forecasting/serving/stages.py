@@ -19,6 +19,7 @@ import pyarrow as pa
 from forecasting.forecaster.rows import Applied, forecast_input, forecast_rows
 from forecasting.forecaster.suspects import Screened
 from forecasting.models.contract import Forecast
+from forecasting.panel.closed_times import closed_steps
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.planning.overrides import Overridden, warn_of_retired
@@ -170,9 +171,13 @@ def finish(job: Job, shard: ShardInput, drafted: Draft, reconciliation: Arrays |
 
 def final_sums(job: Job, finished: Finished) -> Arrays:
     """What `upper_rows` needs to know of this shard's final forecast."""
-    from forecasting.serving.node_totals import summands_as_arrays
+    from forecasting.serving.node_totals import before_overrides_as_arrays, summands_as_arrays
 
-    return summands_as_arrays(summands_of(job, finished), job.pipeline)
+    sums = summands_as_arrays(summands_of(job, finished), job.pipeline)
+    if finished.overridden is None:
+        return sums
+    closed = closed_steps(finished.shard.panel)[:, job.pipeline.gap :]
+    return sums | before_overrides_as_arrays(finished.reconciled, finished.overridden, closed)
 
 
 def upper_rows(job: Job, reconciliation: Arrays, sums: Iterable[Arrays], calendar: Panel) -> pa.Table:

@@ -75,6 +75,16 @@ def test_overrides_flow_into_every_level(model):
     assert (after["p10"] > before["p90"])[changed].all() and after[~changed].equals(before[~changed])
 
 
+@pytest.mark.parametrize("amount, widening", [({"value": 5000}, 1), ({"factor": 10}, 10), ({"value": 0}, 0)])
+def test_an_override_widens_a_node_as_it_widens_its_series(model, amount, widening):
+    def width(**keys):
+        node = level_rows(model.predict(chain(), table="totals", **keys), "store").query("store == 'c'").iloc[0]
+        return node["p90"] - node["p10"]
+
+    plan = pd.DataFrame({"store": ["c"], "start": day(150)} | amount)
+    assert width(overrides=plan) == pytest.approx(widening * width())
+
+
 def test_a_late_series_makes_no_drop_in_its_nodes(model):
     rows = chain()
     whole = level_rows(model.predict(rows, table="totals"), "region", "7")["mean"]
@@ -167,11 +177,22 @@ def test_a_bad_grouping_is_refused_by_name(keys, message):
         fit(chain(), **keys)
 
 
-def test_a_label_that_is_missing_or_changes_is_refused_by_name():
+@pytest.mark.parametrize("labels", [{}, {"north": 1, "south": 2, "west": 3}])
+def test_series_without_a_label_make_a_node_of_their_own(labels, caplog):
+    rows = chain()
+    rows["region"] = rows["region"].map(lambda name: labels.get(name, name)).mask(is_series(rows, "d", "milk"))
+    forecast, totals = both(fit(rows), rows)
+    assert "'region', but 1 of 15 series have no value in it, such as store=d, item=milk" in caplog.text
+    regions = level_rows(totals, "region").groupby("region")["mean"].sum()
+    assert len(regions) == 4 and regions.sum() == pytest.approx(forecast["mean"].sum())
+    assert regions[""] == pytest.approx(forecast.loc[is_series(forecast, "d", "milk"), "mean"].sum())
+
+
+def test_a_label_that_most_series_lack_or_that_changes_is_refused_by_name():
     rows = chain()
     chosen = is_series(rows, "d", "milk")
-    with pytest.raises(DataRefused, match=r"'region', but 1 of 15 series have no value.*store=d, item=milk"):
-        fit(rows.assign(region=rows["region"].mask(chosen)))
+    with pytest.raises(DataRefused, match=r"'region', but 14 of 15 series have no value.*store=007, item=bread"):
+        fit(rows.assign(region=rows["region"].where(chosen)))
     with pytest.raises(DataRefused, match=r"'region' changes within store=d, item=milk.*For 'hierarchy'"):
         fit(rows.assign(region=rows["region"].mask(chosen & (rows["date"] > day(99)), "west")))
 
@@ -189,3 +210,12 @@ def test_covariates_scenarios_and_explanations_go_with_a_hierarchy():
     assert changes.agg(lambda change: change.abs().max())["same"] < 1e-9 and changes.mean()["cut"] > 5
     effects = model.predict(rows, table="explanations").select_dtypes(float).drop(columns="mean", errors="ignore")
     np.testing.assert_allclose(effects.sum(axis=1), forecast["mean"])
+
+
+def test_a_day_that_never_has_rows_needs_no_plan():
+    rows = chain(days=157).assign(price=2.0).query("date.dt.day_of_week != 6")
+    rows["units"] = rows["units"].where(rows["date"] < day(150))
+    rows.loc[is_series(rows, "d", "milk") & (rows["date"] == rows["date"].max()), "price"] = np.nan
+    forecast, totals = both(fit(rows, future="price"), rows)
+    assert ((forecast["status"] == "filled") == is_series(forecast, "d", "milk")).all()
+    assert set(level_rows(totals, "total")["status"]) == {"ok"}

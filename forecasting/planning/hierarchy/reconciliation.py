@@ -75,8 +75,27 @@ def moved_series(forecast: Forecast, move: MeanMove, limits: ValueRange) -> Fore
     return forecast.moved(move(forecast.mean[..., None], limits)[..., 0], move_quantiles)
 
 
+class BeforeOverrides(NamedTuple):
+    """What the model had forecast for the series. Each is (series, horizon)."""
+
+    model_mean: np.ndarray
+    model_spread: np.ndarray
+    widening: np.ndarray
+    """The factor by which an override has widened the quantiles."""
+
+    def node_widening(self, modelled: ModelledNodes) -> np.ndarray:
+        """(modelled nodes, horizon): a node widens as its series do together."""
+        before, after = (sum_rows(modelled.members, self.model_spread * factor) for factor in (1, self.widening))
+        return np.asarray(np.divide(after, before, out=np.ones_like(after), where=before > 0))
+
+
 def summed_forecast(
-    nodes: Nodes, has_history: np.ndarray, base: Forecast, limits: ValueRange, parts: Iterable[Forecast]
+    nodes: Nodes,
+    has_history: np.ndarray,
+    base: Forecast,
+    limits: ValueRange,
+    parts: Iterable[Forecast],
+    before: BeforeOverrides | None = None,
 ) -> Forecast:
     """The forecast of all nodes, from the final forecasts of all series, in order and in `parts` of any size.
 
@@ -95,14 +114,15 @@ def summed_forecast(
             squares[name] = squares.get(name, 0) + nodes.sum_where(uncovered, deviations, first)
         first += len(part.mean)
     mean = np.concatenate(means)
-    total, covered_total = nodes.sum(mean), sum_rows(modelled.members, mean)
-    move = MeanMove.between(base.mean, covered_total, sum_rows(modelled.members, ~limits.scales) == 0)
+    total, by_model = nodes.sum(mean), sum_rows(modelled.members, before.model_mean if before else mean)
+    move = MeanMove.between(base.mean, by_model, sum_rows(modelled.members, ~limits.scales) == 0)
+    widening = move.factor * before.node_widening(modelled) if before else move.factor
     # A planner's mean may lie beyond the bounds, and the quantiles must still surround it.
     low, high = np.minimum(nodes.sum(limits.low), total), np.maximum(nodes.sum(limits.high), total)
     sets = {}
     for name, values in _sets_of_quantiles(base).items():
         if name in squares:
-            own = _signed_square((values - base.mean[..., None]) * move.factor[..., None])
+            own = _signed_square((values - base.mean[..., None]) * widening[..., None])
             squares[name][covered] += own[modelled.stand_in[covered]]
             deviations = np.sign(squares[name]) * np.sqrt(np.abs(squares[name]))
             sets[name] = (total[..., None] + deviations).clip(low[..., None], high[..., None])
