@@ -24,9 +24,6 @@ _WILD_ERROR = 8
 """In mean errors of the best member."""
 _DISAGREEMENT = 3.0
 """The variance of the members' medians counts this many times: they share their data, and so most of their error."""
-_LEAD_ON_SUMS = {"ets": 1.0, "theta": 0.25}
-"""Added to the prior for the nodes of a hierarchy, in units of all priors together. A sum is smooth and shows a trend
-that its noisy series hide, and the nodes add most where their models differ from those of the series."""
 _SCORES = normal_scores(LEVELS)
 
 
@@ -42,7 +39,8 @@ def prior_weights(families: Sequence[str], problem: Problem) -> np.ndarray:
     """The weights before any evidence, which sum to 1. The candidates of one family share its prior."""
     prior = np.array([find_family(family).prior(problem) / families.count(family) for family in families])
     if problem.sums:
-        prior += prior.sum() * np.array([_LEAD_ON_SUMS.get(family, 0) / families.count(family) for family in families])
+        leads = np.array([find_family(family).lead_on_sums / families.count(family) for family in families])
+        prior += prior.sum() * leads
     return prior / prior.sum()
 
 

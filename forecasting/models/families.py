@@ -65,6 +65,9 @@ class Family(NamedTuple):
     """Whether presets include it, for data of so many values of the target and of past and future covariates."""
     shortest_season: int = 1
     """Presets include it only for data with a season of at least this many periods."""
+    lead_on_sums: float = 0.0
+    """Added to its prior for the nodes of a hierarchy, in units of all priors together. A sum is smooth and shows a
+    trend that its noisy series hide, and the nodes add most where their models differ from those of the series."""
 
     def predict_seconds(self, reach: int, covariates: int = 0) -> float:
         """The rough cost of forecasting `reach` periods of one series."""
@@ -129,8 +132,8 @@ FAMILIES = {
         prior=lambda problem: 0.3,
         shortest_season=24,  # Within a shorter cycle, a deviation seldom has time to fade.
     ),
-    "theta": Family(f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior),
-    "ets": Family(f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior),
+    "theta": Family(f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior, lead_on_sums=0.25),
+    "ets": Family(f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior, lead_on_sums=1.0),
     "arima": Family(
         f"{_STATISTICAL}.arima", ArimaParameters, series_seconds=3e-4, prior=_classical_prior, search_space=_ARIMA_SPACE
     ),
