@@ -59,6 +59,7 @@ def test_an_upgrade_that_changes_any_part_is_an_error_that_names_it(saved, monke
     monkeypatch.setattr(versions, "code_versions", lambda: now | {"torch": "99.0"})
     Forecaster.load(saved)  # An upgrade that changes no number is no obstacle.
     monkeypatch.setattr(module, name, value)
+    trees._leaf_finder.cache_clear()  # An upgrade takes a new process, which holds no forest yet.
     with pytest.raises(ForecastingError, match=f"{changed}.* torch .* to 99.0. Install the earlier versions, or retr"):
         Forecaster.load(saved)
 
