@@ -96,7 +96,7 @@ def store_polls(run: Run, answers: dict[datetime, str]) -> None:
     polls, last_day = poll_log(run, run.pipeline.source), max(answers).date()
     for _, group in groupby(answers, key=lambda moment: moment if moment.date() == last_day else moment.date()):
         contents = {stamp(moment): (HEADER + answers[moment]).encode() for moment in group}
-        polled = [(moment, checksum(content), ("",)) for moment, content in contents.items()]
+        polled = [(moment, checksum(content), ("",), 0) for moment, content in contents.items()]
         polls.add(polled, [(checksum(content), [content]) for content in contents.values()], max(contents))
     polls.compact(stamp(max(answers)))
 

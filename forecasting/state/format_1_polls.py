@@ -27,13 +27,13 @@ def single_poll(polls: PollLog, has_folders: bool, key: str) -> PolledAnswer:
     """Unless the source `has_folders` that give columns, the key says all."""
     record = read_if_valid(polls.store, key, _SinglePoll) if has_folders else None
     poll = Poll.at(key)
-    return stamp(poll.moment), poll.sha256, record.folders if record and record.folders else ("",)
+    return stamp(poll.moment), poll.sha256, record.folders if record and record.folders else ("",), 0
 
 
 def _pack(polls: PollLog, objects: Objects, found: dict[str, PolledAnswer]) -> dict[str, PolledAnswer]:
     """Store a pack of the polls `found`, by key, and return those that are now safe in it."""
     with TemporaryDirectory() as scratch:
-        folder, hashes = Path(scratch), list(dict.fromkeys(sha256 for _, sha256, _ in found.values()))
+        folder, hashes = Path(scratch), list(dict.fromkeys(sha256 for _, sha256, *_ in found.values()))
         restored = dict(zip(hashes, in_parallel(partial(objects.restore, folder=folder), hashes), strict=True))
         # An earlier attempt, or another source with the same answer, may have moved an object into a pack.
         lacking = {sha256 for sha256 in hashes if not restored[sha256]}
@@ -58,6 +58,6 @@ def take_over(polls: PollLog, objects: Objects, keys: list[str], has_folders: bo
         if polls.store.tag(day[0]) is None or polls.store.tag(day[-1]) is None:
             continue  # Another run has packed this day.
         packed = _pack(polls, objects, found)
-        unused = [sha256 for key, (_, sha256, _) in packed.items() if last_key_of[sha256] == key]
+        unused = [sha256 for key, (_, sha256, *_) in packed.items() if last_key_of[sha256] == key]
         in_parallel(polls.store.delete, [objects.keys.pulled_bytes(sha256) for sha256 in unused])
         in_parallel(polls.store.delete, list(packed))

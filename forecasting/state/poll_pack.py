@@ -32,8 +32,9 @@ _REACHING_BACK: dict[int, int] = {
 PackedAnswer = tuple[str, Iterable[bytes]]
 """The SHA-256 of an answer, and its bytes in chunks."""
 
-PolledAnswer = tuple[str, str, tuple[str, ...]]
-"""A poll's `stamp`, its answer's SHA-256, and the folders in which it found that, such as `store=a/`.
+PolledAnswer = tuple[str, str, tuple[str, ...], int]
+"""A poll's `stamp`, its answer's SHA-256, the folders in which it found that, such as `store=a/`, and the answer's
+position among the files of that poll, in the order of their names.
 
 The folder "" stands for one that gives no column. These are plain tuples since a year has 100,000 of them.
 """

@@ -68,15 +68,17 @@ def _poll(run: Run, source: Source, folder: Path) -> set[PolledAnswer]:
     stored_already = cache(lambda: polls.answers_of_month(now))
     last = read_last_pull(run, key)
     files = fetch_changed(run, source, last, lambda seen: seen.sha256 in stored_already(), folder)
-    places: dict[str, set[str]] = {}
-    for name, seen in files.items():
+    positions: dict[tuple[str, str], int] = {}
+    for position, (name, seen) in enumerate(files.items()):
         path = folder / seen.sha256
         if not path.exists() or _has_rows(run, source, RawFile(path, name), folder):  # Unfetched, it had rows before.
-            places.setdefault(seen.sha256, set()).add(partition_folder(name))
-    answers = [path for sha256 in places if (path := folder / sha256).exists()]
+            positions[seen.sha256, partition_folder(name)] = position
+    hashes = dict.fromkeys(sha256 for sha256, _ in positions)
+    answers = [path for sha256 in hashes if (path := folder / sha256).exists()]
     if sum(path.stat().st_size for path in answers) > _SMALL_POLL_BYTES:
         answers = [path for path in answers if path.name not in stored_already()]
-    if polled := {(now, sha256, tuple(sorted(found))) for sha256, found in places.items()}:
+    polled: set[PolledAnswer] = {(now, sha256, (place,), position) for (sha256, place), position in positions.items()}
+    if polled:
         polls.add(polled, map(answer_in, answers), now)
     remember_pull(run, key, LastPull(files={name: seen for name, seen in files.items() if seen.version}), last)
     return polled
@@ -98,6 +100,11 @@ def _all_polls(run: Run, source: Source) -> set[PolledAnswer]:
     return packed | {left[key] for key in single if key in left}
 
 
+def _by_time_and_name(poll: PolledAnswer) -> tuple[str, int, str, tuple[str, ...]]:
+    moment, sha256, places, position = poll
+    return moment, position, sha256, places
+
+
 def accumulated_files(run: Run, source: Source, folder: Path) -> list[PulledFile]:
     """The answers up to `as_of`, oldest first. A run for the present also has its own, made moments later."""
     own: set[PolledAnswer] = set()
@@ -105,11 +112,12 @@ def accumulated_files(run: Run, source: Source, folder: Path) -> list[PulledFile
         own = _poll(run, source, folder)
         poll_log(run, source).compact(stamp(run.started))
     until = stamp(run.as_of)
-    if not (seen := sorted(own.union(poll for poll in _all_polls(run, source) if poll[0] <= until))):
+    seen = sorted(own.union(poll for poll in _all_polls(run, source) if poll[0] <= until), key=_by_time_and_name)
+    if not seen:
         raise DataRefused(f"{source_label(source)} had not been polled by {until}. Choose a later as-of time.")
     # Later answers overrule earlier ones. So if the feed answers A, B and then A again, the order is B, A.
     first_given: dict[tuple[str, str], str] = {}
-    for (sha256, places), repeats in groupby(seen, key=lambda poll: poll[1:]):
+    for (sha256, places), repeats in groupby(seen, key=lambda poll: poll[1:3]):
         moment = next(repeats)[0]
         for place in places:
             first_given.pop((sha256, place), None)

@@ -58,10 +58,13 @@ class _LongSnapshot(Stored):
     """The hash of the object that holds the snapshot."""
 
 
-def _without_redeliveries(files: list[PulledFile]) -> list[PulledFile]:
+def _without_redeliveries(files: list[PulledFile], later_replaces: bool) -> list[PulledFile]:
+    """Of equal files the first is kept, so that a copy changes no snapshot. But a later one may undo a correction."""
     distinct: dict[object, PulledFile] = {}
     deliveries = delivery_keys([file.name for file in files], [file.sha256 for file in files])
     for delivery, file in zip(deliveries, files, strict=True):
+        if later_replaces:
+            distinct.pop(delivery, None)
         distinct.setdefault(delivery, file)
     return list(distinct.values())
 
@@ -74,7 +77,7 @@ def _pull(run: Run, source: Source, folder: Path) -> tuple[PulledFile, ...]:
 
         files = pull_new_rows(run, source, source.window, folder)
     else:
-        files = _without_redeliveries(pull_source(run, source, folder))
+        files = _without_redeliveries(pull_source(run, source, folder), source.overlap == "replace")
     log.info("Pulled %s%s", source_label(source), f": {len(files):,} files" if len(files) > 1 else "")
     return tuple(files)
 

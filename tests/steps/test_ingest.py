@@ -75,6 +75,16 @@ def test_a_file_delivered_twice_counts_once(tmp_path):
     assert target(make_run(tmp_path, 40, {"source": "*.csv", "aggregate": "sum"})).sum() == ROWS["units"].sum()
 
 
+@pytest.mark.parametrize("options", [{"overlap": "replace"}, {"accumulate": True}])
+@pytest.mark.parametrize("sent", [(5, 7), (7, 5), (5, 7, 5), (7, 5, 7)])
+def test_the_file_with_the_last_name_replaces_the_others_whatever_its_bytes(tmp_path, options, sent):
+    (tmp_path / "0.csv").write_text("date,shop,units\n" + "".join(f"2026-01-0{day},a,6\n" for day in range(1, 9)))
+    for number, units in enumerate(sent, 1):
+        (tmp_path / f"{number}.csv").write_text(f"date,shop,units\n2026-01-09,a,{units}\n")
+    for day in (9, 10):
+        assert target(make_run(tmp_path, day, {"source": {"uri": "*.csv"} | options}))[0, -1] == sent[-1]
+
+
 @pytest.mark.parametrize("content", [None, b"", b"date,shop,units\n"])
 def test_a_missing_or_empty_source_is_refused_and_recorded(tmp_path, content):
     if content is not None:
