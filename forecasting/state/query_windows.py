@@ -24,7 +24,7 @@ from forecasting.errors import DataRefused, UsageError
 from forecasting.ingest.formats.table import folded
 from forecasting.records import digest
 from forecasting.services.sources import list_items, source_label
-from forecasting.services.sources.sql import common_field
+from forecasting.services.sources.sql import BEFORE_ALL, common_field
 from forecasting.services.store import read_if_valid
 from forecasting.state.objects import Objects
 from forecasting.state.pulls import LastPull, PulledFile, SeenFile, as_pulled, feed_id, remember_pull, store_new
@@ -33,8 +33,8 @@ from forecasting.state.verdict import Validation
 
 log = logging.getLogger(__name__)
 
-_BEFORE_ALL = "0001-01-01"
-"""The first value of `:since`. As text, it compares with a column of dates, of timestamps or of text."""
+_WIDEST_OFFSETS = timedelta(hours=26)
+"""By so much can times with different offsets from UTC be out of order when they are sorted as text."""
 
 
 class _LastFetch(LastPull):
@@ -73,9 +73,10 @@ def _next_since(rows: Path, column: str, window: timedelta, now: datetime, shown
     distinct = [pc.unique(batch[column]) for batch in pq.ParquetFile(rows).iter_batches(columns=[column])]
     values = pc.unique(pa.chunked_array(distinct)).sort()
     times = pd.to_datetime(values.cast(pa.string()).to_pandas(), format="ISO8601", utc=True, errors="coerce")
-    if times.isna().any():
+    # As text, 2026-3-9 comes after 2026-3-10, so the database would leave out rows that are later than `:since`.
+    if (unsorted := times.isna() | (times.cummax() - times > _WIDEST_OFFSETS)).any():
         raise DataRefused(
-            f"The query at {shown} gives {values[int(times.isna().argmax())].as_py()!r} for '{column}'. With 'window', "
+            f"The query at {shown} gives {values[int(unsorted.argmax())].as_py()!r} for '{column}'. With 'window', "
             "each row needs a time such as 2026-03-14, which sorts as text. Correct the row or the query."
         )
     first_open = times[times <= times[times <= now].max() - window].max()
@@ -125,7 +126,7 @@ def _settled(run: Run, last: _LastFetch | None, sizes: dict[str, int]) -> tuple[
 def pull_new_rows(run: Run, source: Source, window: timedelta, folder: Path) -> list[PulledFile]:
     """Store what the query gives now, and return files that hold all its rows, each for its own stretch of time."""
     objects, key, shown = Objects(run.store, run.keys), run.keys.last_pull(feed_id(source)), source_label(source)
-    (everything,) = list_items(source, Path(run.pipeline.folder), _BEFORE_ALL)
+    (everything,) = list_items(source, Path(run.pipeline.folder), BEFORE_ALL)
     settings = digest(everything.origin, window, run.pipeline.time)
     last, sizes = read_if_valid(run.store, key, _LastFetch), objects.sizes()
     files, since_text = _settled(run, last if last and last.settings == settings else None, sizes)

@@ -184,6 +184,23 @@ def test_a_time_that_cannot_be_compared_is_refused(database, time, error, words)
         database.rows(3, query=f"select {time} as date, shop, units from {{table}} t where t.date >= :since")
 
 
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_dates_without_leading_zeros_are_refused(database):
+    database.add(range(20))
+    database.do("update {table} set date = replace(date, '-0', '-')")
+    with pytest.raises(DataRefused, match=r"2026-1-2.*sorts as text"):
+        database.rows(20)
+
+
+def test_a_table_that_has_lost_its_window_is_refused_until_that_is_accepted(database):
+    database.add(range(20))
+    database.rows(20)
+    database.do(f"delete from {{table}} where date >= '{day(10)}'")
+    with pytest.raises(DataRefused, match=r"no rows from 2026-01-14 on.*--accept"):
+        database.rows(21)
+    assert len(database.rows(21, accept=True)) == 20
+
+
 @pytest.mark.parametrize(
     ("source", "words"),
     [

@@ -19,6 +19,8 @@ from forecasting.records import digest
 from forecasting.services.sources.item import Item
 
 CHUNK_ROWS = 50_000
+BEFORE_ALL = "0001-01-01"
+"""The first value of `:since`. As text, it compares with a column of dates, of timestamps or of text."""
 _TRANSIENT_STATES = ("08", "40", "53", "55", "57")
 """The SQLSTATE classes worth a retry: connection, rollback, resources, locks and operator intervention."""
 _REJECTED = re.compile(r"authentication|password|access denied|login failed|does not exist|unknown database", re.I)
@@ -110,6 +112,11 @@ def _export(query: str, engine: sa.Engine, shown: str, path: Path, since: object
                 table = pa.table([_column(values) for values in zip(*rows, strict=True)], names=names)
                 pq.write_table(table, chunk := Path(scratch) / str(len(chunks)))
                 chunks[chunk] = table.schema
+        if not chunks and since not in (None, BEFORE_ALL):
+            raise DataRefused(
+                f"The query at {shown} returns no rows from {since} on, where it had some. Check that the data is "
+                "there. If those rows are gone for good, run with --accept to fetch all rows again."
+            )
         if not chunks:
             raise DataRefused(f"The query at {shown} returns no rows. Check it, and that the data has arrived.")
         schema = pa.schema([common_field(fields) for fields in zip(*chunks.values(), strict=True)])
