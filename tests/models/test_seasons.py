@@ -9,6 +9,7 @@ from forecasting.evaluation.plan import make_plan
 from forecasting.models.contract import MEDIAN, Candidate
 from forecasting.models.member import Member
 from forecasting.models.problem.choices import choose_problem, final_problem
+from forecasting.models.problem.seasons import find_seasons
 from tests.panels import panel_of, pipeline_of, train
 
 
@@ -104,3 +105,13 @@ def test_a_series_gets_the_same_forecast_alone_and_without_the_periods_before_it
     member = Member.fit(Candidate(name="ets", family="ets"), panel, choose_problem(panel, pipeline_of(), 1), "cpu")
     alone = replace(panel.select(np.array([0])), target=values[:1, 70:], times=panel.times[70:])
     np.testing.assert_allclose(member.predict(alone, "cpu")[0][0], member.predict(panel, "cpu")[0][0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_long_season_has_its_exact_length_though_each_cycle_comes_a_little_early_or_late(seed):
+    rng = np.random.default_rng(seed)
+    periods = np.arange(rng.integers(6000, 8000))
+    starts = np.arange(0, len(periods) + 360, 360) + rng.normal(0, 3, (len(periods) + 719) // 360)
+    dips = ((60 - np.abs(periods[:, None] - starts).min(axis=1)) / 40).clip(0, 1)
+    panel = panel_of(100 - 40 * dips + rng.normal(size=len(periods)), frequency="10s")
+    assert find_seasons(panel, (), panel.length, panel.length).season == 360

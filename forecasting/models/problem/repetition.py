@@ -22,6 +22,8 @@ _LEAD_OVER_SHARED = 0.5
 """Squared changes over an own season are below this share of those over the season that all series share."""
 _NEAR_BEST, _NEGLIGIBLE = 1.5, 0.02
 """The shortest lag within this factor of the deepest dip, plus this much, is taken, since multiples dip too."""
+_ALIGNED_CYCLES = 8
+"""A season's exact length is the one that lines up this many cycles best."""
 LEAST_OVERLAP = 1 / 3
 """This share of a cycle must have been seen twice, to tell whether it repeats."""
 CLEAR_REPETITION, DOMINANT_REPETITION = 0.5, 0.8
@@ -43,6 +45,20 @@ def _variogram(values: np.ndarray, lags: int) -> np.ndarray:
     # The floor outweighs rounding errors, so that a straight line shows no dips.
     floor = 1e-9 * mean_of(centred**2, 1)[:, None] + 1e-20 * mean_of(values**2, 1)[:, None] + 1e-300
     return np.maximum(sums / np.where(pairs >= _FEWEST_PAIRS, pairs, np.nan), floor)
+
+
+def exact_length(values: np.ndarray, season: int) -> int:
+    """The length near `season` at which the series repeat most closely over several cycles.
+
+    From one cycle to the next, 360 periods can hardly be told from 361. Eight cycles on, the error is eight periods.
+    """
+    slack = int(SAME_SEASON * season)
+    lengths = np.arange(season - slack, season + slack + 1)
+    cycles = np.arange(1, np.clip(values.shape[1] // (2 * lengths[-1]), 1, _ALIGNED_CYCLES) + 1)
+    variogram = _variogram(values, int(cycles[-1] * lengths[-1]))
+    changes = variogram[:, cycles[:, None] * lengths] / mean_of(variogram, 1)[:, None, None]
+    misfits = mean_of(changes, (0, 1))
+    return season if np.isnan(misfits).any() else int(lengths[misfits.argmin()])
 
 
 def own_seasons(values: np.ndarray, longest: int, shared: int, known: tuple[int, ...]) -> np.ndarray:

@@ -16,6 +16,7 @@ from forecasting.models.problem.repetition import (
     LEAST_OVERLAP,
     OWN_SEASON_CYCLES,
     SAME_SEASON,
+    exact_length,
     is_intermittent,
     own_seasons,
     repetition,
@@ -29,6 +30,8 @@ _LONGEST_SHORT_YEAR = 24
 """A year of weeks or days is too long, and too uneven, to serve as the short season."""
 _SEARCHED_PERIODS, _POOLED_CELLS = (2000, 200_000), 400_000
 """Bound the search for a season that all series share."""
+_MEASURED_CYCLES = 20
+"""The exact length of that season is measured on this many of the last cycles."""
 _OWN_PERIODS, _OWN_CELLS = 4000, 500_000
 """Bound the tests of single series."""
 _FEWEST_PERIODS, _HIDDEN_CYCLES = 16, 3
@@ -116,6 +119,7 @@ def _shared_seasons(history: Panel, length: int) -> tuple[int, tuple[int, ...]]:
     searched = sorted({min(periods, history.length) for periods in _SEARCHED_PERIODS})
     found = (_hidden_season(_sample(history.target, periods, _POOLED_CELLS), seasons) for periods in searched)
     if hidden := next(filter(None, found), None):
+        hidden = exact_length(_sample(history.target, _MEASURED_CYCLES * hidden, _POOLED_CELLS), hidden)
         # Series with different seasons have a common multiple, which is the season of none of them.
         own = _own_seasons(history, 1, seasons)
         if (np.abs(own[own > 0] - hidden) > SAME_SEASON * hidden).sum() <= len(own) / 2:
