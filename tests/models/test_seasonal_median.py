@@ -34,6 +34,14 @@ def test_a_passing_deviation_fades_and_an_odd_cycle_is_outvoted():
     np.testing.assert_allclose(excess[24:], 0, atol=1e-6)
 
 
+def test_a_deviation_that_outlasts_all_earlier_ones_is_a_new_level():
+    cycle = np.where(BUSY, 200.0, 50.0)
+    values = np.tile(cycle, (50, 8)) + np.random.default_rng(0).normal(size=(50, 8 * 48))
+    values[:, -60:] += 10
+    excess = (quantiles_of(values)[..., MEDIAN] - cycle).mean(axis=0)
+    assert excess.min() > 7 and excess.max() < 11
+
+
 @pytest.mark.parametrize(("frequency", "included"), [("h", True), ("D", False)])
 def test_presets_include_it_only_for_a_season_of_many_periods(frequency, included):
     plan = make_plan(panel_of(np.random.default_rng(0).normal(size=200), frequency=frequency), pipeline_of())
