@@ -96,6 +96,7 @@ def test_a_past_covariate_has_its_effect_on_the_steps_that_it_leads():
     rows = SALES.assign(visits=np.where(SALES["units"].isna(), np.nan, visits))
     rows["true_visits"] = 10 * rows.groupby("shop")["visits"].shift(5).fillna(0)
     rows["units"] += rows["true_visits"] - rows[["true_price", "true_promo", "true_fair"]].sum(axis=1)
+    # ETS reads no covariate, so in an ensemble with it the forecast holds only a share of the true effect.
     table = explained(forecasting.fit(rows, **KEYS, **CHEAP, past="visits", ensemble=False), rows)
     led = np.arange(len(table)) % HORIZON < 5
     assert (table["visits"] - ahead(rows)["true_visits"])[led].abs().mean() < 2
