@@ -13,6 +13,7 @@ import pytest
 
 import forecasting
 from forecasting.pipeline import load_pipeline
+from forecasting.services.store import bucket, s3_transfers
 from forecasting.services.store.bucket import S3Store
 from forecasting.steps.flows import choose_model, prepare
 from forecasting.steps.predict import Predictor
@@ -55,7 +56,13 @@ def test_a_run_interrupted_after_each_write_ends_with_one_version_and_one_foreca
 
         return wrapper
 
-    monkeypatch.setattr(S3Store, "_put", dying_once(S3Store._put, lambda key, *_, **__: key))
+    def place_of(key, *_, **__):
+        """Each attempt's notice that it uses a snapshot ends in the time of its start, yet is the same write."""
+        return key.rpartition("_")[0] if "/in-use/" in key else key
+
+    for method in ("write", "swap"):
+        monkeypatch.setattr(S3Store, method, dying_once(getattr(S3Store, method), place_of))
+    monkeypatch.setattr(S3Store, "copy", dying_once(S3Store.copy, lambda _source, key, *_, **__: key))
     for method in (
         *("create_run", "log_batch", "set_terminated", "log_artifacts", "log_text", "create_model_version"),
         *("set_registered_model_alias", "set_registered_model_tag", "update_model_version"),
@@ -121,7 +128,7 @@ def test_s3_answering_503_is_ridden_out_or_named(on_s3, s3_endpoint, monkeypatch
 
 
 def test_a_conflict_on_any_key_is_tried_again_and_a_lasting_one_commits_nothing(on_s3, s3_endpoint, monkeypatch):
-    monkeypatch.setattr(S3Store._upload.retry, "sleep", lambda _: None)
+    monkeypatch.setattr(bucket._despite_conflicts.retry, "sleep", lambda _: None)
     met = set()
     with relay(s3_endpoint) as s3:
         monkeypatch.setenv("AWS_ENDPOINT_URL", s3.address)
@@ -158,8 +165,10 @@ def test_an_unreachable_store_is_named(shop, monkeypatch):
 
 
 def test_a_store_that_ignores_conditional_writes_is_refused(on_s3, monkeypatch):
-    put = S3Store._put
-    monkeypatch.setattr(S3Store, "_put", lambda self, key, content, **_conditions: put(self, key, content))
+    upload = s3_transfers.upload_object
+    monkeypatch.setattr(
+        s3_transfers, "upload_object", lambda client, target, content, _condition: upload(client, target, content, {})
+    )
     result = on_s3.attempt("run")
     assert result.status == 1 and "ignores conditional writes" in result.err
     assert "ignores conditional writes" in on_s3.attempt("check").err
