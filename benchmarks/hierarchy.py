@@ -12,6 +12,7 @@ import argparse
 import json
 import resource
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,12 @@ from benchmarks.process import measure
 from forecasting.config.groupings import level_name
 
 PEER = Path(__file__).parent / "peers" / "run_hierarchicalforecast.py"
+THROUGH_THE_API = """
+import json, sys, forecasting, pandas
+history = pandas.read_parquet(sys.argv[1])
+model = forecasting.fit(history, **json.loads(sys.argv[2]))
+pandas.concat([model.predict(history), model.predict(history, table="totals")]).to_parquet(sys.argv[3])
+"""
 PERCENTILES = np.arange(1, 100) / 100
 STATES = ("CA", "CA", "CA", "CA", "TX", "TX", "TX", "WI", "WI", "WI")
 """Of the ten stores of the M5 data, whose eleven upper levels follow."""
@@ -89,7 +96,7 @@ def run_pipeline(folder: Path, keys: dict, command: str = "run") -> dict[str, fl
 
 
 def speed(data: Path, name: str, folder: Path, peer_python: Path | None) -> dict[str, dict[str, float]]:
-    """Each from the start of its process to its forecast on disk. Ours also validates, backtests and registers."""
+    """From the start of each process to its forecast on disk. Ours backtest; `run` also validates and registers."""
     task, _, history = read_set(data, name)
     folder.mkdir(parents=True)
     history.to_parquet(folder / "sales.parquet")
@@ -98,16 +105,18 @@ def speed(data: Path, name: str, folder: Path, peer_python: Path | None) -> dict
         found = subprocess.run(["uv", "python", "find", "--script", PEER], check=True, capture_output=True, text=True)
         peer_python = Path(found.stdout.strip())
 
-    def run_peer() -> dict[str, float]:
+    def run_script(*command: str | Path) -> dict[str, float]:
         start = time.perf_counter()
-        subprocess.run(
-            [peer_python, PEER, folder / "sales.parquet", json.dumps(task), folder / "peer.parquet"], check=True
-        )
+        subprocess.run(command, check=True)
         return {"seconds": time.perf_counter() - start}
 
+    rows = folder / "sales.parquet"
+    ours = (sys.executable, "-c", THROUGH_THE_API, rows, json.dumps(task_keys(task)), folder / "api.parquet")
+    peer = (peer_python, PEER, rows, json.dumps(task), folder / "peer.parquet")
     return {
         "forecasting run": run_pipeline(folder / "ours", task_keys(task)),
-        "hierarchicalforecast": with_processor_time(run_peer),
+        "fit and predict": with_processor_time(lambda: run_script(*ours)),
+        "hierarchicalforecast": with_processor_time(lambda: run_script(*peer)),
     }
 
 
