@@ -32,7 +32,7 @@ _MOST_THREADS = 4
 """Each holds a chunk in memory."""
 _APPLIED_AFTER_PARSING = {
     *("horizon", "gap", "frequency", "label", "fill", "bounds", "retire_after", "max_delay", "schedule"),
-    *("holidays", "exclude", "events", "overrides", "compare", "expectations", "source", "join"),
+    *("holidays", "exclude", "events", "overrides", "compare", "scenarios", "expectations", "source", "join"),
 }
 """The keys that change no typed row, except through the columns and the source options that `Feed.reading` names."""
 _MOST_ROUNDS = 16
