@@ -10,7 +10,8 @@ from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.rows import key_columns, published_steps
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.features.encoding import Encoding
-from forecasting.panel.panel import CLOSED, Panel
+from forecasting.panel.closed_times import closed_steps
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import HOLIDAYS
 from forecasting.planning.explanations.attribution import unused_name, with_interplay
 from forecasting.planning.explanations.seasonal_part import level_of, without_covariates
@@ -167,8 +168,7 @@ def _columns(job: Job, finished: Finished, closed: np.ndarray) -> list[tuple[str
 def explanation_rows(job: Job, finished: Finished) -> pa.Table:
     """For each row of the forecast, columns that add up to its mean. On a closed step all are zero."""
     panel, gap = finished.shard.panel, job.pipeline.gap
-    published, zero = published_steps(panel, gap)
-    closed = zero | panel.during(CLOSED)[:, panel.length + gap :]
+    published, closed = published_steps(panel, gap)[0], closed_steps(panel)[:, gap:]
     table = key_columns(panel, job.pipeline, published)
     for name, kind, values in _columns(job, finished, closed):
         table[unused_name(name, kind, table)] = pa.array(np.where(closed, 0.0, values)[published])
