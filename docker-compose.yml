@@ -1,13 +1,22 @@
 # The production stack. `python3 infra/configure.py` writes the secrets into .env; see docs/deployment.md.
 name: forecasting
 
+# Not AWS_*: sources go by those, and must get neither the store's server nor its keys.
 x-store: &store
-  AWS_ENDPOINT_URL: ${STORE_ENDPOINT_URL-http://seaweedfs:8333}
-  AWS_ACCESS_KEY_ID: ${STORE_ACCESS_KEY_ID-${SEAWEED_ACCESS_KEY}}
-  AWS_SECRET_ACCESS_KEY: ${STORE_SECRET_ACCESS_KEY-${SEAWEED_SECRET_KEY}}
-  AWS_DEFAULT_REGION: ${STORE_REGION:-us-east-1}
-  AWS_REQUEST_CHECKSUM_CALCULATION: when_required
+  FORECASTING_STORE_ENDPOINT_URL: &store-endpoint ${STORE_ENDPOINT_URL-http://seaweedfs:8333}
+  FORECASTING_STORE_ACCESS_KEY_ID: &store-key ${STORE_ACCESS_KEY_ID-${SEAWEED_ACCESS_KEY}}
+  FORECASTING_STORE_SECRET_ACCESS_KEY: &store-secret ${STORE_SECRET_ACCESS_KEY-${SEAWEED_SECRET_KEY}}
+  FORECASTING_STORE_REGION: &store-region ${STORE_REGION:-us-east-1}
+  FORECASTING_STORE_KMS_KEY: ${STORE_KMS_KEY:-}
+
+x-mlflow-s3: &mlflow-s3
+  AWS_ENDPOINT_URL: *store-endpoint
+  AWS_ACCESS_KEY_ID: *store-key
+  AWS_SECRET_ACCESS_KEY: *store-secret
+  AWS_DEFAULT_REGION: *store-region
+  AWS_CONFIG_FILE: ${STORE_ENDPOINT_URL:+/opt/forecasting/infra/other_s3.ini}
   AWS_RESPONSE_CHECKSUM_VALIDATION: when_required
+  MLFLOW_S3_UPLOAD_EXTRA_ARGS: '${STORE_KMS_KEY:+{"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "${STORE_KMS_KEY}"}}'
 
 x-mlflow-storage: &mlflow-storage
   MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://forecasting:${POSTGRES_PASSWORD}@postgres:5432/mlflow
@@ -142,7 +151,7 @@ services:
     command: mlflow server --host 0.0.0.0 --port 5000 --workers 1 --app-name basic-auth
       --uvicorn-opts "--lifespan off"
     environment:
-      <<: [*store, *mlflow-storage]
+      <<: [*mlflow-s3, *mlflow-storage]
       MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,127.0.0.1:*,localhost:*
       MLFLOW_AUTH_CONFIG_PATH: /opt/forecasting/infra/mlflow_login.ini
       MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_PASSWORD:?run python3 infra/configure.py}

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 HOME_STORE = "store"
 """The default store's folder in the home."""
@@ -15,6 +16,22 @@ def home() -> Path:
 def store_address() -> str:
     """A folder, or s3://bucket/prefix."""
     return os.environ.get("FORECASTING_STORE") or str(home() / HOME_STORE)
+
+
+def store_access() -> dict[str, Any]:
+    """The S3 settings that are for the store alone, under boto3's names. The usual AWS settings give the rest."""
+    variables = {
+        "endpoint_url": "FORECASTING_STORE_ENDPOINT_URL",
+        "region_name": "FORECASTING_STORE_REGION",
+        "aws_access_key_id": "FORECASTING_STORE_ACCESS_KEY_ID",
+        "aws_secret_access_key": "FORECASTING_STORE_SECRET_ACCESS_KEY",
+    }
+    return {name: os.environ[variable] for name, variable in variables.items() if os.environ.get(variable)}
+
+
+def store_kms_key() -> str:
+    """The KMS key that each write to the store names; empty where the bucket's default encryption is enough."""
+    return os.environ.get("FORECASTING_STORE_KMS_KEY", "")
 
 
 def store_location() -> str:

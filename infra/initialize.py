@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import create_engine, make_url, text
 
-from forecasting.services.store.bucket import s3_client
+from forecasting.services.store.bucket import store_client
 
 
 def create_database(address: str) -> None:
@@ -17,7 +17,7 @@ def create_database(address: str) -> None:
 
 
 def create_buckets(*addresses: str) -> None:
-    client = s3_client()
+    client = store_client()
     existing = {bucket["Name"] for bucket in client.list_buckets()["Buckets"]}
     for bucket in {urlsplit(address).netloc for address in addresses} - existing:
         client.create_bucket(Bucket=bucket)
@@ -27,6 +27,6 @@ if __name__ == "__main__":
     create_database(os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"])
     create_database(os.environ["MLFLOW_BACKEND_STORE_URI"])
     # The buckets of any other store are its owner's to create.
-    if os.environ["AWS_ENDPOINT_URL"] == os.environ["SEAWEED_URL"]:
+    if os.environ["FORECASTING_STORE_ENDPOINT_URL"] == os.environ["SEAWEED_URL"]:
         create_buckets(os.environ["FORECASTING_STORE"], os.environ["MLFLOW_ARTIFACTS_DESTINATION"])
     subprocess.run(["airflow", "db", "migrate"], check=True)

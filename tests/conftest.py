@@ -21,6 +21,8 @@ os.environ.update(
 )
 for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
     os.environ.pop(name, None)
+for name in [name for name in os.environ if name.startswith("FORECASTING_STORE_")]:
+    del os.environ[name]
 
 
 @pytest.fixture(autouse=True)

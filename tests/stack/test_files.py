@@ -62,9 +62,9 @@ def test_the_gpu_queue_is_served_with_and_without_the_profile(services, tmp_path
 def test_real_aws_needs_only_settings(tmp_path):
     blank = dict.fromkeys(("STORE_ENDPOINT_URL", "STORE_ACCESS_KEY_ID", "STORE_SECRET_ACCESS_KEY"), "")
     services = configure(tmp_path, **blank, STORE="s3://ours/live", STORE_ARTIFACTS="s3://ours/live/mlflow")
-    for name in ("cpu-worker", "mlflow"):
+    for name, prefix in (("cpu-worker", "FORECASTING_STORE"), ("mlflow", "AWS")):
         environment = services[name]["environment"]
-        assert environment["AWS_ENDPOINT_URL"] == environment["AWS_ACCESS_KEY_ID"] == ""
+        assert environment[f"{prefix}_ENDPOINT_URL"] == environment[f"{prefix}_ACCESS_KEY_ID"] == ""
     assert services["cpu-worker"]["environment"]["FORECASTING_STORE"] == "s3://ours/live"
     assert services["mlflow"]["environment"]["MLFLOW_ARTIFACTS_DESTINATION"] == "s3://ours/live/mlflow"
 

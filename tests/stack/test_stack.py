@@ -40,8 +40,9 @@ def site(tmp_path_factory):
         settings = stack.environment("api-server")
         airflow = AirflowClient(f"http://127.0.0.1:{stack.ports['8080']}", "admin", settings["AIRFLOW_PASSWORD"])
         stack.processes.wait_for("the DAGs", lambda: airflow.knows("sales_retrain", "sales_forecast"))
-        s3 = boto3.Session(settings["AWS_ACCESS_KEY_ID"], settings["AWS_SECRET_ACCESS_KEY"]).client(
-            "s3", endpoint_url=settings["AWS_ENDPOINT_URL"]
+        store = stack.environment("mlflow")
+        s3 = boto3.Session(store["AWS_ACCESS_KEY_ID"], store["AWS_SECRET_ACCESS_KEY"]).client(
+            "s3", endpoint_url=store["AWS_ENDPOINT_URL"]
         )
         yield SimpleNamespace(stack=stack, airflow=airflow, s3=s3, settings=settings)
 

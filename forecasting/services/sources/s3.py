@@ -9,11 +9,12 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from forecasting import settings
 from forecasting.errors import DataRefused
 from forecasting.services.credentials import Connection
 from forecasting.services.sources.globs import path_matches, split_pattern
 from forecasting.services.sources.item import Item
-from forecasting.services.store.bucket import s3_client
+from forecasting.services.store.bucket import s3_client, store_client
 from forecasting.services.store.s3_failures import error_code, s3_errors
 from forecasting.services.store.s3_transfers import download_object
 
@@ -36,9 +37,7 @@ def _download(client: Any, bucket: str, key: str, shown: str, path: Path) -> Non
         download_object(client, {"Bucket": bucket, "Key": key}, file)
 
 
-def _credentials(connection: Connection | None) -> dict[str, str]:
-    if connection is None:
-        return {}
+def _credentials(connection: Connection) -> dict[str, Any]:
     given = {
         "aws_access_key_id": connection.login,
         "aws_secret_access_key": connection.password,
@@ -46,11 +45,18 @@ def _credentials(connection: Connection | None) -> dict[str, str]:
     return {name: given[name] for name in _SETTINGS if given.get(name)}
 
 
+def source_client(bucket: str, connection: Connection | None) -> Any:
+    """The store's own server and keys are for its bucket, and for no other."""
+    if connection:
+        return s3_client(**_credentials(connection))
+    return store_client() if f"{settings.store_address()}/".startswith(f"s3://{bucket}/") else s3_client()
+
+
 def s3_items(uri: str, connection: Connection | None, shown: str) -> list[Item]:
     """The objects that `uri` names. One key needs no right to list the bucket."""
     bucket, _, path = uri[len("s3://") :].partition("/")
     with _errors(shown):
-        client = s3_client(**_credentials(connection))
+        client = source_client(bucket, connection)
 
         def item(name: str, key: str, tag: str, size: int) -> Item:
             return Item(name, partial(_download, client, bucket, key, shown), f"{tag} {size}")

@@ -13,6 +13,7 @@ import tenacity
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
+from forecasting import settings
 from forecasting.services.store import MissingSource, StoredObject, s3_transfers
 from forecasting.services.store.s3_failures import CONFLICT, error_code, http_status, s3_errors
 from forecasting.services.store.s3_transfers import Condition, Location
@@ -21,16 +22,29 @@ _CONDITION_FAILED = ("PreconditionFailed", "NoSuchKey")
 _CONFLICT_ATTEMPTS = 6
 
 
-def s3_client(**credentials: str | None) -> Any:
-    """A client that retries passing faults, and is safe on S3-compatible stores."""
-    config = Config(
+def s3_client(session: boto3.Session | None = None, config: Config | None = None, **arguments: Any) -> Any:
+    """A client that retries passing faults, and is safe on S3-compatible stores. The `arguments` are boto3's."""
+    defaults = Config(
         connect_timeout=5,
         retries={"mode": "standard"},
         # The default checksums corrupt objects on some S3-compatible stores.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client("s3", config=config, **credentials)
+    return (session or boto3.Session()).client("s3", config=defaults.merge(config or Config()), **arguments)
+
+
+def store_client() -> Any:
+    """A client with the store's own server, keys and KMS key, where it has any."""
+    client = s3_client(**settings.store_access())
+    if kms_key := settings.store_kms_key():
+
+        def name_the_key(params: dict[str, Any], **_: Any) -> None:
+            params.update(ServerSideEncryption="aws:kms", SSEKMSKeyId=kms_key)
+
+        for operation in ("PutObject", "CreateMultipartUpload"):
+            client.meta.events.register(f"provide-client-params.s3.{operation}", name_the_key)
+    return client
 
 
 @tenacity.retry(
@@ -51,7 +65,7 @@ class S3Store:
         self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix.strip('/')}/".lstrip("/")
         with s3_errors(self.address("")):
-            self.client = s3_client()
+            self.client = store_client()
 
     def address(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"

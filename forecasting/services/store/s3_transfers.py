@@ -1,5 +1,7 @@
 """Objects of any size, to, within and from S3. A large one goes in parts, and appears only once it is whole."""
 
+import base64
+import hashlib
 import io
 import math
 from collections.abc import Callable
@@ -50,6 +52,12 @@ def size_of(content: bytes | Path) -> int:
     return content.stat().st_size if isinstance(content, Path) else len(content)
 
 
+def _body(content: bytes) -> dict[str, Any]:
+    """Object Lock refuses bytes without a checksum, and Content-MD5 is the one that every S3 server knows."""
+    md5 = hashlib.md5(content, usedforsecurity=False)
+    return {"Body": content, "ContentMD5": base64.b64encode(md5.digest()).decode()}
+
+
 def upload_object(client: Any, target: Location, content: bytes | Path, condition: Condition) -> None:
     def opened() -> io.BufferedIOBase:
         return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
@@ -57,13 +65,13 @@ def upload_object(client: Any, target: Location, content: bytes | Path, conditio
     def send(start: int, length: int, part: dict[str, Any]) -> str:
         with opened() as file:
             file.seek(start)
-            return str(client.upload_part(**part, Body=file.read(length))["ETag"])
+            return str(client.upload_part(**part, **_body(file.read(length)))["ETag"])
 
     if (size := size_of(content)) > PART_BYTES:
         _in_parts(client, target, size, condition, send)
     else:
-        with opened() as body:
-            client.put_object(**target, Body=body, **condition)
+        with opened() as file:
+            client.put_object(**target, **_body(file.read()), **condition)
 
 
 def copy_object(client: Any, source: Location, target: Location, size: int, condition: Condition) -> None:
