@@ -52,6 +52,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://forecasting:${POSTGRES_PASSWORD}@postgres:5432/airflow
   AIRFLOW__CELERY__RESULT_BACKEND: db+postgresql+psycopg2://forecasting:${POSTGRES_PASSWORD}@postgres:5432/airflow
   AIRFLOW__CELERY__BROKER_URL: redis://:${REDIS_PASSWORD}@redis:6379/0
+  AIRFLOW__CELERY__EXTRA_CELERY_CONFIG: '{"task_routes": "forecasting.scheduling.priorities.route"}'
   AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT: ${LOST_TASK_SECONDS:-120}
   # Tasks queue up behind a long training on the one GPU, and must not be given up for it.
   AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT: "21600"
@@ -211,12 +212,13 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    command: python -m forecasting.scheduling.preloaded celery worker --skip-serve-logs --celery-hostname gpu@%h
+    command: sh /opt/forecasting/infra/one-gpu.sh /var/lib/forecasting/logs/gpu-locks
+      python -m forecasting.scheduling.preloaded celery worker --skip-serve-logs --celery-hostname gpu@%h
       --queues gpu --concurrency 1
     deploy:
       resources:
         reservations:
-          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
     healthcheck:
       <<: *seldom
       test: [CMD-SHELL, 'celery --broker "$$AIRFLOW__CELERY__BROKER_URL" inspect ping -t 10 -d "gpu@$$(hostname)"']

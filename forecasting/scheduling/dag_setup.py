@@ -12,6 +12,7 @@ from forecasting.models.families import family_names
 from forecasting.pipeline import Pipeline, PresetName
 from forecasting.scheduling.failure import announce_failed_run
 from forecasting.scheduling.pipeline_folder import pipeline_name, read_pipelines
+from forecasting.scheduling.priorities import BACKGROUND_WEIGHT, URGENT_WEIGHT
 
 Topic = Literal["champion", "forecast", "decay"]
 
@@ -104,7 +105,7 @@ def pipeline_dag(
             "retries": 3,
             "retry_exponential_backoff": 2.0,
             # A long retrain must not keep today's forecast waiting for a slot.
-            "priority_weight": 1 if kind in ("retrain", "prune") else 10,
+            "priority_weight": BACKGROUND_WEIGHT if kind in ("retrain", "prune") else URGENT_WEIGHT,
             "weight_rule": "absolute",
         },
         on_failure_callback=announce_failed_run,

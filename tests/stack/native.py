@@ -23,6 +23,7 @@ from tests.seaweed import free_ports
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools/bin"
+STAND_INS = ROOT / "tests/stack/bin"
 PORTS = ("6379", "8333", "5000", "8080")
 
 
@@ -73,7 +74,7 @@ class Stack:
         """As in a container, nothing is inherited."""
         home = self.folder / name
         (home / "tmp").mkdir(parents=True, exist_ok=True)
-        path = [Path(sys.executable).parent, TOOLS, postgres_binaries(), os.environ["PATH"]]
+        path = [Path(sys.executable).parent, TOOLS, postgres_binaries(), os.environ["PATH"], STAND_INS]
         machine = {"PATH": os.pathsep.join(map(str, path)), "HOME": str(home), "TMPDIR": str(home / "tmp")}
         machine |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
         return machine | {key: self.translate(name, value) for key, value in self.services[name]["environment"].items()}
