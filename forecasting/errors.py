@@ -22,6 +22,10 @@ class DataRefused(ForecastingError):
     exit_status = 3
 
 
+class NotFound(ForecastingError):
+    """What was asked for does not exist."""
+
+
 class Unavailable(ForecastingError):
     """An outside system did not answer. The only expected failure that is worth a retry."""
 

@@ -22,6 +22,7 @@ def environment() -> jinja2.Environment:
     )
     templates.filters |= {function.__name__: function for function in filters}
     templates.globals |= {"baseline": BASELINE, "dash": words.DASH, "metrics": words.METRICS}
+    templates.globals["digits_apart"] = words.digits_apart
     return templates
 
 

@@ -1,10 +1,16 @@
 """Figures as people read them. Whatever is unknown reads as a dash."""
 
 import math
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 DASH = "\N{EN DASH}"
 _MINUS = str.maketrans("-", "\N{MINUS SIGN}")
+_USUAL_DIGITS = 3
+_ROUNDING = 1e-6
+"""Values that differ by less than this share are the same, since models work in single precision."""
 _DAY = 86_400
 _UNITS = (("year", 365.25 * _DAY), ("month", 30.4375 * _DAY), ("day", _DAY), ("hour", 3600), ("minute", 60))
 
@@ -27,13 +33,29 @@ def figure(value: float | None, form: str) -> str:
     return format(float(value), f"+z{form[1:]}" if form[0] == "+" else f"z{form}").translate(_MINUS)
 
 
-def number(value: float | None) -> str:
-    """Three significant digits, and all those before the point."""
+def _power_of_ten(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
+
+
+def number(value: float | None, digits: int = _USUAL_DIGITS) -> str:
+    """So many significant digits, and all those before the point."""
     if not value or not math.isfinite(value):
         return figure(value, ".0f")
     if not 1e-4 <= abs(value) < 1e12:
-        return figure(value, ".2e")
-    return figure(value, f",.{max(0, 2 - math.floor(math.log10(abs(value))))}f")
+        return figure(value, f".{digits - 1}e")
+    return figure(value, f",.{max(0, digits - 1 - _power_of_ten(value))}f")
+
+
+def digits_apart(*rows: Iterable[float | None]) -> int:
+    """The digits with which `number` tells neighbours in `rows` apart, such as 6 for 1013.15 and 1013.25.
+
+    The last digit is worth at most half the gap between them. The closest tenth of the pairs is passed over, since
+    a large table has some that are close by chance.
+    """
+    known = ([value for value in row if value is not None and math.isfinite(value)] for row in rows)
+    pairs = ((max(abs(one), abs(other)), abs(one - other)) for row in known for one, other in pairwise(row))
+    needed = [1 + _power_of_ten(size) - _power_of_ten(gap / 2) for size, gap in pairs if gap > _ROUNDING * size]
+    return max(_USUAL_DIGITS, sorted(needed, reverse=True)[len(needed) // 10] if needed else 0)
 
 
 def signed(value: float | None) -> str:
@@ -51,9 +73,9 @@ def span_title(span: str) -> str:
     return f"First {counted(int(span), 'step')}" if span.isdigit() else span.capitalize()
 
 
-def stretch(first: datetime, last: datetime) -> str:
+def stretch(first: datetime, last: datetime, clock: bool = False) -> str:
     """`3 Jul 2024`, or `3 Jul to 9 Jul 2024`."""
-    start, end = moment(first, clock=False), moment(last, clock=False)
+    start, end = moment(first, clock), moment(last, clock)
     return end if first == last else f"{start.removesuffix(f' {last.year}')} to {end}"
 
 
@@ -75,13 +97,19 @@ def duration(span: timedelta) -> str:
     return counted(roughly(seconds / length), unit)
 
 
-def moment(time: datetime, clock: bool = True) -> str:
-    """A time with its zone, if it has one. Without `clock`, midnight is left out."""
+def moment(time: datetime, clock: bool = True, zone: str | None = None) -> str:
+    """`3 Jul 2024, 05:00 UTC+02`. Without `clock`, midnight is left out.
+
+    A time that has a zone is shown on the clock of `zone`, if that is given. Stored times keep only their offset, so
+    every zone is written as one.
+    """
+    time = time.astimezone(ZoneInfo(zone)) if zone and time.tzinfo else time
     day = f"{time.day} {time:%b %Y}"
     if not clock and (time.hour, time.minute) == (0, 0):
         return day
-    zone = (time.tzname() or "").translate(_MINUS)
-    return f"{day}, {time:%H:%M} {'UTC' if zone and not zone[0].isalpha() else ''}{zone}".rstrip()
+    hours, minutes = f"{time:%z}"[:3], f"{time:%z}"[3:5]
+    offset = f"{hours}:{minutes}".removesuffix(":00").translate(_MINUS) if time.utcoffset() else ""
+    return f"{day}, {time:%H:%M}{f' UTC{offset}' if time.tzinfo else ''}"
 
 
 def ago(time: datetime) -> str:

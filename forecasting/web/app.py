@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 from forecasting import settings
 from forecasting.config.groupings import TOTAL
-from forecasting.errors import ForecastingError, Unavailable
+from forecasting.errors import ForecastingError, NotFound, Unavailable
 from forecasting.report.charts import bar_axis
 from forecasting.report.page import environment
 from forecasting.services.spreadsheet import csv_chunks
@@ -225,4 +225,4 @@ def bad_address(request: Request, error: RequestValidationError) -> Response:
 
 @app.exception_handler(ForecastingError)
 def failure(request: Request, error: ForecastingError) -> Response:
-    return refusal(request, HTTPException(503 if isinstance(error, Unavailable) else 500, str(error)))
+    return refusal(request, HTTPException({NotFound: 404, Unavailable: 503}.get(type(error), 500), str(error)))
