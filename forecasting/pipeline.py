@@ -9,9 +9,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from forecasting.config.editor_schema import as_file_schema
 from forecasting.config.groupings import Groupings, check_groupings, grouping_columns
 from forecasting.config.incumbents import ROLE_PREFIX, Incumbents
-from forecasting.config.plain_yaml import read_yaml
+from forecasting.config.pipeline_file import PipelineFile, bases_among
 from forecasting.config.sections import (
     Backtest,
     Bounds,
@@ -31,7 +32,8 @@ from forecasting.config.special_days import CountryColumn, Holidays, Stretches
 from forecasting.config.total_spans import Spans, check_spans
 from forecasting.config.tune import TuneKey
 from forecasting.config.what_if import MOST_SCENARIOS, Direction, Scenario, check_scenario_columns, check_what_if
-from forecasting.errors import UsageError, suggest
+from forecasting.config.wrong_values import key_faults
+from forecasting.errors import UsageError
 
 PresetName = Literal["fast", "balanced", "best"]
 Metric = Literal["sql", "wql", "mase", "mae", "rmse", "smape", "mape", "wape"]
@@ -54,17 +56,9 @@ _OLDER_ALIASES = {
     "H": "h", "T": "min", "S": "s", "d": "D", "w": "W", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS",
     "hourly": "h", "daily": "D", "weekly": "W", "monthly": "MS", "quarterly": "QS", "yearly": "YS",
 }  # fmt: skip
-_HOLDING_TEXT = (
-    "id", "time", "target", "static", "future", "past", "available_at", "missing_values", "holidays",
-    "closed", "exclude", "hierarchy", "weight", "column", "equals", "sheet", "records",
-)  # fmt: skip
 
 _FROM_USER = "from user"
 """The context of validation for keys that a user has just given, as against stored ones."""
-_PATTERNS = {
-    "name": "a pipeline is named after its file, with letters, digits, _ and - only. Rename the file.",
-    "webhook": "give the name of the environment variable that holds the address, not the address.",
-}
 
 
 def _models(value: object) -> object:
@@ -202,6 +196,8 @@ class Pipeline(Section):
     @field_validator("season", mode="before", json_schema_input_type=int | list[int] | None)
     @classmethod
     def _seasons(cls, value: object) -> object:
+        if any(isinstance(period, bool) for period in listed(value)):
+            raise ValueError("give the length of each season in periods, as in [7, 365], or 1 for none.")
         return None if value is None else listed(value) or None
 
     @field_validator("mask", mode="before", json_schema_input_type=str | Mask | None)
@@ -289,7 +285,7 @@ class Pipeline(Section):
         if self.weight and (taken := seen.get(self.weight.strip().casefold())) in ("id", "time", "available_at"):
             raise ValueError(f"the column '{self.weight}' is under '{taken}'. For 'weight', name one such as revenue.")
         if len(self.time) > 5:
-            raise ValueError("'time' has at most five parts: year, month, day, hour and minute")
+            raise ValueError("give 'time' at most five parts: year, month, day, hour and minute")
         if self.layout == "series_in_columns" and not self.id:
             raise ValueError("with series in columns, give 'id' a name for the column that their names go into")
         if self.layout == "dates_in_columns" and len(self.time) > 1:
@@ -392,41 +388,21 @@ def _refuse_clash_with_output(pipeline: Pipeline, where: str) -> None:
             )
 
 
-def parse_pipeline(keys: dict[str, Any], where: str) -> Pipeline:
-    """Validate `keys`, or refuse them in a message that starts with `where`."""
+def parse_pipeline(keys: dict[str, Any], where: str, file: PipelineFile | None = None) -> Pipeline:
+    """Validate `keys`, or refuse them in a message that starts with `where`. That of a `file` gives the lines too."""
     try:
         pipeline = Pipeline.model_validate(keys, context=_FROM_USER)
     except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = ".".join(map(str, fault["loc"]))
-            text = fault["msg"].removeprefix("Value error, ")
-            if fault["type"] == "model_type":
-                text = "give keys and values, as in {key: value}"
-            elif fault["type"] == "literal_error" and isinstance(fault["input"], str):
-                choices = re.findall("'(.*?)'", fault["ctx"]["expected"])
-                text = f"unknown value '{fault['input']}'. {suggest(fault['input'], choices)}"
-            elif fault["type"] == "string_pattern_mismatch":
-                text = _PATTERNS[str(fault["loc"][-1])]
-            faults.append(f"add the key '{key}'" if fault["type"] == "missing" else f"{key}: {text}".lstrip(": "))
+        faults = (file.with_place(fault) if file else str(fault) for fault in key_faults(error, keys))
         raise UsageError(f"{where}: {'; '.join(faults)}") from None
     _refuse_clash_with_output(pipeline, where)
     return pipeline
 
 
 def load_pipeline(path: Path) -> Pipeline:
-    """Read one pipeline file."""
-    try:
-        keys = read_yaml(path.read_bytes(), _HOLDING_TEXT)
-    except OSError as error:
-        raise UsageError(f"Cannot read the pipeline file {path}: {error.strerror}. Check the path.") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(keys, dict):
-        raise UsageError(f"{path} must hold keys: source, time, target and horizon at least.")
-    if given := keys.keys() & {"name", "folder"}:
-        raise UsageError(f"{path}: unknown key '{min(given)}'. The file's own name and place give it: remove the key.")
-    return parse_pipeline(keys | {"name": path.stem, "folder": str(path.resolve().parent)}, str(path))
+    """Read one pipeline file, with those that it extends."""
+    file = PipelineFile(path)
+    return parse_pipeline(file.keys(Pipeline.model_fields), str(path), file)
 
 
 def file_schema() -> str:
@@ -437,14 +413,11 @@ def file_schema() -> str:
     # A plug-in may add any name, so editors are given ours as examples only.
     name, listing, _ = schema["properties"]["models"]["anyOf"][:3]
     name["examples"] = listing["items"]["anyOf"][0]["examples"] = list(FAMILIES)
-    for key in ("name", "folder"):
-        del schema["properties"][key]
-    schema["required"] = [key for key in schema["required"] if key not in ("name", "target")]
-    counts = {"properties": {"aggregate": {"const": "count"}}, "required": ["aggregate"]}
-    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "if": counts, "else": {"required": ["target"]}}
-    return json.dumps(head | schema, indent=1) + "\n"
+    return json.dumps(as_file_schema(schema), indent=1) + "\n"
 
 
 def pipeline_files(folder: Path) -> list[Path]:
-    """The pipeline files directly inside `folder`."""
-    return sorted(path for pattern in ("*.yaml", "*.yml") for path in folder.glob(pattern))
+    """The pipeline files directly inside `folder`, without the files that only serve as their bases."""
+    paths = sorted(path for pattern in ("*.yaml", "*.yml") for path in folder.glob(pattern))
+    bases = bases_among(paths)
+    return [path for path in paths if path not in bases]

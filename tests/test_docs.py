@@ -81,4 +81,5 @@ def test_links_lead_somewhere_and_commands_and_pipeline_files_parse(page):
     for block in blocks(page, "yaml"):
         basics = {"name": "page", "source": "a.csv", "time": "date", "target": "y", "horizon": 7}
         for keys in yaml.safe_load_all(block):
+            keys.pop("extends", None)
             parse_pipeline(basics | keys, page.name)

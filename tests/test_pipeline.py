@@ -82,7 +82,7 @@ def test_counting_needs_no_target(load):
         ({"name": "other"}, "unknown key 'name'"),
         ({"more": "horizon: 3"}, "the key 'horizon' comes again on line 6"),
         ({"source": "*.csv"}, "on line 1. Put quotes"),
-        ({"horizon": 10**6}, "horizon: .* 10000"),
+        ({"horizon": 10**6}, "horizon: .* at most 10,000"),
         ({"frequency": "5m"}, "unknown frequency '5m'"),
         ({"frequency": "W-JAN"}, "unknown frequency"),
         ({"timezone": "Paris"}, "unknown time zone"),
@@ -173,7 +173,7 @@ def test_the_schema_judges_files_as_the_loader_does():
 
 def test_the_manual_lists_every_key():
     page = (ROOT / "docs/pipeline-file.md").read_text()
-    keys = {*Pipeline.model_fields, *Source.model_fields} - {"name", "folder"}
+    keys = {*Pipeline.model_fields, *Source.model_fields} - {"name", "folder"} | {"extends"}
     assert set(re.findall(r"(?m)^\| `(\w+)` \|", page)) == keys
 
 
@@ -182,8 +182,9 @@ def test_the_examples_in_the_manual_load(page, tmp_path):
     examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / page).read_text())
     assert examples
     for example in examples:
-        (tmp_path / "example.yaml").write_text(example)
-        assert load_pipeline(tmp_path / "example.yaml").name == "example"
+        name = re.match(r"# (\w+\.yaml)\n|", example)[1] or "example.yaml"
+        (tmp_path / name).write_text(example)
+        assert name == "base.yaml" or load_pipeline(tmp_path / name).name == Path(name).stem
 
 
 def test_the_pipeline_imports_nothing_heavy():

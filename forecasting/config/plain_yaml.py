@@ -1,10 +1,15 @@
 """YAML without its surprises: `NO` and `010` can stay text, `1e-3` is a number, and no key hides another."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import yaml
+
+KeyPath = tuple[str | int, ...]
+"""The keys and the positions in lists that lead to a value."""
 
 _TAG = "tag:yaml.org,2002:"
 _MAX_NODES = 100_000
@@ -25,6 +30,37 @@ def read_yaml(text: bytes, holding_text: Collection[str]) -> Any:
         raise ValueError(f"{error.problem} on line {line}. Put quotes around values with * % : or #.") from None
     except yaml.YAMLError:
         raise ValueError("it is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def existing_part(value: Any, path: Iterable[str | int]) -> KeyPath:
+    """`path` without the steps that lead nowhere in `value`."""
+    found = []
+    for step in path:
+        if step in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list | tuple) else ()):
+            found.append(step)
+            value = value[step]
+    return tuple(found)
+
+
+def line_of(text: bytes, path: KeyPath) -> int:
+    """The line of valid YAML on which the value at `path` stands, or else the nearest that holds it."""
+    node: Any = yaml.compose(text, yaml.CSafeLoader)
+    marked = node
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            marked, node = next(((key, value) for key, value in node.value if key.value == str(step)), (marked, None))
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            marked = node = node.value[step]
+    return int(marked.start_mark.line) + 1
+
+
+def first_value(text: bytes, key: str) -> str | None:
+    """The text that follows the first `key`. What comes after that is not read, and so may be broken."""
+    with suppress(yaml.YAMLError):
+        events = yaml.parse(text, yaml.CSafeLoader) if key.encode() in text else ()
+        words = (getattr(event, "value", None) for event in events)
+        return next((value for word, value in pairwise(words) if word == key), None)
+    return None
 
 
 def _retag(root: yaml.Node | None, holding_text: Collection[str]) -> None:

@@ -3,12 +3,13 @@
 import codecs
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic_core import PydanticKnownError
 
 from forecasting.config.secret_names import names_a_secret
 from forecasting.errors import suggest
@@ -66,6 +67,12 @@ def _is_written_out(value: str) -> bool:
     return bool(value) and not re.search(r"\$\{\w+\}", value)
 
 
+class UnknownKey(ValueError):
+    def __init__(self, key: str, valid: Iterable[str]) -> None:
+        super().__init__(f"unknown key '{key}'. {suggest(str(key), valid)}")
+        self.key = key
+
+
 class Section(Record):
     """A mapping that refuses unknown keys, and offers the nearest valid one."""
 
@@ -82,8 +89,17 @@ class Section(Record):
     def _refuse_unknown_keys(cls, keys: Any) -> Any:
         for key in keys if isinstance(keys, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+                raise UnknownKey(key, cls.model_fields)
         return keys
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _no_flag_for_a_number(cls, given: object, validate: Callable[[object], Any]) -> Any:
+        """Otherwise `gap: yes` would be a gap of 1."""
+        value = validate(given)
+        if isinstance(given, bool) and type(value) in (int, float, timedelta):
+            raise PydanticKnownError("time_delta_type" if isinstance(value, timedelta) else "float_type")
+        return value
 
 
 class Source(Section):

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from forecasting.config.tune import CandidateTune, Range, tune_keys
+from forecasting.config.wrong_values import key_faults
 from forecasting.errors import UsageError
 from forecasting.models.contract import Candidate
 from forecasting.models.families import BASELINE, PRESETS, family_of, find_family
@@ -34,14 +35,12 @@ def parameters_of(candidate: Candidate) -> Any:
 
 
 @contextmanager
-def _refusing(where: str, with_location: bool = True) -> Iterator[None]:
-    """Turns a ValueError into a UsageError that names the key of the pipeline file."""
+def _refusing(where: str, keys: object = None) -> Iterator[None]:
+    """Turns a ValueError into a UsageError that names the key of the pipeline file: `where`, or one of its `keys`."""
     try:
         yield
     except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, (where, *fault["loc"]))) if with_location else where
-        raise UsageError(f"{key}: {fault['msg'].removeprefix('Value error, ')}") from None
+        raise UsageError("; ".join(map(str, key_faults(error, keys, where)))) from None
     except ValueError as error:
         raise UsageError(f"{where}: {error}") from None
 
@@ -56,7 +55,7 @@ def _check_search(candidate: Candidate, where: str) -> None:
         if name in candidate.parameters:
             raise UsageError(f"{where}: '{name}' has a value and a range. Remove one.")
         for value in (allowed.min, allowed.max) if isinstance(allowed, Range) else allowed:
-            with _refusing(f"{where}.ranges.{name}", with_location=False):
+            with _refusing(f"{where}.ranges.{name}"):
                 parameters_of(with_values(candidate, {name: value})).check()
 
 
@@ -65,7 +64,7 @@ def check_candidate(candidate: Candidate) -> None:
     where = f"models.{candidate.name}"
     if advice := missing_extra(candidate.family):
         raise UsageError(f"{where}: {advice}")
-    with _refusing(where):
+    with _refusing(where, candidate.parameters):
         parameters_of(candidate).check()
     if candidate.tune:
         _check_search(candidate, f"{where}.tune")
@@ -79,6 +78,7 @@ def _search_for(candidate: Candidate, keys: dict[str, Any], pipeline: Pipeline) 
             return CandidateTune(**shared) if pipeline.tune and search_space(candidate) else None
     with _refusing(f"models.{candidate.name}.tune"):
         own = tune_keys(keys["tune"])
+    with _refusing(f"models.{candidate.name}.tune", own):
         return None if own is None else CandidateTune.model_validate(shared | own)
 
 

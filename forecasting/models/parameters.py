@@ -137,7 +137,7 @@ class ArimaParameters(Parameters):
 class ProphetParameters(Parameters):
     changepoint_prior_scale: float = Field(0.05, gt=0)
     seasonality_prior_scale: float = Field(10.0, gt=0)
-    seasonality_mode: str = Field("additive", pattern="^(additive|multiplicative)$")
+    seasonality_mode: Literal["additive", "multiplicative"] = "additive"
 
 
 class ChronosParameters(Parameters):

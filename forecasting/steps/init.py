@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from forecasting.config.sections import Source
+from forecasting.config.wrong_values import key_faults
 from forecasting.errors import UsageError
 from forecasting.ingest.formats.raw_file import RawFile
 from forecasting.ingest.propose.draft import propose
@@ -40,8 +41,7 @@ def write_pipeline_file(data: str, path: Path | None = None) -> Path:
     try:
         source = Source(uri=data)
     except ValidationError as error:
-        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise UsageError(f"Cannot use this address: {fault}") from None
+        raise UsageError(f"Cannot use this address: {key_faults(error, {})[0]}") from None
     items = list_items(source, Path.cwd())[-_FILES:]
     with TemporaryDirectory() as scratch:
         files = [RawFile(Path(scratch, str(number)), item.name) for number, item in enumerate(items)]

@@ -143,7 +143,10 @@ def test_a_familys_own_search_space_is_valid(family):
         ({"models": {"lstm": {"tune": {"ranges": {"hiden": [8]}}}}}, "Did you mean 'hidden'"),
         ({"models": {"lstm": {"tune": {"ranges": {"hidden": 8}}}}}, "give 'hidden' a range"),
         ({"models": {"lstm": {"tune": {"ranges": {"hidden": {"min": 9, "max": 8}}}}}}, "'min' must be below"),
-        ({"models": {"lstm": {"tune": {"ranges": {"layers": {"min": 1, "max": 9}}}}}}, "ranges.layers.*or equal to 8"),
+        (
+            {"models": {"lstm": {"tune": {"ranges": {"layers": {"min": 1, "max": 9}}}}}},
+            "ranges.layers.*at most 8, not 9",
+        ),
         ({"models": {"lstm": {"hidden": 8, "tune": {"ranges": {"hidden": [4]}}}}}, "'hidden' has a value and a range"),
     ],
 )

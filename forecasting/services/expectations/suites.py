@@ -46,11 +46,32 @@ def expectation_class(name: str) -> Any:
     return registry.get_expectation_impl(name)
 
 
+def _wrong_arguments(rule: Rule, error: Exception) -> str:
+    """The library reports through the first version of pydantic, once for each type that an argument may have."""
+    from pydantic.v1 import ValidationError
+
+    if not isinstance(error, ValidationError):
+        return " ".join(str(error).split())
+    fields, causes = expectation_class(rule.expectation).__fields__, dict[str, str]()
+    for fault in error.errors():
+        name = str(fault["loc"][0])
+        if fault["type"] == "value_error.missing":
+            cause = f"add '{name}'."
+        elif fault["type"] == "value_error.extra":
+            cause = f"there is no '{name}'. {suggest(name, fields)}"
+        elif name in fields:
+            cause = f"'{name}' cannot be {_text(rule.arguments.get(name))}. {fields[name].field_info.description or ''}"
+        else:
+            cause = fault["msg"]  # The library's own sentence, on several arguments together.
+        causes.setdefault(name, cause.strip())
+    return " ".join(causes.values())
+
+
 def _configuration(rule: Rule, position: int) -> Any:
     try:
         expectation = expectation_class(rule.expectation)(**rule.arguments)
     except (ValueError, TypeError) as error:
-        cause = " ".join(str(error).split("\n", 1)[-1].split())
+        cause = _wrong_arguments(rule, error)
         raise UsageError(f"expectations: the arguments of {rule.expectation} are wrong: {cause}") from None
     expectation.meta = {"position": position}
     return expectation.configuration
