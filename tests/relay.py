@@ -47,13 +47,16 @@ def webhook():
 
 @contextmanager
 def relay(upstream):
-    """Passes requests on, but answers `.refusal` where `.refuses(request)`, and drops the headers in `.drops`."""
+    """Passes requests on, but answers `.refusal` where `.refuses(request)`, and drops the headers in `.drops`.
+
+    A refusal is a status, S3's code and, if wanted, its message.
+    """
     control = SimpleNamespace(refuses=lambda request: False, refusal=(503, "SlowDown"), drops=())
 
     def answer(request, body):
         if control.refuses(request):
-            status, code = control.refusal
-            return status, {}, f"<Error><Code>{code}</Code></Error>".encode()
+            status, code, *words = control.refusal
+            return status, {}, f"<Error><Code>{code}</Code><Message>{''.join(words)}</Message></Error>".encode()
         headers = {name: value for name, value in request.headers.items() if name not in ("Expect", *control.drops)}
         connection = http.client.HTTPConnection(urlsplit(upstream).netloc)
         connection.request(request.command, request.path, body, headers)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
@@ -83,21 +84,33 @@ def _from_fields(fields: dict[str, Any]) -> Connection:
     )
 
 
+def _decoded(value: str) -> Any:
+    """Airflow reads objects and flags in a URI's query as JSON."""
+    with suppress(ValueError):
+        if isinstance(found := json.loads(value), dict | bool):
+            return found
+    return value
+
+
 def _from_uri(uri: str) -> Connection:
     kind, rest = uri.split("://", 1)
     protocol = re.match(r"https?://", rest)
     parts = urlsplit(rest if protocol else f"//{rest}")
     # Unlike `hostname`, this keeps the letter case, which matters in a host that holds an encoded path.
     host = unquote(re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]))
-    extra = dict(parse_qsl(parts.query))
+    extra: dict[str, Any] = dict(parse_qsl(parts.query))
+    schema = parts.path.removeprefix("/")
+    if kind not in _WEB:  # A web address keeps its path and query as they are written.
+        schema, extra = unquote(schema), {name: _decoded(value) for name, value in extra.items()}
+    nested = extra.get("__extra__", extra)
     return Connection(
         kind=kind,
         host=f"{protocol[0]}{host}" if protocol else host,
         port=parts.port,
         login=unquote(parts.username or ""),
         password=unquote(parts.password or ""),
-        schema=parts.path.removeprefix("/"),
-        extra=json.loads(extra["__extra__"]) if "__extra__" in extra else extra,
+        schema=schema,
+        extra=json.loads(nested) if isinstance(nested, str) else nested,
     )
 
 

@@ -32,7 +32,10 @@ _NOT_HEADERS = (
     "verify",
     "verify_ssl",
     "cert",
+    "allow_redirects",
     "max_redirects",
+    "check_response",
+    "srv_lookup",
     "trust_env",
 )
 """Extras of an Airflow connection that are settings of its HTTP hook."""

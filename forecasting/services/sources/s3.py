@@ -14,11 +14,10 @@ from forecasting.errors import DataRefused
 from forecasting.services.credentials import Connection
 from forecasting.services.sources.globs import path_matches, split_pattern
 from forecasting.services.sources.item import Item
+from forecasting.services.sources.s3_connection import connection_client
 from forecasting.services.store.bucket import s3_client, store_client
 from forecasting.services.store.s3_failures import error_code, s3_errors
-from forecasting.services.store.s3_transfers import download_object
-
-_SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "endpoint_url", "region_name")
+from forecasting.services.store.s3_transfers import describe_object, download_object
 
 
 @contextmanager
@@ -37,18 +36,10 @@ def _download(client: Any, bucket: str, key: str, shown: str, path: Path) -> Non
         download_object(client, {"Bucket": bucket, "Key": key}, file)
 
 
-def _credentials(connection: Connection) -> dict[str, Any]:
-    given = {
-        "aws_access_key_id": connection.login,
-        "aws_secret_access_key": connection.password,
-    } | connection.extra
-    return {name: given[name] for name in _SETTINGS if given.get(name)}
-
-
 def source_client(bucket: str, connection: Connection | None) -> Any:
     """The store's own server and keys are for its bucket, and for no other."""
     if connection:
-        return s3_client(**_credentials(connection))
+        return connection_client(connection)
     return store_client() if f"{settings.store_address()}/".startswith(f"s3://{bucket}/") else s3_client()
 
 
@@ -61,22 +52,28 @@ def s3_items(uri: str, connection: Connection | None, shown: str) -> list[Item]:
         def item(name: str, key: str, tag: str, size: int) -> Item:
             return Item(name, partial(_download, client, bucket, key, shown), f"{tag} {size}")
 
+        denial = None
         if path and not path.endswith("/") and "*" not in path:
             try:
-                head = client.head_object(Bucket=bucket, Key=path)
+                head = describe_object(client, {"Bucket": bucket, "Key": path})
             except ClientError as error:
                 # Under a policy for one prefix, the prefix's own name may be forbidden.
-                if error_code(error) not in ("403", "404"):
+                if error_code(error) != "AccessDenied":
                     raise
+                denial = error
             else:
-                if head["ContentLength"]:
+                if head and head["ContentLength"]:
                     return [item(path.rpartition("/")[2], path, head["ETag"], head["ContentLength"])]
 
         root, pattern = split_pattern(path) if path else ("", ["**"])
         prefix = root + re.split(r"[*?\[]", pattern[0])[0]
         pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        try:
+            listed = [found for page in pages for found in page.get("Contents", ())]
+        except ClientError as error:
+            raise denial or error from None  # For one key, the right that is missing is that to read it.
         return [
             item(name, found["Key"], found["ETag"], found["Size"])
-            for found in sorted((found for page in pages for found in page.get("Contents", ())), key=lambda f: f["Key"])
+            for found in sorted(listed, key=lambda found: found["Key"])
             if found["Size"] and path_matches((name := found["Key"].removeprefix(root)).split("/"), pattern)
         ]

@@ -68,13 +68,16 @@ class MissingSource(ForecastingError):
         super().__init__(f"{store.address(key)} is missing, so it cannot be copied. Restore it from a backup.")
 
 
-def open_store(address: str | None = None) -> Store:
-    """The store at `address`, by default the one that the environment names."""
+def open_store(address: str | None = None, timeout: float | None = None) -> Store:
+    """The store at `address`, by default the one that the environment names.
+
+    With a `timeout`, a request to S3 is given up once it has twice been silent for so many seconds.
+    """
     address = address or settings.store_address()
     if address.startswith("s3://"):
         from forecasting.services.store.bucket import S3Store
 
-        return S3Store(address)
+        return S3Store(address, timeout)
     from forecasting.services.store.folder import FolderStore
 
     return FolderStore(address)

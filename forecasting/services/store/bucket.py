@@ -20,23 +20,24 @@ from forecasting.services.store.s3_transfers import Condition, Location
 
 _CONDITION_FAILED = ("PreconditionFailed", "NoSuchKey")
 _CONFLICT_ATTEMPTS = 6
+CLIENT_CONFIG = Config(
+    connect_timeout=5,
+    retries={"mode": "standard"},
+    # The default checksums corrupt objects on some S3-compatible stores.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
 
 
 def s3_client(session: boto3.Session | None = None, config: Config | None = None, **arguments: Any) -> Any:
     """A client that retries passing faults, and is safe on S3-compatible stores. The `arguments` are boto3's."""
-    defaults = Config(
-        connect_timeout=5,
-        retries={"mode": "standard"},
-        # The default checksums corrupt objects on some S3-compatible stores.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-    )
-    return (session or boto3.Session()).client("s3", config=defaults.merge(config or Config()), **arguments)
+    return (session or boto3.Session()).client("s3", config=CLIENT_CONFIG.merge(config or Config()), **arguments)
 
 
-def store_client() -> Any:
+def store_client(timeout: float | None = None) -> Any:
     """A client with the store's own server, keys and KMS key, where it has any."""
-    client = s3_client(**settings.store_access())
+    impatient = Config(read_timeout=timeout, retries={"mode": "standard", "total_max_attempts": 2})
+    client = s3_client(config=impatient if timeout else None, **settings.store_access())
     if kms_key := settings.store_kms_key():
 
         def name_the_key(params: dict[str, Any], **_: Any) -> None:
@@ -61,11 +62,11 @@ def _despite_conflicts(transfer: Callable[[Condition], None], condition: Conditi
 class S3Store:
     """S3 makes an object visible whole or not at all, whether it goes up at once or in parts."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, timeout: float | None = None) -> None:
         self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix.strip('/')}/".lstrip("/")
-        with s3_errors(self.address("")):
-            self.client = store_client()
+        with self._errors():
+            self.client = store_client(timeout)
 
     def address(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
@@ -103,7 +104,8 @@ class S3Store:
             return self._stream(key, file)
 
     def _head(self, key: str) -> Any:
-        return self._unless(("404",), partial(self.client.head_object, **self._location(key)))
+        with self._errors():
+            return s3_transfers.describe_object(self.client, self._location(key))
 
     def tag(self, key: str) -> str | None:
         answer = self._head(key)

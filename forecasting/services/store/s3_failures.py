@@ -1,9 +1,11 @@
 """What a failure of S3 means, and what to do about it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+from botocore import exceptions as boto
+from botocore.exceptions import ClientError
 
 from forecasting.errors import ForecastingError, Unavailable, UsageError
 
@@ -12,11 +14,18 @@ CONFLICT = 409
 
 _PASSING_STATUSES = (408, CONFLICT, 429)
 _PASSING_CODES = ("RequestTimeout", "IncompleteBody", "BadDigest", "NoSuchUpload", "InternalError", "SlowDown")
+_NOT_IMPLEMENTED = 501
 _NO_ROOM = 507
+_BROKEN_TRANSFERS = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, boto.FlexibleChecksumError)
+_RESOURCE = re.compile(r' on resource: "?arn:aws[\w-]*:s3:::[^"]*"?')
+"""Amazon quotes the object's address, which a pipeline file may keep in a variable."""
 
 _CURES = {
     "NoSuchBucket": "Check the bucket's name.",
-    **dict.fromkeys(("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken"), "Check the AWS credentials."),
+    **dict.fromkeys(
+        ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidClientTokenId"),
+        "Check the AWS credentials.",
+    ),
     "ExpiredToken": "The AWS credentials have expired. Renew them.",
     "RequestTimeTooSkewed": "This machine's clock is wrong. Set it.",
     **dict.fromkeys(
@@ -33,11 +42,32 @@ _CURES = {
 
 def error_code(error: ClientError) -> str:
     """S3's name for the failure. An answer without a body, as to HEAD, has its status in that place."""
-    return str(error.response["Error"].get("Code") or http_status(error))
+    return str(error.response.get("Error", {}).get("Code") or http_status(error))
 
 
 def http_status(error: ClientError) -> int:
     return int(error.response["ResponseMetadata"]["HTTPStatusCode"])
+
+
+def _servers_words(error: ClientError) -> str:
+    """Amazon says who was denied which action, and by what kind of policy."""
+    words = _RESOURCE.sub("", error.response.get("Error", {}).get("Message") or "").strip().rstrip(".")
+    return f": {words}." if words else "."
+
+
+def _cure(error: ClientError) -> str:
+    code, status, words = error_code(error), http_status(error), _servers_words(error).lower()
+    if code.startswith("KMS."):
+        return "Check that the KMS key is enabled, and in the bucket's region."
+    if "kms:" in words:
+        return "The KMS key must allow these credentials kms:Decrypt, and for writing kms:GenerateDataKey."
+    if error.operation_name == "AssumeRole":
+        return "Check the connection's keys and its assume_role_kwargs, and that the role's trust policy admits them."
+    if error.operation_name in ("PutObject", "CreateMultipartUpload") and "deny in a resource-based policy" in words:
+        return "Check the bucket's policy. If it wants each write to name a KMS key, set FORECASTING_STORE_KMS_KEY."
+    if status in (401, 403):
+        return "Check the AWS credentials, and that their policy allows this."
+    return "This server lacks a feature of S3 that is needed." if status == _NOT_IMPLEMENTED else ""
 
 
 def _explained(error: ClientError, address: str) -> ForecastingError:
@@ -45,15 +75,12 @@ def _explained(error: ClientError, address: str) -> ForecastingError:
     answer = f"{address} answers {status} ({code})"
     if status == _NO_ROOM or "Quota" in code:
         return ForecastingError(f"{answer}. It is full: make room, or raise its quota.")
-    if status >= 500 or status in _PASSING_STATUSES or code in _PASSING_CODES:
+    overloaded = status in _PASSING_STATUSES or code in _PASSING_CODES or "Throttling" in code
+    if overloaded or (status >= 500 and status != _NOT_IMPLEMENTED):
         return Unavailable(f"{answer}. Try again when it is back.")
     if code in _CURES:
         return ForecastingError(f"{answer}. {_CURES[code]}")
-    if status in (401, 403):
-        return ForecastingError(
-            f"{answer} to {error.operation_name}. Check the AWS credentials, and that their policy allows this."
-        )
-    return ForecastingError(f"{answer} to {error.operation_name}: {error.response['Error'].get('Message')}")
+    return ForecastingError(f"{answer} to {error.operation_name}{_servers_words(error)} {_cure(error)}".rstrip())
 
 
 @contextmanager
@@ -61,15 +88,32 @@ def s3_errors(address: str) -> Iterator[None]:
     """Turn boto3's failures into messages about `address`."""
     try:
         yield
-    except NoCredentialsError:
+    except boto.NoCredentialsError:
         raise ForecastingError(
             f"No credentials for {address}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
         ) from None
-    except ParamValidationError:
-        raise UsageError(f"{address} is not an S3 address. Write s3://bucket/path.") from None
+    except boto.ParamValidationError as error:
+        if re.search("bucket|parameter Key", fault := str(error).splitlines()[1], re.IGNORECASE):
+            raise UsageError(f"{address} is not an S3 address. Write s3://bucket/path.") from None
+        raise UsageError(f"A setting for {address} is wrong: {fault}.") from None
     except ClientError as error:
         raise _explained(error, address) from None
-    except BotoCoreError as error:
+    except _BROKEN_TRANSFERS as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise ForecastingError(
+                f"The certificate of {address} is not trusted. Name its authority's file in AWS_CA_BUNDLE."
+            ) from None
         raise Unavailable(
-            f"Cannot reach {address} ({type(error).__name__}). Check AWS_ENDPOINT_URL and the network."
+            f"Cannot reach {address} ({type(error).__name__}). Check its endpoint URL and the network."
+        ) from None
+    except boto.CredentialRetrievalError as error:
+        # The rest of its text may be the output of a program that handles keys.
+        raise Unavailable(f"No credentials for {address}: their provider, {error.kwargs['provider']}, fails.") from None
+    except boto.BotoCoreError as error:
+        raise ForecastingError(f"The AWS settings for {address} are wrong: {str(error).rstrip('.')}.") from None
+    except ValueError as error:
+        if not str(error).startswith("Invalid endpoint"):  # botocore has no class for this.
+            raise
+        raise UsageError(
+            f"The endpoint URL for {address} is malformed. Write https://host or http://host:port."
         ) from None

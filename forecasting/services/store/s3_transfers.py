@@ -12,6 +12,8 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from forecasting.services.store.s3_failures import http_status
+
 PART_BYTES = 32 << 20
 """Up to this size, an object goes in one request. Amazon takes parts of 5 MiB to 5 GiB."""
 _MOST_PARTS = 10_000
@@ -89,6 +91,19 @@ def copy_object(client: Any, source: Location, target: Location, size: int, cond
         # Not CopyObject: servers that honour the condition on a PUT may ignore it there.
         download_object(client, source, content := io.BytesIO())
         upload_object(client, target, content.getvalue(), condition)
+
+
+def describe_object(client: Any, source: Location) -> dict[str, Any] | None:
+    """The answer to HEAD, or None if the object is absent."""
+    try:
+        return dict(client.head_object(**source))
+    except ClientError as error:
+        if http_status(error) == 404:
+            return None
+        if http_status(error) in (400, 403):
+            # A refusal of HEAD has no body, so it does not say why. That of GET does.
+            client.get_object(**source)["Body"].close()
+        raise
 
 
 def download_object(client: Any, source: Location, file: io.BufferedIOBase) -> str:
