@@ -57,6 +57,11 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or embedded_tracking_uri()
 
 
+def tracks_in_database() -> bool:
+    """Whether that address is a bare database's. Any other is a server's, such as http://…, arn:… or databricks."""
+    return tracking_uri().startswith(("sqlite", "postgresql", "mysql", "mssql"))
+
+
 def mlflow_url() -> str:
     """The address of MLflow's UI for a browser; empty if it has none."""
     return os.environ.get("FORECASTING_MLFLOW_URL", "").rstrip("/")

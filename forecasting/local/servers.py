@@ -58,6 +58,12 @@ def _free_port(port: int, flag: str) -> int:
         ) from None
 
 
+def _remote_mlflow_url() -> str:
+    """A managed server's address, such as arn:…, is none for a browser."""
+    uri = settings.tracking_uri()
+    return public_address(uri) if uri.startswith("http") else settings.mlflow_url()
+
+
 def _migrate(processes: Processes, environment: dict[str, str]) -> None:
     """Create or upgrade Airflow's database, once per release of Airflow."""
     home = Path(environment["AIRFLOW_HOME"])
@@ -84,7 +90,7 @@ def running(
 
     Where MLFLOW_TRACKING_URI names a server, that one is used and none is started.
     """
-    remote = settings.tracking_uri().startswith("http")
+    remote = not settings.tracks_in_database()
     with_mlflow = "mlflow" in components and not remote
     if port and port == mlflow_port and with_mlflow:
         raise UsageError("Airflow and MLflow need a port each. Change --port or --mlflow-port.")
@@ -98,7 +104,7 @@ def running(
         port = _free_port(port, "--port")
         mlflow_port = _free_port(mlflow_port, "--mlflow-port") if with_mlflow else mlflow_port
         url = f"http://{HOST}:{port}"
-        mlflow_url = public_address(settings.tracking_uri()) if remote else f"http://{HOST}:{mlflow_port}"
+        mlflow_url = _remote_mlflow_url() if remote else f"http://{HOST}:{mlflow_port}"
         keys = Secrets.kept()
         environment = configure_airflow(pipelines, port, mlflow_url, keys)
 

@@ -2,7 +2,10 @@
 
 import os
 import platform
+import sys
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -65,15 +68,22 @@ class _RegisteredModel(NamedTuple):
     """What MLflow calls to predict."""
 
     forecaster: "Forecaster"
+    reporting: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Turns our errors into those that the caller understands."""
 
     def predict(self, history: "pd.DataFrame", params: dict[str, str] | None = None) -> "pd.DataFrame":
         """The forecast, or the `table` that the parameters name. Their `scenarios` are that key's value, as YAML.
 
         Their `overrides` are the text of a CSV or JSON file. They are never a path: callers may not read our files.
         """
+        with self.reporting():
+            return self._predict(history, *map((params or {}).get, _PARAMETERS))
+
+    def _predict(
+        self, history: "pd.DataFrame", table: str | None, scenarios: str | None, overrides: str | None
+    ) -> "pd.DataFrame":
         from forecasting.serving.in_memory import predict_frame
 
-        table, scenarios, overrides = map((params or {}).get, _PARAMETERS)
         try:
             keys = {"scenarios": read_yaml(scenarios.encode(), ("where",))} if scenarios else {}
         except ValueError as error:
@@ -88,4 +98,11 @@ class _RegisteredModel(NamedTuple):
 def _load_pyfunc(path: str) -> _RegisteredModel:
     from forecasting.forecaster.forecaster import Forecaster
 
-    return _RegisteredModel(Forecaster.load(Path(path)))
+    forecaster = Forecaster.load(Path(path))
+    if "mlflow.pyfunc.scoring_server" not in sys.modules:
+        return _RegisteredModel(forecaster)
+    from forecasting.services.mlflow import scoring
+
+    scoring.keep_csv_as_text()
+    over_http = "mlflow.pyfunc.scoring_server.app" in sys.modules
+    return _RegisteredModel(forecaster, scoring.explaining_refusals if over_http else nullcontext)

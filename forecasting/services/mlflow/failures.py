@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from forecasting import settings
-from forecasting.errors import ForecastingError, Unavailable
+from forecasting.errors import ForecastingError, Unavailable, UsageError
 from forecasting.services.disk import causes
 
 # It logs each database error with a traceback before raising it, and we report that error in one sentence.
@@ -16,7 +16,9 @@ logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: record.level
 
 def shown_uri() -> str:
     """MLflow's address without its login."""
-    parts = urlsplit(settings.tracking_uri())
+    if "://" not in (uri := settings.tracking_uri()):
+        return uri
+    parts = urlsplit(uri)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
@@ -25,11 +27,18 @@ def answering() -> Iterator[None]:
     """Turn MLflow's failures into messages. Its own may quote an address with a password, so they are left out."""
     from alembic.util import CommandError
     from mlflow.exceptions import MlflowException
+    from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
+    from requests.exceptions import HTTPError, RetryError
     from sqlalchemy.exc import SQLAlchemyError
 
     try:
         yield
     except (MlflowException, SQLAlchemyError, CommandError, OSError) as error:
+        if any(isinstance(cause, UnsupportedModelRegistryStoreURIException) for cause in causes(error)):
+            raise UsageError(
+                f"MLflow does not know the kind of address {shown_uri()}. Check MLFLOW_TRACKING_URI, and install the "
+                "plug-in of a managed server, such as sagemaker-mlflow."
+            ) from None
         if isinstance(error, CommandError) or "out-of-date database schema" in str(error):
             raise ForecastingError(
                 f"The database at {shown_uri()} has the schema of another release of MLflow. If it is older, back it "
@@ -42,7 +51,21 @@ def answering() -> Iterator[None]:
                 f"MLflow at {shown_uri()} refused a request ({error.error_code}). Check MLFLOW_TRACKING_URI, its "
                 "login, and that the pipeline's experiment and model have not been deleted."
             ) from None
+        faults = [cause for cause in causes(error) if isinstance(cause, OSError | SQLAlchemyError)]
+        if all(isinstance(fault, RetryError | HTTPError) for fault in faults):
+            raise Unavailable(
+                f"MLflow at {shown_uri()} answers with an error. Its log has the cause, which may be its database or "
+                "its bucket for models."
+            ) from None
         raise Unavailable(f"MLflow at {shown_uri()} does not answer. Start it, or check MLFLOW_TRACKING_URI.") from None
+    except Exception as error:
+        # Where the server does not serve artifacts, its client goes to S3 itself, and passes on boto3's errors.
+        if from_s3 := next((cause for cause in causes(error) if type(cause).__module__.startswith("botocore")), None):
+            from forecasting.services.store.s3_failures import s3_errors
+
+            with s3_errors("MLflow's bucket for models"):
+                raise from_s3 from None
+        raise
 
 
 @contextmanager

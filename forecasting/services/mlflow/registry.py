@@ -14,6 +14,7 @@ from filelock import FileLock
 from forecasting import settings
 from forecasting.records import digest
 from forecasting.services.mlflow import embedded
+from forecasting.services.mlflow.artifact_root import new_artifact_location, refuse_local_artifacts
 from forecasting.services.mlflow.failures import answering, tolerating
 from forecasting.services.mlflow.model_versions import Provenance, Version, read_version
 from forecasting.services.pyfunc import MODEL_FOLDER
@@ -39,26 +40,25 @@ class Registry:
         self._trial_tag = f"trial-{digest(settings.store_location())[:8]}"
         uri = settings.tracking_uri()
         with answering():
-            if uri.startswith("http"):
-                self.client, self._artifacts = MlflowClient(uri, uri), None
+            if not settings.tracks_in_database():
+                self.client = MlflowClient(uri, uri)
                 return
             settings.home().mkdir(parents=True, exist_ok=True)
             # The first client of a database creates its tables, which two must not do at once.
             with FileLock(settings.home() / "mlflow.lock"):
                 embedded.prepare_home()
                 self.client = MlflowClient(uri, uri)
-            self._artifacts = (settings.home() / "artifacts").as_uri()
             if uri.startswith("sqlite") and (experiment := self.client.get_experiment_by_name(name)):
                 if self._trial_tag in experiment.tags:
                     self.model_name = f"{name}.{self._trial_tag}"
-                old, new = experiment.artifact_location, f"{self._artifacts}/{name}"
+                old, new = experiment.artifact_location, str(new_artifact_location(name))
                 if uri == settings.embedded_tracking_uri() and old.endswith(f"/artifacts/{name}") and old != new:
                     embedded.move_artifacts(old, new)
 
     def _experiment(self, name: str) -> Any:
         if self.client.get_experiment_by_name(name) is None:
             with tolerating("RESOURCE_ALREADY_EXISTS"):
-                self.client.create_experiment(name, self._artifacts and f"{self._artifacts}/{name}")
+                self.client.create_experiment(name, new_artifact_location(name))
         return self.client.get_experiment_by_name(name)
 
     @answering()
@@ -147,6 +147,7 @@ class Registry:
     @answering()
     def register(self, mlflow_run: str, pyfunc: Path, provenance: Provenance) -> Version:
         """Upload a pyfunc folder, and make it a new version."""
+        refuse_local_artifacts(self.model_name, self._experiment(self.model_name).artifact_location)
         with tolerating("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(self.model_name)
         self.client.log_artifacts(mlflow_run, str(pyfunc), "model")
