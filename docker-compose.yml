@@ -27,7 +27,10 @@ x-airflow-environment: &airflow-environment
   FORECASTING_STORE: ${STORE:-s3://forecasting}
   FORECASTING_PIPELINES: /opt/pipelines
   FORECASTING_HOME: /var/lib/forecasting/home
-  FORECASTING_MLFLOW_URL: http://127.0.0.1:${MLFLOW_PORT:-5000}
+  HF_HOME: /var/lib/forecasting/model-cache
+  # The addresses for a browser: https:// and the proxy's domain, or without one the published port.
+  AIRFLOW__API__BASE_URL: ${AIRFLOW_DOMAIN:+https://}${AIRFLOW_DOMAIN:-http://127.0.0.1:${AIRFLOW_PORT:-8080}}
+  FORECASTING_MLFLOW_URL: &mlflow-url ${MLFLOW_DOMAIN:+https://}${MLFLOW_DOMAIN:-http://127.0.0.1:${MLFLOW_PORT:-5000}}
   MLFLOW_TRACKING_URI: http://mlflow:5000
   MLFLOW_TRACKING_USERNAME: admin
   MLFLOW_TRACKING_PASSWORD: ${MLFLOW_PASSWORD}
@@ -36,6 +39,8 @@ x-airflow-environment: &airflow-environment
   MLFLOW_ENABLE_PROXY_MULTIPART_UPLOAD: "false"
   AIRFLOW_HOME: /var/lib/forecasting/airflow
   AIRFLOW__CORE__EXECUTOR: CeleryExecutor
+  AIRFLOW__CORE__AUTH_MANAGER: airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager
+  AIRFLOW__FAB__CONFIG_FILE: /opt/forecasting/infra/webserver_config.py
   AIRFLOW__CORE__DAGS_FOLDER: /opt/forecasting/dags
   AIRFLOW__CORE__PLUGINS_FOLDER: /opt/forecasting/plugins
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
@@ -60,7 +65,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__LOGGING__BASE_LOG_FOLDER: /var/lib/forecasting/logs
 
 x-image: &image
-  image: forecasting:0.1.0
+  image: forecasting:0.2.0
   pull_policy: never
   init: true
   restart: unless-stopped
@@ -74,6 +79,7 @@ x-airflow: &airflow
   volumes:
     - ${PIPELINES_FOLDER:?run python3 infra/configure.py}:/opt/pipelines:ro
     - logs:/var/lib/forecasting/logs
+    - model-cache:/var/lib/forecasting/model-cache
   depends_on:
     initialize: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -112,19 +118,32 @@ services:
       <<: *often
       test: [CMD-SHELL, redis-cli -p 6379 ping | grep -q PONG]
 
-  seaweedfs:
+  # Of SeaweedFS's ports only S3's asks for a login, and it cannot be opened without a gRPC port that does not.
+  # So the server has no network, and the next service passes one port on to its S3 socket.
+  seaweedfs-server:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only S3 asks for a login, so the other parts listen inside the container alone.
-    command: server -s3 -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.ip.bind=0.0.0.0 -s3.port=8333
+    network_mode: none
+    command: server -s3 -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.port=8334 -s3.localSocket=/data/s3.sock
       -s3.port.iceberg=0 -master.telemetry=false -master.volumePreallocate=false -master.volumeSizeLimitMB=1024
       -volume.max=0 -volume.preStopSeconds=0
     environment:
       AWS_ACCESS_KEY_ID: ${SEAWEED_ACCESS_KEY:?run python3 infra/configure.py}
       AWS_SECRET_ACCESS_KEY: ${SEAWEED_SECRET_KEY:?run python3 infra/configure.py}
       WEED_MASTER_VOLUME_GROWTH_COPY_1: "1"
-    ports: ["127.0.0.1:${S3_PORT:-8333}:8333"]
     volumes: [seaweedfs:/data]
+    healthcheck:
+      <<: *often
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8334/healthz"]
+
+  seaweedfs:
+    image: alpine/socat:1.8.1.3
+    restart: unless-stopped
+    command: -b 131072 TCP4-LISTEN:8333,bind=0.0.0.0,fork,reuseaddr,nodelay,backlog=256 UNIX-CONNECT:/data/s3.sock
+    ports: ["127.0.0.1:${S3_PORT:-8333}:8333"]
+    volumes: [seaweedfs:/data:ro]
+    depends_on:
+      seaweedfs-server: {condition: service_healthy}
     healthcheck:
       <<: *often
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
@@ -141,6 +160,7 @@ services:
     environment:
       <<: [*airflow-environment, *mlflow-storage]
       SEAWEED_URL: http://seaweedfs:8333
+      AIRFLOW_PASSWORD: ${AIRFLOW_PASSWORD:?run python3 infra/configure.py}
     volumes: [logs:/var/lib/forecasting/logs]
     depends_on:
       postgres: {condition: service_healthy}
@@ -153,7 +173,8 @@ services:
       --uvicorn-opts "--lifespan off"
     environment:
       <<: [*mlflow-s3, *mlflow-storage]
-      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,127.0.0.1:*,localhost:*
+      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,127.0.0.1:*,localhost:*${MLFLOW_DOMAIN:+,${MLFLOW_DOMAIN}}
+      MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: *mlflow-url
       MLFLOW_AUTH_CONFIG_PATH: /opt/forecasting/infra/mlflow_login.ini
       MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_PASSWORD:?run python3 infra/configure.py}
       MLFLOW_FLASK_SERVER_SECRET_KEY: ${MLFLOW_SIGNING_KEY:?run python3 infra/configure.py}
@@ -171,10 +192,11 @@ services:
 
   api-server:
     <<: *airflow
-    command: sh /opt/forecasting/infra/api-server.sh --host 0.0.0.0 --port 8080
+    command: airflow api-server --host 0.0.0.0 --port 8080 --proxy-headers
     environment:
       <<: *airflow-environment
-      AIRFLOW_PASSWORD: ${AIRFLOW_PASSWORD:?run python3 infra/configure.py}
+      # Docker chooses the address from which a proxy on the host arrives. Without a proxy, none is believed.
+      FORWARDED_ALLOW_IPS: ${AIRFLOW_DOMAIN:+*}
     ports: ["127.0.0.1:${AIRFLOW_PORT:-8080}:8080"]
     healthcheck:
       <<: *often
@@ -229,3 +251,4 @@ volumes:
   seaweedfs:
   mlflow-users:
   logs:
+  model-cache:

@@ -55,8 +55,7 @@ def main() -> None:
     for day in days[: -len(_WORKERS)]:
         feed.deliver(day)
     with running_stack(folder) as stack:
-        password = stack.environment("api-server")["AIRFLOW_PASSWORD"]
-        airflow = AirflowClient(f"http://127.0.0.1:{stack.ports['8080']}", "admin", password)
+        airflow = stack.admin()
         stack.processes.wait_for("the DAG", lambda: airflow.knows(_DAG))
         _run_dag(airflow)
         stack.processes.stop(*_WORKERS)

@@ -17,7 +17,8 @@ COPY infra infra
 RUN uv sync --locked --no-dev --all-extras \
     && python -m compileall -q forecasting \
     && useradd --uid 10001 --create-home --home-dir /var/lib/forecasting forecasting \
-    && install -d -o forecasting -g forecasting /var/lib/forecasting/logs /var/lib/forecasting/mlflow
+    && install -d -o forecasting -g forecasting \
+        /var/lib/forecasting/logs /var/lib/forecasting/mlflow /var/lib/forecasting/model-cache
 
 USER 10001
 WORKDIR /var/lib/forecasting

@@ -32,8 +32,11 @@ class Processes:
 
     def start(
         self, name: str, command: Sequence[str], environment: Mapping[str, str], folder: Path | None = None
-    ) -> None:
-        """In a session of its own, so that Ctrl-C reaches only us and the order of stopping is ours."""
+    ) -> int:
+        """Returns its process id.
+
+        It has a session of its own, so that Ctrl-C reaches only us and the order of stopping is ours.
+        """
         with (self.logs / f"{name}.log").open("wb") as log:
             self._running[name] = subprocess.Popen(
                 command,
@@ -44,6 +47,7 @@ class Processes:
                 stderr=log,
                 start_new_session=True,
             )
+        return self._running[name].pid
 
     def _stopped(self, name: str, status: int) -> ForecastingError:
         return ForecastingError(f"The {name} process stopped with status {status}. See {self.logs / name}.log.")

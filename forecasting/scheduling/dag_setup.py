@@ -25,6 +25,7 @@ _LONGEST = {
     "prune": timedelta(hours=12),
 }
 """A run that hangs would keep all later ones waiting, and nobody would hear of it."""
+DAG_KINDS = tuple(_LONGEST)
 _GRACE = timedelta(minutes=5)
 """A new DAG waits for its next time, unless the last one was as recent as this."""
 

@@ -31,11 +31,13 @@ class Page(HTMLParser):
 
 
 @contextmanager
-def chromium():
+def chromium(loopback_names="localhost"):
+    """It reaches only 127.0.0.1, by that address or by a name that matches `loopback_names`."""
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
-    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    rules = f"MAP {loopback_names} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    quiet = ["--disable-background-networking", f"--host-resolver-rules={rules}"]
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=quiet) as browser:
         yield browser

@@ -9,14 +9,16 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from graphlib import TopologicalSorter
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
+from forecasting.local.client import AirflowClient
 from forecasting.local.processes import Processes
 from tests.postgres import postgres_binaries, running_postgres
 from tests.seaweed import free_ports
@@ -24,7 +26,8 @@ from tests.seaweed import free_ports
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools/bin"
 STAND_INS = ROOT / "tests/stack/bin"
-PORTS = ("6379", "8333", "5000", "8080")
+PORTS = ("6379", "8333", "8334", "5000", "8080")
+ENTRY_POINTS = {"seaweedfs-server": "weed", "seaweedfs": "socat"}
 
 
 def compose(env_file, *arguments):
@@ -49,18 +52,23 @@ def configure(folder, *flags, **settings):
 class Stack:
     def __init__(self, services, folder, processes, postgres):
         self.services, self.folder, self.processes, self.postgres = services, folder, processes, urlsplit(postgres)
+        self.process_ids = {}
         inner = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
         inner.append("s3.port.grpc")
         free = [str(port) for port in free_ports(len(PORTS) + len(inner))]
         self.ports = dict(zip(PORTS, free, strict=False))
         self.seaweed_flags = [f"-{name}={port}" for name, port in zip(inner, free[len(PORTS) :], strict=True)]
 
+    def data_volume(self, name):
+        volumes = self.services[name].get("volumes", ())
+        return next((volume["source"] for volume in volumes if volume["target"] == "/data"), "")
+
     def translate(self, name, text):
         places = {
             "/opt/forecasting": str(ROOT),
             "/opt/pipelines": str(self.folder / "pipelines"),
             "/var/lib/forecasting": str(self.folder / name),
-            "/data": str(self.folder / name),
+            "/data": str(self.folder / "volumes" / self.data_volume(name)),
             "0.0.0.0": "127.0.0.1",
             "$$": "$",
             "5432": str(self.postgres.port),
@@ -77,15 +85,39 @@ class Stack:
         path = [Path(sys.executable).parent, TOOLS, postgres_binaries(), os.environ["PATH"], STAND_INS]
         machine = {"PATH": os.pathsep.join(map(str, path)), "HOME": str(home), "TMPDIR": str(home / "tmp")}
         machine |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
-        return machine | {key: self.translate(name, value) for key, value in self.services[name]["environment"].items()}
+        settings = self.services[name].get("environment", {})
+        return machine | {key: self.translate(name, value) for key, value in settings.items()}
 
     def start(self, name):
         service, environment = self.services[name], self.environment(name)
         command = [self.translate(name, word) for word in service["command"]]
-        if name == "seaweedfs":
-            command = ["weed", *command, *self.seaweed_flags]
-        (folder := Path(self.translate(name, service.get("working_dir", "/data")))).mkdir(exist_ok=True)
-        self.processes.start(name, command, environment, folder)
+        if name in ENTRY_POINTS:
+            command.insert(0, ENTRY_POINTS[name])
+        if name == "seaweedfs-server":
+            command += self.seaweed_flags
+        Path(self.translate(name, "/data")).mkdir(parents=True, exist_ok=True)
+        folder = Path(self.translate(name, service.get("working_dir", "/var/lib/forecasting")))
+        folder.mkdir(exist_ok=True)
+        self.process_ids[name] = self.processes.start(name, command, environment, folder)
+
+    def listening(self, name):
+        """The addresses on which a service's processes listen, by TCP or UDP."""
+        leader, addresses = psutil.Process(self.process_ids[name]), set()
+        for process in (leader, *leader.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                addresses |= {tuple(each.laddr) for each in process.net_connections() if each.laddr and not each.raddr}
+        return addresses
+
+    def execute(self, name, *command):
+        """As `docker compose exec` does."""
+        words = [self.translate(name, word) for word in command]
+        return subprocess.run(words, env=self.environment(name), cwd=self.folder / name, capture_output=True, text=True)
+
+    def url(self, port):
+        return f"http://127.0.0.1:{self.ports[port]}"
+
+    def admin(self):
+        return AirflowClient(self.url("8080"), "admin", self.environment("initialize")["AIRFLOW_PASSWORD"])
 
     def healthy(self, name):
         kind, *words = (self.translate(name, word) for word in self.services[name]["healthcheck"]["test"])

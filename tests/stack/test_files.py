@@ -69,6 +69,41 @@ def test_real_aws_needs_only_settings(tmp_path):
     assert services["mlflow"]["environment"]["MLFLOW_ARTIFACTS_DESTINATION"] == "s3://ours/live/mlflow"
 
 
+def test_the_addresses_for_a_browser_follow_the_ports_or_the_proxys_domains(tmp_path):
+    def addresses(**settings):
+        services = configure(tmp_path, AIRFLOW_PORT=81, MLFLOW_PORT=82, **settings)
+        worker, api, mlflow = (services[name]["environment"] for name in ("cpu-worker", "api-server", "mlflow"))
+        assert mlflow["MLFLOW_SERVER_CORS_ALLOWED_ORIGINS"] == worker["FORECASTING_MLFLOW_URL"]
+        return worker["AIRFLOW__API__BASE_URL"], worker["FORECASTING_MLFLOW_URL"], api["FORWARDED_ALLOW_IPS"]
+
+    assert addresses() == ("http://127.0.0.1:81", "http://127.0.0.1:82", "")
+    assert addresses(AIRFLOW_DOMAIN="a.test", MLFLOW_DOMAIN="m.test:83") == ("https://a.test", "https://m.test:83", "*")
+
+
+@pytest.mark.parametrize("domain", ["https://ml.test", "ml.test/mlflow", "ML.test", "ml.test:443"])
+def test_a_domain_that_no_browser_would_send_stops_the_start(tmp_path, domain):
+    environment = configure(tmp_path, MLFLOW_DOMAIN=domain)["initialize"]["environment"]
+    addresses = {name: environment[name] for name in ("AIRFLOW__API__BASE_URL", "FORECASTING_MLFLOW_URL")}
+    start = subprocess.run(
+        [sys.executable, ROOT / "infra/initialize.py"], env=addresses, capture_output=True, text=True
+    )
+    assert start.returncode == 1
+    assert f"MLFLOW_DOMAIN in .env is '{domain}'" in start.stderr
+
+
+def test_the_workers_keep_downloaded_models_on_a_volume(services):
+    for name in ("cpu-worker", "gpu-worker"):
+        volumes = {volume["target"]: volume["type"] for volume in services[name]["volumes"]}
+        assert volumes[services[name]["environment"]["HF_HOME"]] == "volume"
+
+
+def test_the_images_user_owns_the_folders_of_its_volumes(services):
+    ours = [service for service in services.values() if service["image"].startswith("forecasting:")]
+    folders = {volume["target"] for service in ours for volume in service["volumes"] if volume["type"] == "volume"}
+    (install,) = (words[words.index("install") :] for words in arguments_of("RUN") if "useradd" in words)
+    assert folders <= set(install)
+
+
 def test_ports_are_published_on_loopback_alone(services):
     assert {port.get("host_ip") for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
 

@@ -1,6 +1,8 @@
 """The production stack as native processes: Celery, two workers with a folder each, and S3. Run in this order."""
 
+import io
 import json
+import socket
 from functools import partial
 from types import SimpleNamespace
 
@@ -11,12 +13,14 @@ import pytest
 import requests
 
 from forecasting.ingest.shards.split import SHARD_CELLS
-from forecasting.local.client import AirflowClient
 from tests.dags.runs import eventually, finished, forecast_on_s3, history_on_s3, states, task_of
 from tests.shop import Shop, day, sales
 from tests.stack.native import running_stack
+from tests.stack.proxy import domains
 
 BUCKET = "forecasting"
+LISTINGS = ("api/v2/dags/~/dagRuns", "api/v2/dags/~/dagRuns/~/taskInstances?task_id=publish", "forecasting/")
+PASSWORD = "the-password-of-a-colleague"
 DAYS = 4000
 SERIES = SHARD_CELLS // DAYS + 100
 
@@ -36,15 +40,14 @@ def site(tmp_path_factory):
     (folder / "pipelines").mkdir()
     Shop(folder / "pipelines").deliver(sales()).configure(models=["linear"])
     Shop(folder / "pipelines", "chain").deliver(two_shards()).configure(models=["seasonal_naive"])
-    with running_stack(folder, LOST_TASK_SECONDS=20, RETRY_SECONDS=1) as stack:
-        settings = stack.environment("api-server")
-        airflow = AirflowClient(f"http://127.0.0.1:{stack.ports['8080']}", "admin", settings["AIRFLOW_PASSWORD"])
+    with running_stack(folder, LOST_TASK_SECONDS=20, RETRY_SECONDS=1, **domains()) as stack:
+        airflow = stack.admin()
         stack.processes.wait_for("the DAGs", lambda: airflow.knows("sales_retrain", "sales_forecast"))
         store = stack.environment("mlflow")
         s3 = boto3.Session(store["AWS_ACCESS_KEY_ID"], store["AWS_SECRET_ACCESS_KEY"]).client(
             "s3", endpoint_url=store["AWS_ENDPOINT_URL"]
         )
-        yield SimpleNamespace(stack=stack, airflow=airflow, s3=s3, settings=settings)
+        yield SimpleNamespace(stack=stack, airflow=airflow, s3=s3)
 
 
 def task_logs(site, worker, dag_id, task_id="*"):
@@ -98,12 +101,94 @@ def test_every_health_check_passes(site):
             site.stack.processes.wait_for(name, partial(site.stack.healthy, name), seconds=90)
 
 
-def test_every_published_port_asks_for_a_login(site):
-    pages = {"8080": "api/v2/dags", "5000": "", "8333": f"{BUCKET}/forecasts/sales/latest.json"}
-    published = {str(port["target"]) for service in site.stack.services.values() for port in service.get("ports", ())}
-    assert published == set(pages)
-    for port, page in pages.items():
-        assert requests.get(f"http://127.0.0.1:{site.stack.ports[port]}/{page}").status_code in (401, 403)
+def test_the_services_listen_on_four_ports_that_other_containers_reach(site):
+    stack = site.stack
+    lasting = stack.process_ids.keys() - {"initialize"}
+    connected = [name for name in lasting if stack.services[name].get("network_mode") != "none"]
+    assert len(connected) == 9
+    found = {(name, port) for name in connected for _, port in stack.listening(name)}
+    expected = {"redis": "6379", "seaweedfs": "8333", "mlflow": "5000", "api-server": "8080"}
+    assert found == {(name, int(stack.ports[port])) for name, port in expected.items()}
+
+
+def test_each_of_those_ports_asks_for_a_login(site):
+    for port, method, path in [
+        ("8080", "GET", "api/v2/dags"),
+        ("8080", "GET", "auth/fab/v1/users"),
+        ("8080", "GET", "execution/variables/any"),
+        ("8080", "GET", "forecasting/"),
+        ("5000", "GET", ""),
+        ("5000", "POST", "api/2.0/mlflow/experiments/create"),
+        ("8333", "GET", f"{BUCKET}/forecasts/sales/latest.json"),
+        ("8333", "PUT", f"{BUCKET}/new"),
+    ]:
+        assert requests.request(method, f"{site.stack.url(port)}/{path}").status_code in (401, 403), path
+    with socket.create_connection(("127.0.0.1", site.stack.ports["6379"])) as redis:
+        redis.sendall(b"PING\r\n")
+        assert redis.recv(100).startswith(b"-NOAUTH")
+
+
+def session_of(site, user, password=PASSWORD):
+    """A function that sends a request as this user, to a path of Airflow's."""
+    login = requests.post(f"{site.airflow.url}/auth/token", json={"username": user, "password": password})
+    headers = {"Authorization": f"Bearer {login.json()['access_token']}"}
+    return lambda method, path, **body: requests.request(
+        method, f"{site.airflow.url}/{path}", headers=headers, json=body or None
+    )
+
+
+@pytest.fixture(scope="module")
+def team(site):
+    """Requests by users who are named after their one role."""
+    roles = site.stack.execute("api-server", "python", "/opt/forecasting/infra/access.py", "sales")
+    assert "sales_viewer, sales_operator are ready" in roles.stdout, roles.stderr
+    admin = session_of(site, "admin", site.stack.environment("initialize")["AIRFLOW_PASSWORD"])
+    users = {}
+    for role in ("sales_viewer", "sales_operator", "Viewer"):
+        names = dict.fromkeys(("username", "first_name", "last_name"), role) | {"email": f"{role}@example.test"}
+        admin("POST", "auth/fab/v1/users", **names, password=PASSWORD, roles=[{"name": role}]).raise_for_status()
+        users[role] = session_of(site, role)
+    return users
+
+
+@pytest.mark.parametrize("role", ["sales_viewer", "sales_operator"])
+def test_a_pipelines_role_sees_its_dags_pages_and_downloads_and_no_others(team, role):
+    dags = {dag["dag_id"] for dag in team[role]("GET", "api/v2/dags").json()["dags"]}
+    assert dags == {f"sales_{kind}" for kind in ("forecast", "retrain", "rollback", "prune")}
+    for listing in LISTINGS:
+        assert "chain" in team["Viewer"]("GET", listing).text, listing
+        shown = team[role]("GET", listing).text
+        assert ("sales" in shown, "chain" in shown) == (True, False), listing
+    pages = ("", "/report", "/data-docs", "/forecast.csv", "/forecast.parquet")
+    for path in ("api/v2/dags/{}_forecast/dagRuns", *(f"forecasting/pipelines/{{}}{page}" for page in pages)):
+        assert [team[role]("GET", path.format(name)).status_code for name in ("sales", "chain")] == [200, 403], path
+    download = team[role]("GET", "forecasting/pipelines/sales/forecast.parquet")
+    assert len(pd.read_parquet(io.BytesIO(download.content))) == 4 * 7
+    for path in ("api/v2/connections", "api/v2/variables", "api/v2/importErrors", "auth/fab/v1/users"):
+        assert team[role]("GET", path).status_code == 403, path
+
+
+def test_only_a_pipelines_operator_may_run_it_or_answer_an_approval(site, team):
+    def statuses(role, name):
+        dag = f"api/v2/dags/{name}_prune"
+        run = team[role]("POST", f"{dag}/dagRuns", logical_date=None)
+        approval = f"api/v2/dags/{name}_retrain/dagRuns/absent/taskInstances/approve/-1/hitlDetails"
+        return run.status_code, team[role]("PATCH", approval, chosen_options=["Approve"]).status_code
+
+    assert statuses("sales_viewer", "sales") == statuses("sales_operator", "chain") == (403, 403)
+    assert statuses("sales_operator", "sales") == (200, 404)  # Allowed, and no approval waits.
+
+
+def test_airflows_own_viewer_has_the_forecasts_menu(team):
+    assert "Forecasts" in team["Viewer"]("GET", "api/v2/plugins").text
+
+
+def test_a_restart_keeps_the_users_and_gives_the_admin_the_password_in_the_settings(site, team):
+    site.stack.services["initialize"]["environment"]["AIRFLOW_PASSWORD"] = "a-new-password-for-the-admin"
+    site.stack.start("initialize")
+    site.stack.processes.finish("initialize")
+    assert site.stack.admin().knows("chain_forecast")
+    assert session_of(site, "sales_operator")("GET", "api/v2/dags/sales_forecast").ok
 
 
 def test_no_secret_reaches_a_log(site):
