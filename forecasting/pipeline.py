@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from forecasting.config.destination import PIPELINE_COLUMN, Destination
 from forecasting.config.editor_schema import as_file_schema
 from forecasting.config.groupings import Groupings, check_groupings, grouping_columns
 from forecasting.config.incumbents import ROLE_PREFIX, Incumbents
@@ -180,6 +181,8 @@ class Pipeline(Section):
     notify: Notify = Notify()
     csv: bool = False
     """Publish a CSV copy beside the newest Parquet file."""
+    publish: Destination | None = None
+    """An SQL table that gets each forecast too: `uri` or `connection`, and `table`."""
     keep: Duration | None = None
     """How long a forecast can be replayed, such as 90d. Without it, the daily pruning removes no snapshot."""
 
@@ -381,8 +384,9 @@ class Pipeline(Section):
 
 def _refuse_clash_with_output(pipeline: Pipeline, where: str) -> None:
     """SQL engines take `Model` and `model` for one column. This is no validator, so that stored models still load."""
+    taken = (*OUTPUT_COLUMNS, *pipeline.quantile_columns, *([PIPELINE_COLUMN] if pipeline.publish else []))
     for column in (*pipeline.id, pipeline.time_column):
-        if (name := column.strip().casefold()) in (*OUTPUT_COLUMNS, *pipeline.quantile_columns):
+        if (name := column.strip().casefold()) in taken:
             raise UsageError(
                 f"{where}: the column '{column}' clashes with an output column, '{name}'. Rename it in the data."
             )

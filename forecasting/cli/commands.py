@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forecasting import settings
@@ -132,6 +133,10 @@ def check(options: Namespace) -> None:
         candidates_of(started.pipeline)  # Refuses those that cannot run, as a retrain would.
         dataset, validation = prepare(started, track)
         warn_if_unreachable(started.pipeline)
+        if started.pipeline.publish:
+            from forecasting.services.sql_table import check_destination
+
+            check_destination(started.pipeline.publish, Path(started.pipeline.folder))
     if options.json:
         print_json({"dataset": dataset, "validation": validation})
         return

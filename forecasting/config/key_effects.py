@@ -24,7 +24,7 @@ _READING = Effect.DATA | Effect.MEANING
 _ROLE = Effect.DATA | Effect.TASK
 
 KEY_EFFECTS = {
-    **dict.fromkeys(("name", "folder", "approval", "notify", "csv", "keep"), Effect.NOTHING),
+    **dict.fromkeys(("name", "folder", "approval", "notify", "csv", "publish", "keep"), Effect.NOTHING),
     **dict.fromkeys(("source", "join", "expectations", "max_delay", "retire_after", "schedule"), Effect.DATA),
     **dict.fromkeys(("label", "layout", "missing_values", "fill", "mask", "available_at"), _READING),
     **dict.fromkeys(("id", "time", "target", "frequency", "timezone", "aggregate", "bounds"), _READING | Effect.TASK),

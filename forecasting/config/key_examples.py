@@ -52,6 +52,7 @@ EXAMPLES = {
     "approval": "true",
     "notify": "{webhook: SLACK_WEBHOOK}",
     "csv": "true",
+    "publish": '{uri: "${DATABASE_URL}", table: forecasts}',
     "keep": "90d",
 }
 SOURCE_EXAMPLES = {

@@ -67,6 +67,19 @@ def _is_written_out(value: str) -> bool:
     return bool(value) and not re.search(r"\$\{\w+\}", value)
 
 
+def _no_secret_in_address(uri: str | None) -> str | None:
+    scheme, _, rest = (uri or "").partition("://")
+    passwords = re.findall(r"^[^/?:@]*:(?!\d+[/?])(.*)@", rest) if scheme != "s3" else []
+    parameters = re.findall(r"[?&;]([^=&;?]+)=([^&;]*)", rest)
+    secrets = (value for name, value in parameters if names_a_secret(name))
+    if any(map(_is_written_out, (*passwords, *secrets))):
+        raise ValueError("a password or key is written in the address. Put ${VARIABLE} in its place.")
+    return uri
+
+
+Address = Annotated[str | None, AfterValidator(_no_secret_in_address)]
+
+
 class UnknownKey(ValueError):
     def __init__(self, key: str, valid: Iterable[str]) -> None:
         super().__init__(f"unknown key '{key}'. {suggest(str(key), valid)}")
@@ -105,7 +118,7 @@ class Section(Record):
 class Source(Section):
     """Where rows come from, and how to read them."""
 
-    uri: str | None = None
+    uri: Address = None
     """A path, glob, s3:// or http(s):// address; with `query`, a database URL. May hold ${VARIABLE}."""
     query: str | None = None
     """An SQL query."""
@@ -133,17 +146,6 @@ class Source(Section):
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
     """A strftime pattern, such as %d/%m/%Y."""
-
-    @field_validator("uri")
-    @classmethod
-    def _no_secret_in_address(cls, uri: str | None) -> str | None:
-        scheme, _, rest = (uri or "").partition("://")
-        passwords = re.findall(r"^[^/?:@]*:(?!\d+[/?])(.*)@", rest) if scheme != "s3" else []
-        parameters = re.findall(r"[?&;]([^=&;?]+)=([^&;]*)", rest)
-        secrets = (value for name, value in parameters if names_a_secret(name))
-        if any(map(_is_written_out, (*passwords, *secrets))):
-            raise ValueError("a password or key is written in the address. Put ${VARIABLE} in its place.")
-        return uri
 
     @field_validator("headers")
     @classmethod

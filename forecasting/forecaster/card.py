@@ -18,7 +18,8 @@ def without_addresses(pipeline: Pipeline) -> Pipeline:
     source, *join = (source.model_copy(update=blank) for source in (pipeline.source, *pipeline.join))
     side = {role: source.model_copy(update=blank) for role, source in pipeline.side_sources.items()}
     compare = {name: side.pop(ROLE_PREFIX + name) for name in pipeline.compare}
-    return pipeline.model_copy(update={"source": source, "join": tuple(join), "compare": compare} | side)
+    sources = {"source": source, "join": tuple(join), "compare": compare} | side
+    return pipeline.model_copy(update=sources | {"publish": None})
 
 
 class Card(Record):

@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Record)
 ON_GPU: dict[str, Any] = {"queue": "gpu", "pool": os.environ.get("FORECASTING_GPU_POOL") or None}
 """Where an executor has no queues, a pool of one slot keeps these tasks apart."""
 
-_SOURCES = {"source", "join"}
+_ADDRESSES = {"source", "join", "publish"}
 """May hold a secret, and everyone who sees a DAG sees its XComs."""
 
 
@@ -89,17 +89,17 @@ def start_run() -> "Run":
         )
     elif takes_as_of and not run.as_of_given and form_was_left_open(dag_run, dag.params):
         note_on_run("This run is for the present, and not for its logical date. For a past time, fill in 'As of'.")
-    context["ti"].xcom_push("Run", run.model_dump_json(exclude={"pipeline": _SOURCES}))
+    context["ti"].xcom_push("Run", run.model_dump_json(exclude={"pipeline": _ADDRESSES}))
     return run
 
 
 def started_run() -> "Run":
-    """The run that `ingest` resolved. An edit of the pipeline file since then changes only its sources."""
+    """The run that `ingest` resolved. An edit of the pipeline file since then changes only its addresses."""
     from forecasting.state.run import Run
 
     context = get_current_context()
     fields = json.loads(context["ti"].xcom_pull("ingest", key="Run"))
-    fields["pipeline"] |= pipeline_of(context["dag"].dag_id).model_dump(include=_SOURCES)
+    fields["pipeline"] |= pipeline_of(context["dag"].dag_id).model_dump(include=_ADDRESSES)
     return Run.model_validate(fields)
 
 

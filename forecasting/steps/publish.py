@@ -1,4 +1,4 @@
-"""Check a forecast and make it visible: the data first, then `latest.json`, then its copies."""
+"""Check a forecast and make it visible: the data first, then `latest.json`, then its copies and the SQL table."""
 
 import logging
 from datetime import datetime
@@ -26,6 +26,7 @@ from forecasting.state.run import Run
 from forecasting.state.verdict import read_verdict
 from forecasting.steps.assemble import assemble
 from forecasting.steps.choose_model import Serving
+from forecasting.steps.publish_to_sql import publish_to_sql
 from forecasting.validation.forecast_rules import forecast_suite
 from forecasting.versions import code_versions
 
@@ -192,4 +193,6 @@ def publish(run: Run, serving: Serving, stale: bool) -> Manifest:
         log.info("Published %s rows to %s", f"{manifest.rows:,}", address)
     else:
         log.warning("Added %s rows to the history, at %s. `latest` stays as it is.", f"{manifest.rows:,}", address)
+    if run.pipeline.publish:
+        publish_to_sql(run, manifest, run.pipeline.publish)
     return manifest

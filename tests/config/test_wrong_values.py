@@ -25,6 +25,7 @@ NESTED = {
     "backtest": "windows refit margin",
     "schedule": "forecast retrain",
     "notify": "webhook connection",
+    "publish": "uri connection table history",
     "tune": "trials seed",
     "holidays": "column",
     "monotone": "price",

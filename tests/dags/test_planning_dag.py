@@ -3,6 +3,8 @@
 import json
 import sqlite3
 
+import pandas as pd
+
 from tests.dags.one_process import run_with_airflow
 from tests.planned_chain import DAYS, SMALL_SHARD, assert_same, by_the_api, open_chain, published
 from tests.shop import day
@@ -14,19 +16,23 @@ from functools import partial
 from forecasting.ingest.shards.split import split
 from forecasting.steps import ingest
 
-conf, small_shard = arguments
+conf, small_shard, warehouse = arguments
+airflow("connections", "add", "warehouse", "--conn-uri", warehouse)
 airflow("dags", "test", "whole_forecast", "--conf", conf)
 ingest.split = partial(split, shard_cells=int(small_shard))
 airflow("dags", "test", "sharded_forecast", "--conf", conf)
 """
 
 
-def test_the_dag_publishes_the_tables_of_the_api_however_many_shards(shop):
+def test_the_dag_publishes_the_tables_of_the_api_however_many_shards(shop, postgres):
     (folder := shop.folder / "pipelines").mkdir()
     whole, sharded = open_chain(folder, "whole"), open_chain(folder, "sharded")
     whole.do("retrain", at=DAYS)  # The other DAG run has to train first.
+    (folder / "base.yaml").write_text("publish: {connection: warehouse, table: planned}")
+    for chain in (whole, sharded):
+        chain.file.write_text(f"extends: base.yaml\n{chain.file.read_text()}")
     conf = json.dumps({"as_of": day(DAYS)})
-    run_with_airflow(AIRFLOW, conf, SMALL_SHARD, home=shop.folder / "airflow", pipelines=folder)
+    run_with_airflow(AIRFLOW, conf, SMALL_SHARD, postgres, home=shop.folder / "airflow", pipelines=folder)
 
     database = sqlite3.connect(shop.folder / "airflow/airflow.db")
     succeeded = database.execute("SELECT dag_id, task_id FROM task_instance WHERE state = 'success'").fetchall()
@@ -42,3 +48,6 @@ def test_the_dag_publishes_the_tables_of_the_api_however_many_shards(shop):
     expected = by_the_api()
     assert_same(published(whole), expected)
     assert_same(published(sharded), expected)
+    rows = pd.read_sql("SELECT pipeline, mean FROM planned", postgres.replace("postgresql", "postgresql+psycopg2"))
+    for chain in (whole, sharded):
+        assert sorted(rows.loc[rows["pipeline"] == chain.name, "mean"]) == sorted(chain.forecast["mean"])

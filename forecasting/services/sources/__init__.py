@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from forecasting.config.destination import Destination
 from forecasting.config.sections import Source
 from forecasting.errors import DataRefused, UsageError
 from forecasting.services.credentials import expand, find_connection, public_address
 from forecasting.services.sources.item import Item
 
 
-def source_label(source: Source) -> str:
+def source_label(source: Source | Destination) -> str:
     """The source in a message: as the pipeline file names it, so with no variable's value."""
     return public_address(source.uri) if source.uri else f"the connection '{source.connection}'"
 
