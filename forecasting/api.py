@@ -85,6 +85,14 @@ class Model:
         return pd.DataFrame([each.model_dump(exclude={"at_or_below"}) | each.at_or_below for each in coverage])
 
     @property
+    def targets(self) -> pd.DataFrame:
+        """With several targets, each candidate's backtest scores for each. `leaderboard` has their means."""
+        by_model = self.forecaster.card.targets
+        return pd.DataFrame(
+            [{"model": name, "target": target} | own[target] for name, own in by_model.items() for target in own]
+        )
+
+    @property
     def levels(self) -> pd.DataFrame:
         """With a hierarchy, each candidate's backtest scores at each level. `leaderboard` has their means."""
         levels = self.forecaster.card.levels
@@ -129,7 +137,7 @@ class Model:
     ) -> Chart:
         """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
         job, panel = read_history(Job(self.forecaster, self.forecaster.card.pipeline), history, events)
-        rows = series_to_draw(panel, series, job.pipeline.reach)
+        rows = series_to_draw(panel, series, job.pipeline)
         return plot(panel, rows, predict_some(job, panel, rows), job.pipeline)
 
     def save(self, folder: str | Path) -> None:
@@ -179,7 +187,14 @@ def _contest(
 
 
 def backtest(
-    data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), table: str | None = None, **keys: Any
+    data: pd.DataFrame,
+    *,
+    time: Names,
+    target: Names,
+    horizon: int,
+    id: Names = (),
+    table: str | None = None,
+    **keys: Any,
 ) -> pd.DataFrame:
     """Each candidate's scores, best first. `keys` are any further keys of the pipeline file.
 
@@ -194,7 +209,7 @@ def backtest(
     return _table(selection.scores, selection.tuned, selection.comparisons)
 
 
-def fit(data: pd.DataFrame, *, time: Names, target: str, horizon: int, id: Names = (), **keys: Any) -> Model:
+def fit(data: pd.DataFrame, *, time: Names, target: Names, horizon: int, id: Names = (), **keys: Any) -> Model:
     """Backtest the candidates and fit the best. `keys` are any further keys of the pipeline file."""
     keys |= {"id": id, "time": time, "target": target, "horizon": horizon}
     selection, panel, pipeline, schema, device, side_tables = _contest(data, keys)

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from forecasting.config.destination import PIPELINE_COLUMN, Destination
 from forecasting.config.editor_schema import as_file_schema
@@ -30,6 +38,7 @@ from forecasting.config.sections import (
     listed,
 )
 from forecasting.config.special_days import CountryColumn, Holidays, Stretches
+from forecasting.config.targets import Targets, check_several_targets, with_target_column, without_target_column
 from forecasting.config.total_spans import Spans, check_spans
 from forecasting.config.tune import TuneKey
 from forecasting.config.what_if import MOST_SCENARIOS, Direction, Scenario, check_scenario_columns, check_what_if
@@ -93,8 +102,8 @@ class Pipeline(Section):
     """The columns that name a series; none for a single series."""
     time: Annotated[Columns, Field(min_length=1)]
     """The time column, or the columns that hold its parts: year, then month and day, or week."""
-    target: Column
-    """The column to forecast. With `aggregate: count` it may be left out, or name a new column."""
+    target: Targets
+    """The column to forecast, or a list of them. With `aggregate: count` it may be left out, or name a new column."""
     horizon: Annotated[int, Field(ge=1, le=MAX_HORIZON, strict=True)]
     """How many periods to forecast."""
 
@@ -191,6 +200,16 @@ class Pipeline(Section):
     def _counts_need_no_target(cls, keys: Any) -> Any:
         return {"target": "count"} | keys if isinstance(keys, dict) and keys.get("aggregate") == "count" else keys
 
+    @model_validator(mode="before")
+    @classmethod
+    def _several_targets_need_an_id(cls, keys: Any) -> Any:
+        return with_target_column(keys) if isinstance(keys, dict) else keys
+
+    @field_serializer("id", "static")
+    def in_data(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of the `columns` that the data has: not the one that names each of several targets."""
+        return without_target_column(columns) if self.several_targets else columns
+
     @field_validator("join", mode="before", json_schema_input_type=SourceOrUri | list[SourceOrUri])
     @classmethod
     def _one_or_several(cls, value: object) -> object:
@@ -266,12 +285,18 @@ class Pipeline(Section):
         return incumbents
 
     @model_validator(mode="after")
+    def _possible_for_all_targets(self) -> Self:
+        if self.several_targets:
+            check_several_targets(self)
+        return self
+
+    @model_validator(mode="after")
     def _one_role_each(self) -> Self:
         """An id may be static too, and a part of the time may be a covariate."""
         roles = {
             "id": self.id,
             "time": (self.time_column,),
-            "target": (self.target,),
+            "target": self.targets,
             "static": [column for column in self.static if column not in self.id],
             "future": self.future,
             "past": self.past,
@@ -310,9 +335,23 @@ class Pipeline(Section):
         return self
 
     @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target
+
+    @property
+    def several_targets(self) -> bool:
+        return len(self.targets) > 1
+
+    @property
+    def target_name(self) -> str:
+        """The target's column. For several, their names as messages and titles give them."""
+        return ", ".join(self.targets)
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        """Every column that has a role."""
-        roles = (*self.id, *self.time, self.target, *self.labels, *self.known_ahead, *self.past, self.weight_column)
+        """Every column of the data that has a role."""
+        roles = self.in_data((*self.id, *self.time, *self.targets, *self.labels, *self.known_ahead, *self.past))
+        roles += (self.weight_column or "",)
         return tuple(dict.fromkeys(filter(None, (*roles, self.mask.column if self.mask else None, self.available_at))))
 
     @property
@@ -341,7 +380,7 @@ class Pipeline(Section):
     def side_columns(self, role: str) -> tuple[str, ...]:
         """The columns that a side source may have."""
         if incumbent := self.compare.get(role.removeprefix(ROLE_PREFIX)) if role.startswith(ROLE_PREFIX) else None:
-            return (*self.id, *self.time, self.target, *incumbent.columns)
+            return (*self.id, *self.time, *self.targets, *incumbent.columns)
         return (*{"events": EVENT_COLUMNS, "overrides": OVERRIDE_COLUMNS}[role], *self.labels)
 
     @property
@@ -351,14 +390,15 @@ class Pipeline(Section):
 
     @property
     def weighs_by_target(self) -> bool:
-        return self.weight is not None and self.weight.strip().casefold() == self.target.strip().casefold()
+        """One of several targets is a `weight_column` like any other, by which all of them are weighed."""
+        return self.weight is not None and self.weight.strip().casefold() == self.target_name.strip().casefold()
 
     @property
     def weight_column(self) -> str | None:
         """The column to read for `weight`, spelt as under its other role if it has one. None for the target."""
         if self.weight is None or self.weighs_by_target:
             return None
-        roles = {name.strip().casefold(): name for name in (*self.labels, *self.known_ahead, *self.past)}
+        roles = {name.strip().casefold(): name for name in (*self.labels, *self.known_ahead, *self.past, *self.targets)}
         return roles.get(self.weight.strip().casefold(), self.weight)
 
     @property

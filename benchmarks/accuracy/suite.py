@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from forecasting.evaluation.metrics import score_window
+from forecasting.evaluation.target_errors import score_window
 from forecasting.panel.missing import mean_of
 
 LARGE = "large"

@@ -109,6 +109,17 @@ def _print_levels(board: "Leaderboard") -> None:
     _print_table(["level", "nodes", board.metric, "vs naive", "bias", "coverage"], rows, numbers_from=1)
 
 
+def _print_targets(board: "Leaderboard") -> None:
+    def row(target: str, scores: dict[str, float | None]) -> list[str]:
+        error, naive = scores[board.metric], board.targets.get(BASELINE, {}).get(target, {}).get(board.metric)
+        errors = _figure(error, "#.4g"), _figure(scores["mae"], "#.4g")
+        return [_printable(target), *errors, *_beside_naive(scores, error, naive)]
+
+    print(f"\nEach target counts alike in these scores. By target, for the series of {board.decision.winner}:")
+    rows = (row(target, scores) for target, scores in board.targets[board.decision.winner].items())
+    _print_table(["target", board.metric, "mae", "vs naive", "bias", "coverage"], rows, numbers_from=1)
+
+
 def print_leaderboard(board: "Leaderboard") -> None:
     metrics = list(dict.fromkeys([board.metric, "mase", "smape"]))
     naive = board.scores.get(BASELINE, {}).get(board.metric)
@@ -134,6 +145,8 @@ def print_leaderboard(board: "Leaderboard") -> None:
             print(f"{name}: {attempt.problem}")
         elif attempt.tuning:
             print(f"{name}: {attempt.tuning.summary}")
+    if board.targets:
+        _print_targets(board)
     if board.levels:
         _print_levels(board)
     if board.totals_coverage:

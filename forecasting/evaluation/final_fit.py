@@ -42,6 +42,7 @@ def fit_winner(
         season=plan.season,
         backtest=selection.scores,
         levels=selection.levels,
+        targets=selection.targets,
         incumbents=selection.comparisons,
         totals_coverage=selection.totals_coverage,
         tuned=selection.tuned,

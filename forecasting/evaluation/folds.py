@@ -12,6 +12,7 @@ from forecasting.evaluation.series_weights import series_weights
 from forecasting.forecaster.drift import pooled_drift
 from forecasting.forecaster.evidence import Evidence
 from forecasting.forecaster.output import Output
+from forecasting.panel.by_target import targets_of, units_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import UNSCALED_METRICS, Pipeline
 
@@ -41,6 +42,8 @@ class Folds:
     """(series, cutoffs): the only windows that have a truth, if the backtest is kept to a sample."""
     weight: np.ndarray | None = None
     """(series, cutoffs): how much each counts in the scores. None where all count alike."""
+    targets: np.ndarray | None = None
+    """(series,): which of several targets each belongs to."""
 
     @classmethod
     def of(cls, panel: Panel, pipeline: Pipeline, plan: Plan) -> Self:
@@ -72,6 +75,7 @@ class Folds:
             early_truths=early,
             drifts=tuple(drifts),
             weight=series_weights(panel, pipeline, plan.cutoffs),
+            targets=targets_of(panel.ids, pipeline),
         )
 
     def within(self, sampled: np.ndarray) -> Self:
@@ -87,11 +91,12 @@ class Folds:
         cells = np.random.default_rng(0).choice(cells, min(len(cells), _ROWS), replace=False)
         series, fold, step = np.unravel_index(np.sort(cells), self.truth.shape)
         quantiles, scale = np.stack([member[series, fold, step] for member in members], 1), self.scale[series, fold]
+        unit = units_of(self.scale, self.targets)[series, fold]
 
         def against(truths: np.ndarray) -> Evidence:
             truth, weight = truths[series, fold, step], 1 / scale
             if self.metric in UNSCALED_METRICS:
-                weight = np.ones_like(truth)
+                weight = 1 / unit
             elif self.metric in ("smape", "mape"):
                 weight = 1 / (np.abs(truth) + _NEAR_ZERO * scale)
             scored = ~np.isnan(truth + weight)
@@ -105,6 +110,7 @@ class Folds:
                 period=self.periods[fold, step][scored],
                 before=lambda cutoff: against(self.early_truths[cutoff]),
                 series_weight=None if self.weight is None else self.weight[series, fold][scored],
+                unit=unit[scored],
             )
 
         return against(self.truth)

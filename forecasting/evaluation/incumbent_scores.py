@@ -9,6 +9,7 @@ from forecasting.evaluation.leaderboard import Entry
 from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.plan import Plan
 from forecasting.evaluation.promotion import paired_gain
+from forecasting.evaluation.target_errors import TargetErrors, errors_of
 from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.ingest.values.text import Vocabulary, from_cells
 from forecasting.panel.calendar import NEVER, to_index
@@ -87,11 +88,11 @@ def score_incumbent(
         why = _why_no_points(rows, panel, folds.periods)
         return ScoredIncumbent(forecast, counts.model_copy(update={"notes": (why, *rows.notes)}))
 
-    def errors(mean: np.ndarray, median: np.ndarray) -> Errors:
+    def errors(mean: np.ndarray, median: np.ndarray) -> Errors | TargetErrors:
         truth = np.where(shared, folds.truth, np.nan)
-        return Errors(truth, mean, median[..., None], (0.5,), folds.scale, weight=folds.weight)
+        return errors_of(folds.targets, truth, mean, median[..., None], (0.5,), folds.scale, weight=folds.weight)
 
-    def point_scores(scored: Errors) -> dict[str, float | None]:
+    def point_scores(scored: Errors | TargetErrors) -> dict[str, float | None]:
         overall = scored.overall()
         return {name: overall[name] if np.isfinite(overall[name]) else None for name in _POINT_SCORES}
 

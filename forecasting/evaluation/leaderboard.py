@@ -9,10 +9,10 @@ import pandas as pd
 from forecasting.evaluation.blending import blend_folds
 from forecasting.evaluation.folds import Folds
 from forecasting.evaluation.level_scores import LevelScores
-from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.node_backtest import NodeBacktest, reconcile_backtest
 from forecasting.evaluation.node_folds import NodeFolds
 from forecasting.evaluation.plan import Plan, same_model
+from forecasting.evaluation.target_errors import TargetErrors, errors_of
 from forecasting.evaluation.trial import Trial, common_windows
 from forecasting.forecaster.calibration import Calibration
 from forecasting.forecaster.output import Output
@@ -47,6 +47,8 @@ class Entry:
     by_level: dict[str, dict[str, float]] = field(default_factory=dict)
     """With a hierarchy, the scores of each level and of the series."""
     nodes: NodeBacktest | None = None
+    by_target: dict[str, dict[str, float]] = field(default_factory=dict)
+    """With several targets, the scores of each one's series."""
 
 
 def _entry(
@@ -67,7 +69,9 @@ def _entry(
         blended, nodes = reconcile_backtest(blended, members, node_folds, pipeline, plan)
     mean = np.stack([forecast.mean for forecast in blended.forecasts], 1)
     quantiles = np.stack([forecast.quantiles for forecast in blended.forecasts], 1)
-    errors = Errors(scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, blended.median, folds.weight)
+    errors = errors_of(
+        folds.targets, scored.truth, mean, quantiles, pipeline.quantiles, folds.scale, blended.median, folds.weight
+    )
     entry = Entry(
         name=name,
         recipe=recipe,
@@ -80,6 +84,7 @@ def _entry(
         folds=scored,
         weights=blended.weights,
         calibration=blended.calibration,
+        by_target=errors.by_target() if isinstance(errors, TargetErrors) else {},
     )
     if nodes is None:
         return entry

@@ -5,14 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from forecasting.config.targets import IN_UNITS
 from forecasting.config.total_spans import SERIES
 from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.node_backtest import NodeBacktest
+from forecasting.evaluation.target_errors import TargetErrors, errors_of
 from forecasting.panel.missing import mean_of
 from forecasting.pipeline import Pipeline
-
-_IN_UNITS = ("mae", "rmse")
-"""They grow with the number of series in a node, so they are divided by its mean before levels are averaged."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class LevelScores:
     """
 
     @classmethod
-    def of(cls, series: Errors, backtest: NodeBacktest, pipeline: Pipeline) -> Self:
+    def of(cls, series: Errors | TargetErrors, backtest: NodeBacktest, pipeline: Pipeline) -> Self:
         nodes, sums, metric = backtest.folds.nodes, backtest.folds.sums, pipeline.metric
         mean = np.stack([forecast.mean for forecast in backtest.forecasts], 1)
         quantiles = np.stack([forecast.quantiles for forecast in backtest.forecasts], 1)
@@ -40,10 +39,12 @@ class LevelScores:
             rows = np.flatnonzero(nodes.level == level)
             weight = None if sums.weight is None else sums.weight[rows]
             forecast = mean[rows], quantiles[rows], pipeline.quantiles
-            errors = Errors(sums.truth[rows], *forecast, sums.scale[rows], backtest.median[rows], weight)
+            targets = None if sums.targets is None else sums.targets[rows]
+            errors = errors_of(targets, sums.truth[rows], *forecast, sums.scale[rows], backtest.median[rows], weight)
             scores = errors.overall()
             by_level[name] = {"nodes": len(rows)} | scores
-            per_series.append(scores | {key: scores[key] * len(rows) / count for key in _IN_UNITS})
+            # These grow with the number of series in a node, so they are divided by its mean.
+            per_series.append(scores | {key: scores[key] * len(rows) / count for key in IN_UNITS})
 
             parts = np.nan_to_num(errors.losses(metric)) / scored_series[rows]
             parts = np.where(scored, parts[nodes.of_series[level] - rows[0]], np.nan)

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.evaluation.metrics import interval, scales
-from forecasting.evaluation.weighted_rows import counting, mean_over
+from forecasting.evaluation.weighted_rows import counting, mean_over, ratio_over
 from forecasting.forecaster.card import Card
 from forecasting.models.contract import Forecast
 from forecasting.models.statistical.seasonal_naive import repeat_season
@@ -104,6 +105,8 @@ def watch(
     )
     if weight is not None:
         actuals["weight"] = np.repeat(weight[rows], panel.length - first)
+    if pipeline.several_targets:
+        actuals[TARGET_COLUMN] = np.repeat(panel.ids[TARGET_COLUMN].to_numpy(object), panel.length - first)
     return watched, actuals.dropna()
 
 
@@ -138,16 +141,17 @@ def _covered(rows: pd.DataFrame) -> pd.Series:
 def live_scores(rows: pd.DataFrame) -> LiveScores:
     """The scores of matched rows."""
     mean = partial(mean_over, rows)
-    size = mean(rows["truth"].abs())
     figures = {
         "error": mean(rows["error"]),
         "naive": mean(rows["naive_error"]),
         "backtest": mean(rows[BACKTEST_MASE]),
-        "bias": mean(rows["mean"] - rows["truth"]) / size if size else np.nan,
         "coverage": mean(_covered(rows)),
         "movement": mean(rows["moved"] / rows["scale"]),
     }
-    return LiveScores(points=len(rows), **{name: x if np.isfinite(x) else None for name, x in figures.items()})
+    bias = ratio_over(rows, rows["mean"] - rows["truth"], rows["truth"].abs())
+    return LiveScores(
+        points=len(rows), bias=bias, **{name: x if np.isfinite(x) else None for name, x in figures.items()}
+    )
 
 
 def _as_foreseen(rows: pd.DataFrame) -> pd.DataFrame:

@@ -65,6 +65,8 @@ class Errors:
         scale: np.ndarray,
         median: np.ndarray | None = None,
         weight: np.ndarray | None = None,
+        *,
+        may_be_unscaled: bool = True,
     ) -> None:
         if 0.5 in levels:  # As it is published, which for small counts may be rounded otherwise than `median`.
             median = quantiles[..., levels.index(0.5)]
@@ -75,7 +77,7 @@ class Errors:
         if weight is not None:
             unscored |= weight == 0
         self._left_out = int(unscored.all(1).sum())
-        if self._left_out == len(truth):
+        if may_be_unscaled and self._left_out == len(truth):
             # Nothing has a scale, as with one constant series: the errors stand unscaled.
             scale = np.ones_like(scale)
         loss, miss, size = pinball(truth, quantiles, levels), np.abs(truth - median), np.abs(truth)
@@ -129,15 +131,3 @@ class Errors:
             return values
         weight = np.where((self._weight > 0) & ~np.isnan(values), self._weight, np.nan)
         return np.asarray(values * weight / mean_of(weight))
-
-
-def score_window(
-    truth: np.ndarray,
-    mean: np.ndarray,
-    quantiles: np.ndarray,
-    levels: Sequence[float],
-    scale: np.ndarray,
-    weight: np.ndarray | None = None,
-) -> Errors:
-    """The errors of one window: `truth` is (series, horizon), `scale` (series,), and `weight` (series, 1)."""
-    return Errors(truth[:, None], mean[:, None], quantiles[:, None], levels, scale[:, None], weight=weight)

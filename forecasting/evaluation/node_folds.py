@@ -16,6 +16,7 @@ from forecasting.forecaster.output import Output
 from forecasting.forecaster.upper_levels import node_floors, series_floors, series_range
 from forecasting.models.effects.adjustment import NO_ADJUSTMENT
 from forecasting.models.preparation.closure_flags import ClosureFlags
+from forecasting.panel.by_target import targets_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.planning.hierarchy.gaps_in_sums import Usual, block_length, whole_sum
@@ -90,6 +91,7 @@ class NodeFolds:
             scale=scale,
             floor=floor * np.nan_to_num(counts),
             weight=None if folds.weight is None else nodes.sum(folds.weight * present),
+            targets=targets_of(nodes.table, pipeline),
         )
         of_means = replace(
             of_sums,

@@ -2,7 +2,7 @@
 
 The ledger has one row for each overridden period of a series, as the last forecast that covered the period had it:
 `ids`, `time`, `mean`, `model_mean`, `author`, the forecast's `as_of`, and the `truth` once that has arrived.
-Where the pipeline has a `weight`, so have the rows, and they count by it.
+Where the pipeline has a `weight`, so have the rows, and they count by it. With several targets, they name theirs.
 """
 
 from datetime import datetime
@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from forecasting.evaluation.weighted_rows import counting, mean_over
+from forecasting.config.targets import TARGET_COLUMN
+from forecasting.evaluation.weighted_rows import counting, mean_over, ratio_over
 from forecasting.records import Record
 
 KEPT_ROWS = 50_000
@@ -22,8 +23,9 @@ class OverrideScore(Record):
     """Errors are the mean absolute errors of the planner's and the model's means, in the target's units."""
 
     points: int
-    error: float
-    model_error: float
+    error: float | None
+    """None, as is `model_error`, where the overrides are for several targets."""
+    model_error: float | None
     value_added: float | None
     """The share of the model's error that the overrides removed; negative if they added to it."""
     closer: float
@@ -51,17 +53,23 @@ def updated_ledger(ledger: pd.DataFrame | None, published: pd.DataFrame, first_t
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
 
 
+def _misses(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """The planner's and the model's."""
+    return (rows["mean"] - rows["truth"]).abs(), (rows["model_mean"] - rows["truth"]).abs()
+
+
 def _score(rows: pd.DataFrame) -> OverrideScore:
-    planner, model = ((rows[column] - rows["truth"]).abs() for column in ("mean", "model_mean"))
+    planner, model = _misses(rows)
     mean = partial(mean_over, rows)
-    size = mean(rows["truth"].abs())
+    error_left = ratio_over(rows, planner, model)
+    one_unit = TARGET_COLUMN not in rows or rows[TARGET_COLUMN].nunique() == 1
     return OverrideScore(
         points=len(rows),
-        error=mean(planner),
-        model_error=mean(model),
-        value_added=1 - mean(planner) / mean(model) if model.any() else None,
+        error=mean(planner) if one_unit else None,
+        model_error=mean(model) if one_unit else None,
+        value_added=None if error_left is None else 1 - error_left,
         closer=mean(planner < model),
-        bias=mean(rows["mean"] - rows["truth"]) / size if size else None,
+        bias=ratio_over(rows, rows["mean"] - rows["truth"], rows["truth"].abs()),
     )
 
 
@@ -71,6 +79,8 @@ def override_scores(ledger: pd.DataFrame) -> OverrideScores | None:
     if rows.empty:
         return None
     scores = {str(author): _score(own) for author, own in rows.groupby("author")}
-    counts = rows.get("weight", pd.Series(1.0, rows.index)).groupby(rows["author"]).sum()
-    ranked = sorted(scores.items(), key=lambda item: counts[item[0]] * (item[1].error - item[1].model_error))
+    planner, model = _misses(rows)
+    unit = (planner + model).groupby(rows[TARGET_COLUMN]).transform("mean") if TARGET_COLUMN in rows else 1
+    added = ((planner - model) / unit * rows.get("weight", 1)).groupby(rows["author"]).sum()
+    ranked = sorted(scores.items(), key=lambda item: added[item[0]])
     return OverrideScores(since=rows["time"].min(), overall=_score(rows), by_author=dict(ranked))

@@ -79,6 +79,15 @@ class Selection:
         }
 
     @property
+    def targets(self) -> dict[str, dict[str, dict[str, float | None]]]:
+        """With several targets, each entry's scores for each of them."""
+        return {
+            entry.name: {target: dict(scores) for target, scores in entry.by_target.items()}
+            for entry in self.entries
+            if entry.by_target
+        }
+
+    @property
     def sampled(self) -> int | None:
         """How many pairs of a series and a window have every trial's forecast, if not all do."""
         windows = common_windows(self.trials)

@@ -11,9 +11,9 @@ from forecasting.config.tune import Range, Tune
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.cutoffs import choose_cutoffs
 from forecasting.evaluation.folds import Folds
-from forecasting.evaluation.metrics import Errors
 from forecasting.evaluation.plan import Plan
 from forecasting.evaluation.pretrained import choose_backtest_sample
+from forecasting.evaluation.target_errors import errors_of
 from forecasting.evaluation.trial import run_trial
 from forecasting.models.contract import LEVELS, MEDIAN, Candidate
 from forecasting.models.families import find_family
@@ -54,7 +54,9 @@ def _error_function(
         quantiles = trial.quantiles.clip(floor[..., None, None], pipeline.bounds.max)
         wanted = interpolate(quantiles, LEVELS, pipeline.quantiles)
         median = quantiles[..., MEDIAN]
-        errors = Errors(truth, expectation(quantiles), wanted, pipeline.quantiles, scale, median, weight)
+        errors = errors_of(
+            folds.targets, truth, expectation(quantiles), wanted, pipeline.quantiles, scale, median, weight
+        )
         return errors.overall()[pipeline.metric]
 
     return error

@@ -64,7 +64,7 @@ def _stretch(evidence: Evidence, quantiles: np.ndarray, tail: float, groups: np.
 
 def _lift(evidence: Evidence, mean: np.ndarray, width: np.ndarray, horizon: int) -> float:
     """The mean's shortfall in widths of the 80% interval, as far as successive blocks of time agree on it."""
-    weight = np.minimum(evidence.weight, np.quantile(evidence.weight, _WEIGHT_CAP))
+    weight = np.minimum(evidence.weight, np.quantile(evidence.weight * evidence.unit, _WEIGHT_CAP) / evidence.unit)
     block = (evidence.period - evidence.period.min()) * _TIME_BLOCKS // (np.ptp(evidence.period) + 1)
     widths = np.bincount(block, width * weight)
     if not widths.any():

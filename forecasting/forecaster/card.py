@@ -37,6 +37,8 @@ class Card(Record):
     """Each candidate's scores, best first."""
     levels: dict[str, dict[str, dict[str, float | None]]] = {}
     """With a hierarchy, each candidate's scores at each level."""
+    targets: dict[str, dict[str, dict[str, float | None]]] = Field({}, exclude_if=lambda targets: not targets)
+    """With several targets, each candidate's scores for each of them."""
     incumbents: dict[str, IncumbentComparison] = {}
     """By their names under `compare`."""
     totals_coverage: tuple[TotalCoverage, ...] = ()

@@ -25,9 +25,9 @@ def _clear_trend(totals: np.ndarray) -> float:
 
 
 def pooled_drift(target: np.ndarray, problem: Problem) -> float:
-    """The change per period of the logarithm of the history's level. Zero unless the data is intermittent."""
+    """The change per period of the logarithm of the history's level. Zero but for one intermittent target."""
     block = min(target.shape[1] // _BLOCKS, problem.reach)
-    if not (problem.dormant_scale and problem.nonnegative and block):
+    if not (problem.dormant_scale and problem.nonnegative and block) or problem.targets:
         return 0.0
     if block > problem.season:
         block -= block % problem.season

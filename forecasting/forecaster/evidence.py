@@ -28,6 +28,8 @@ class Evidence:
     """How much the row's series counts in the scores, if the pipeline has a `weight`. Calibration takes no notice."""
     effective_series: float | None = None
     """Set by `weighted`: as many series of equal weight would be as much evidence."""
+    unit: np.ndarray | float = 1.0
+    """With several targets, the usual scale of the row's own."""
 
     def weighted(self) -> "Evidence":
         """With the series' weights in `weight`, as the scores have them."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from forecasting.config.tune import CandidateTune
 from forecasting.records import Record
@@ -87,6 +88,8 @@ class Problem(Record):
     """Models are fitted on all of the pipeline's series, and not on a sample of them."""
     effort: float = 1.0
     """Multiplies the default training budgets."""
+    targets: dict[str, bool] = Field({}, exclude_if=lambda targets: not targets)
+    """Each of several targets, and whether it is `nonnegative` by itself. Empty for a single one."""
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class Member:
         quantiles = np.empty((panel.series, self.problem.reach, len(LEVELS)))
         panel, closed = ClosureFlags.from_state(self.state).apply(panel)
         if (new := np.isnan(panel.target).all(axis=1)).any():
-            quantiles[new] = predict_newcomers(self.state, panel.select(np.flatnonzero(new)))
+            quantiles[new] = predict_newcomers(self.state, panel.select(np.flatnonzero(new)), self.problem)
         if not new.all():
             seen = panel.select(np.flatnonzero(~new)) if new.any() else panel
             prepared = _prepared(self.candidate, seen, self.problem)

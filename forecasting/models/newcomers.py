@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.models.contract import LEVELS, Problem, State, pack
 from forecasting.models.features.encoding import Channel, Encoding, phases
 from forecasting.models.parameters import Parameters, WindowParameters
@@ -126,8 +127,35 @@ class _Levels(NamedTuple):
         return cls(weights, labels, left / (1 - leverage))
 
 
+def _rows_of(target: str, panel: Panel) -> np.ndarray:
+    return np.flatnonzero(panel.ids[TARGET_COLUMN] == target)
+
+
 def fit_newcomers(panel: Panel, problem: Problem, parameters: Parameters) -> State:
-    """What `predict_newcomers` needs."""
+    """What `predict_newcomers` needs. Of several targets, each learns from its own series alone."""
+    if not problem.targets:
+        return _fit(panel, problem, parameters)
+    state: State = {}
+    for target, nonnegative in problem.targets.items():
+        own = problem.model_copy(update={"nonnegative": nonnegative})
+        learned = _fit(panel.select(_rows_of(target, panel)), own, parameters)
+        state |= {f"{key} of {target}": values for key, values in learned.items()}
+    return state
+
+
+def predict_newcomers(state: State, panel: Panel, problem: Problem) -> np.ndarray:
+    """Quantiles that broadcast to (series, reach, LEVELS). Without covariates, those of the others' recent values."""
+    if not problem.targets:
+        return _predict(state, panel)
+    quantiles = np.full((panel.series, problem.reach, len(LEVELS)), np.nan)
+    for target in problem.targets:
+        if len(rows := _rows_of(target, panel)):
+            own = {key.removesuffix(f" of {target}"): values for key, values in state.items()}
+            quantiles[rows] = _predict(own, panel.select(rows))
+    return quantiles
+
+
+def _fit(panel: Panel, problem: Problem, parameters: Parameters) -> State:
     periods = slice(max(0, panel.length - problem.context), panel.length)
     if np.isnan(panel.target[:, periods]).all():
         periods = slice(0, panel.length)
@@ -178,8 +206,7 @@ def fit_newcomers(panel: Panel, problem: Problem, parameters: Parameters) -> Sta
     }
 
 
-def predict_newcomers(state: State, panel: Panel) -> np.ndarray:
-    """Quantiles that broadcast to (series, reach, LEVELS). Without covariates, those of the others' recent values."""
+def _predict(state: State, panel: Panel) -> np.ndarray:
     if "newcomer_form" not in state:
         return state["newcomer"]
     form = _Form.model_validate_json(state["newcomer_form"].tobytes())

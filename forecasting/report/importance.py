@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from forecasting.evaluation.metrics import scales, score_window
+from forecasting.evaluation.metrics import scales
 from forecasting.evaluation.series_weights import series_weights
+from forecasting.evaluation.target_errors import score_window
 from forecasting.models.contract import Problem
 from forecasting.models.families import find_family
+from forecasting.panel.by_target import targets_of
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
@@ -147,9 +149,9 @@ def _losses(
         np.split(np.concatenate([getattr(forecast, part)[:, : truth.shape[1]] for forecast in forecasts]), len(keys))
         for part in ("mean", "quantiles")
     )
-    weight = series_weights(few, pipeline, [cutoff])
+    weight, targets = series_weights(few, pipeline, [cutoff]), targets_of(few.ids, pipeline)
     return {
-        key: score_window(truth, mean, fan, pipeline.quantiles, scale, weight).losses(pipeline.metric)[:, 0]
+        key: score_window(truth, mean, fan, pipeline.quantiles, scale, weight, targets).losses(pipeline.metric)[:, 0]
         for key, mean, fan in zip(keys, means, quantiles, strict=True)
     }
 
@@ -165,6 +167,7 @@ def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, p
     blend = forecaster.blend.model_copy(update={"weights": shares})
     tested = replace(forecaster, blend=blend, members=tuple(trials[name] for name in weights))
     static = panel.static.loc[:, (panel.static.nunique() > 1).to_numpy()]
+    static = static[list(pipeline.in_data(tuple(static)))]
     plan, timed = selection.plan, len(panel.future) + len(panel.past)
     cutoffs = [cutoff for cutoff in plan.cutoffs if 0 < cutoff < panel.length - pipeline.gap]
     count = 1 if pipeline.backtest.refit or panel.series >= _FEW_SERIES else _WINDOWS

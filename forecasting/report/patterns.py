@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.models.problem.autocorrelation import autocorrelation, detrend
+from forecasting.panel.by_target import units_of
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import CLOSED, EXCLUDED, Panel
 from forecasting.records import Record
@@ -147,14 +148,15 @@ def correlation(first: np.ndarray, second: np.ndarray) -> float | None:
     return float((x * y).sum(axis=1).mean()) if rows.any() else None
 
 
-def _correlations(few: Panel) -> dict[str, float | None]:
+def _correlations(few: Panel, targets: np.ndarray | None) -> dict[str, float | None]:
     found = {
         name: correlation(few.target, values[:, : few.length])
         for name, values in (few.future | few.past).items()
         if name not in few.categorical
     }
+    levels = mean_of(few.target, 1)
     for name, column in few.static.select_dtypes("number").items():
-        found[name] = correlation(mean_of(few.target, 1)[None], column.to_numpy(float)[None])
+        found[name] = correlation((levels / units_of(np.abs(levels), targets))[None], column.to_numpy(float)[None])
     return dict(sorted(found.items(), key=lambda item: -abs(item[1] or 0)))
 
 
@@ -187,13 +189,14 @@ def _masking(panel: Panel) -> Masking | None:
     )
 
 
-def patterns(panel: Panel, seasons: tuple[int, ...]) -> Patterns:
-    """`seasons` starts with the short one, which is 1 for none."""
-    few = panel.select(spread_rows(panel, min(_SERIES, _CELLS // panel.length)))
+def patterns(panel: Panel, seasons: tuple[int, ...], targets: np.ndarray | None = None) -> Patterns:
+    """`seasons` starts with the short one, which is 1 for none. `targets` are the series', if there are several."""
+    rows = spread_rows(panel, min(_SERIES, _CELLS // panel.length))
+    few = panel.select(rows)
     return Patterns(
         series=few.series,
         trend=_trend(few.target / _sizes(panel, few), panel.times[: panel.length], seasons[0]),
         rhythm=_rhythm(few.target, seasons),
-        correlations=_correlations(few),
+        correlations=_correlations(few, None if targets is None else targets[rows]),
         masking=_masking(panel),
     )

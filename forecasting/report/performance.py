@@ -9,6 +9,7 @@ from pydantic import Field
 from forecasting.evaluation.metrics import scales
 from forecasting.evaluation.promotion import paired_gain
 from forecasting.models.families import BASELINE
+from forecasting.panel.by_target import targets_of, units_of
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel, series_names
 from forecasting.pipeline import Pipeline
@@ -160,6 +161,7 @@ def performance(selection: "Selection", forecaster: "Forecaster", panel: Panel, 
     saved = mean_of(naive.losses - winner.losses, 1) if naive else np.empty(0)
     saved = saved[~np.isnan(saved)]
     sizes = mean_of(np.abs(panel.target[:, -shown_periods(pipeline.reach) :]), 1)
+    sizes /= units_of(sizes, targets_of(panel.ids, pipeline))
     backtested = np.any([np.isfinite(forecast.mean[:, 0]) for forecast in winner.forecasts], axis=0)
     largest = _highest(np.where(backtested, sizes, np.nan))
     worst = _highest(winner.by_series[pipeline.metric].to_numpy()) if panel.series > _EXAMPLES else largest[:0]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from forecasting.errors import UsageError, suggest
+from forecasting.panel.by_target import targets_of, units_of
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel, series_names
 from forecasting.pipeline import Pipeline
@@ -44,14 +45,15 @@ def _label(ids: tuple[str, ...], name: str, has_namesake: bool) -> str:
     return " / ".join(map(repr, ids)) if has_namesake else name
 
 
-def series_to_draw(panel: Panel, series: str | Sequence[str] | None, reach: int) -> np.ndarray:
+def series_to_draw(panel: Panel, series: str | Sequence[str] | None, pipeline: Pipeline) -> np.ndarray:
     """The positions of the named series, by default of the four that were largest of late.
 
     Several ids make one name: `paris / bread`.
     """
     active = np.flatnonzero(panel.status() != "retired")
     if series is None:
-        sizes = mean_of(np.abs(panel.target[active, -shown_periods(reach) :]), 1)
+        sizes = mean_of(np.abs(panel.target[active, -shown_periods(pipeline.reach) :]), 1)
+        sizes /= units_of(sizes, targets_of(panel.ids.iloc[active], pipeline))
         return active[np.argsort(-sizes, kind="stable")[:_LARGEST]]
     names = series_names(panel.ids)[active]
     wanted = [str(name) for name in np.atleast_1d(np.array(series, object))]
@@ -77,4 +79,4 @@ def plot(panel: Panel, rows: np.ndarray, forecast: pd.DataFrame, pipeline: Pipel
             fans.append((fan, "forecast", "Forecast"))
         trace = Trace.of(panel.times[shown], panel.target[row, shown])
         drawings[name] = history_with_bands(trace, fans, f"History and forecast of {name}")
-    return Chart(pipeline.target, drawings)
+    return Chart(pipeline.target_name, drawings)

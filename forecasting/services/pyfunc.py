@@ -32,8 +32,8 @@ def save_pyfunc(fitted: Path, pipeline: Pipeline, destination: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
-    needed = (*pipeline.id, *pipeline.time, *pipeline.labels, *pipeline.known_ahead, *pipeline.past)
-    optional = (pipeline.target, pipeline.available_at, pipeline.mask and pipeline.mask.column)
+    needed = pipeline.in_data((*pipeline.id, *pipeline.time, *pipeline.labels, *pipeline.known_ahead, *pipeline.past))
+    optional = (*pipeline.targets, pipeline.available_at, pipeline.mask and pipeline.mask.column)
     # Any type, since we read numbers, ids and dates in more spellings than MLflow would let through.
     required = {name: False for name in optional if name} | dict.fromkeys(needed, True)
     inputs = [ColSpec(AnyType(), name, required=must) for name, must in required.items()]

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 def gather_findings(run: Run, contest: "Contest", selection: "Selection", model: "Forecaster", panel: "Panel") -> None:
     """Store what the report will show. A run that registers nothing has no report."""
+    from forecasting.panel.by_target import targets_of
     from forecasting.report.findings import Findings
     from forecasting.report.found_effects import found_effects
     from forecasting.report.importance import importance
@@ -47,7 +48,7 @@ def gather_findings(run: Run, contest: "Contest", selection: "Selection", model:
         performance=performance(selection, model, panel, run.pipeline),
         importance=importance(selection, model, panel, run.pipeline),
         effects=found_effects(model.blend.effects, panel),
-        patterns=patterns(panel, (problem.season, *problem.long_seasons)),
+        patterns=patterns(panel, (problem.season, *problem.long_seasons), targets_of(panel.ids, run.pipeline)),
     )
     run.store.write(run.keys.training(contest.id).findings, to_json(findings))
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.errors import ForecastingError
 from forecasting.evaluation.override_scores import OverrideScores, override_scores, updated_ledger
 from forecasting.planning.overrides import OVERRIDDEN
@@ -46,6 +47,7 @@ def _published_overrides(run: Run, manifest: Manifest) -> pd.DataFrame:
             **{name: rows[name].to_numpy(float) for name in ("mean", "model_mean")},
             "author": rows["author"].fillna("").to_numpy(object),
             "as_of": stamp(run.as_of),
+            **({TARGET_COLUMN: rows[TARGET_COLUMN].to_numpy(object)} if run.pipeline.several_targets else {}),
         }
     )
 

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from forecasting.errors import Unavailable
 from forecasting.evaluation.promotion import Decision
 from forecasting.forecaster.incumbent_comparison import IncumbentComparison
@@ -43,6 +45,8 @@ class Leaderboard(Record):
     """By candidate, best first."""
     levels: dict[str, dict[str, dict[str, float | None]]] = {}
     """With a hierarchy, by candidate and level: the number of `nodes`, and the scores whose mean is in `scores`."""
+    targets: dict[str, dict[str, dict[str, float | None]]] = Field({}, exclude_if=lambda targets: not targets)
+    """With several targets, each candidate's scores for each of them."""
     attempts: dict[str, Attempt]
     """By candidate, with those that failed or were skipped."""
     decision: Decision
@@ -89,6 +93,7 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
         sampled=selection.sampled,
         scores=selection.scores,
         levels=selection.levels,
+        targets=selection.targets,
         attempts=attempts | skipped,
         decision=selection.decision,
         totals_coverage=selection.totals_coverage,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from forecasting.errors import DataRefused
 from forecasting.forecaster.named_series import Departures
+from forecasting.panel.by_target import split_by_target
 from forecasting.panel.panel import Panel
 from forecasting.panel.panel_file import load_panel, save_panel
 from forecasting.services.expectations.data_docs import render_data_docs
@@ -49,16 +50,29 @@ def _to_panel(content: bytes) -> Panel:
         return load_panel(folder / "panel")
 
 
+def _folder_of(run: Run, target: str) -> str:
+    """Where a target's summary lies in the archive of a shard."""
+    return f"{run.pipeline.targets.index(target)}/" if run.pipeline.several_targets else ""
+
+
+def _read_summary(archive: ZipFile, folder: str) -> Summary:
+    series, periods, stretches = (
+        pd.read_parquet(io.BytesIO(archive.read(f"{folder}{name}.parquet"))) for name in SUMMARY_TABLES
+    )
+    return Summary(series, periods, stretches, _to_panel(archive.read(f"{folder}sample")))
+
+
 def _clean(run: Run, dataset: Dataset, shard: int) -> bytes:
     """Store what cleaning a shard finds, and return it. The panel is not kept: it would cost all the history a run."""
     with refusal_recorded(run):
         cleaned = cleaned_shard(run, dataset, shard)
-    summary = summarise_panel(cleaned.panel, cleaned.twins)
-    tables = {name: getattr(summary, name) for name in SUMMARY_TABLES} | {"set_aside": cleaned.set_aside}
     with ZipFile(cleaning := io.BytesIO(), "w") as archive:
-        for name, table in tables.items():
-            archive.writestr(f"{name}.parquet", table.to_parquet())
-        archive.writestr("sample", _to_bytes(summary.sample))
+        for target, panel in split_by_target(cleaned.panel, run.pipeline):
+            summary, folder = summarise_panel(panel, cleaned.twins), _folder_of(run, target)
+            for name in SUMMARY_TABLES:
+                archive.writestr(f"{folder}{name}.parquet", getattr(summary, name).to_parquet())
+            archive.writestr(f"{folder}sample", _to_bytes(summary.sample))
+        archive.writestr("set_aside.parquet", cleaned.set_aside.to_parquet())
         archive.writestr("repairs.json", json.dumps(cleaned.repairs))
     write_sealed(run.store, run.keys.dataset(dataset.key).cleaning(shard), cleaning.getvalue())
     return cleaning.getvalue()
@@ -84,20 +98,23 @@ def _read_rows(run: Run, dataset: Dataset, key: str) -> pd.DataFrame:
 
 
 def cleaning_of_all(run: Run, dataset: Dataset) -> Cleaning:
-    keys, summaries, repairs = run.keys.dataset(dataset.key), [], Counter(dataset.repairs)
+    keys, repairs = run.keys.dataset(dataset.key), Counter(dataset.repairs)
+    summaries: dict[str, list[Summary]] = {target: [] for target in run.pipeline.targets}
     set_aside = _read_rows(run, dataset, keys.unread_rows)
     for shard in range(dataset.shards):
         with ZipFile(io.BytesIO(_cleaning(run, dataset, shard))) as archive:
-            series, periods, stretches, rows = (
-                pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in (*SUMMARY_TABLES, "set_aside")
-            )
-            summaries.append(Summary(series, periods, stretches, _to_panel(archive.read("sample"))))
+            for target, own in summaries.items():
+                if f"{(folder := _folder_of(run, target))}sample" in archive.namelist():
+                    own.append(_read_summary(archive, folder))
+                if len(own) == _MERGED_AT_ONCE:
+                    own[:] = [merge_summaries(own)]
+            rows = pd.read_parquet(io.BytesIO(archive.read("set_aside.parquet")))
             repairs.update(json.loads(archive.read("repairs.json")))
-        if len(summaries) == _MERGED_AT_ONCE:
-            summaries = [merge_summaries(summaries)]
         if len(rows):
             set_aside = pd.concat([set_aside, rows] if len(set_aside) else [rows], ignore_index=True).head(KEPT_ROWS)
-    return Cleaning(merge_summaries(summaries), +repairs, set_aside)
+    by_target = {target: merge_summaries(own) for target, own in summaries.items()}
+    whole = merge_summaries(list(by_target.values()))
+    return Cleaning(whole, +repairs, set_aside, by_target if run.pipeline.several_targets else {})
 
 
 def _check_rules(run: Run, dataset: Dataset, inspection: Inspection) -> list[RuleResult]:

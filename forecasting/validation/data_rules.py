@@ -54,13 +54,13 @@ def reading_suite(rows: int, repairs: Mapping[str, int], set_aside: pd.DataFrame
 def raw_suite(pipeline: Pipeline, now: DatasetProfile, then: DatasetProfile | None, sample: pd.DataFrame) -> Suite:
     """Empty values among the raw rows. A share of them that was accepted once stays so."""
     limit = max(BLANK_SHARE, then.blank_share + ACCEPTED_MARGIN if then else 0)
-    excused = sample[pipeline.target].isna().mean() - now.blank_share if len(sample) else 0
+    excused = sample[pipeline.target_name].isna().mean() - now.blank_share if len(sample) else 0
     rules = [
         Rule(
             "missing values",
             "expect_column_values_to_not_be_null",
-            {"column": pipeline.target, "mostly": max(1 - limit - excused, 0)},
-            f"'{pipeline.target}' is empty in too many rows",
+            {"column": pipeline.target_name, "mostly": max(1 - limit - excused, 0)},
+            f"'{pipeline.target_name}' is empty in too many rows",
             ACCEPT,
             acceptable=True,
         )
@@ -79,7 +79,7 @@ def panel_suite(pipeline: Pipeline, now: DatasetProfile, then: DatasetProfile | 
             "row count",
             "expect_column_min_to_be_between",
             between("observations", 1, None),
-            f"'{pipeline.target}' has no value left",
+            f"'{pipeline.target_name}' has no value left",
             "Check 'bounds' and 'mask'.",
         )
     ]
@@ -89,7 +89,7 @@ def panel_suite(pipeline: Pipeline, now: DatasetProfile, then: DatasetProfile | 
             _at_most(
                 "missing periods",
                 arguments=between("missing_share", None, limit),
-                fault=f"{now.missing_share:.0%} of the periods have no value of '{pipeline.target}'",
+                fault=f"{now.missing_share:.0%} of the periods have no value of '{pipeline.target_name}'",
                 cure="Check 'frequency', or say in 'fill' what a period without a row means.",
                 acceptable=True,
                 samples=named(summary.series.nlargest(5, "missing"))[["series", "observations", "missing"]],

@@ -4,10 +4,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import pandas as pd
+from pydantic import Field
 
 from forecasting.forecaster.named_series import Departures
 from forecasting.records import Stored
-from forecasting.validation.series_sample import RecentValues
+from forecasting.validation.series_sample import KEY_SEPARATOR, RecentValues
 
 
 class DatasetProfile(Stored):
@@ -34,6 +35,8 @@ class DatasetProfile(Stored):
     trusted: tuple[str, ...] = ()
     """The recent periods in which a person has accepted a change."""
     left: Departures = Departures()
+    by_target: dict[str, "DatasetProfile"] = Field({}, exclude_if=lambda profiles: not profiles)
+    """The figures of each of several targets."""
 
 
 class Baseline(NamedTuple):
@@ -42,3 +45,8 @@ class Baseline(NamedTuple):
     """Of the summary, at least the columns that are stored."""
     recent: RecentValues | None = None
     """None in a baseline of the first release."""
+
+    def of_target(self, name: str) -> "Baseline":
+        """The part that is about one of several targets. Its name is the last of a series' ids."""
+        own = (KEY_SEPARATOR + self.series["series"]).str.endswith(KEY_SEPARATOR + name)
+        return Baseline(self.profile.by_target[name], self.series[own], self.recent)

@@ -1,17 +1,20 @@
 """Which rules a dataset must pass, given what was accepted before. Nothing here reads or stores."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.forecaster.named_series import MOST_NAMES, Departures, NamedSeries
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.panel.durations import probation
 from forecasting.panel.grid import Grid
+from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 from forecasting.validation import change_rules, data_rules, jump_rules
 from forecasting.validation.dataset_profile import Baseline, DatasetProfile
@@ -31,6 +34,8 @@ class Cleaning(NamedTuple):
     summary: Summary
     repairs: Counter[str]
     set_aside: pd.DataFrame
+    by_target: Mapping[str, Summary] = {}
+    """The summary of each of several targets."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,22 @@ class Inspection:
         return self.stored if self.stored and self.stored.profile.as_of <= self.as_of and not self.backfill else None
 
     @cached_property
+    def _by_target(self) -> dict[str, "Inspection"]:
+        """Each of several targets as if it were the only one, so that the others' health cannot hide its fault."""
+        summaries, repairs = self.cleaning.by_target, self.cleaning.repairs.copy()
+        repairs["after_origin"] //= max(len(summaries), 1)
+        return {
+            name: replace(
+                self,
+                pipeline=self.pipeline.model_copy(update={"target": name}),
+                raw_sample=self.raw_sample.assign(**{TARGET_COLUMN: name}),
+                cleaning=Cleaning(summary, repairs, self.cleaning.set_aside),
+                stored=self.stored and self.stored.of_target(name),
+            )
+            for name, summary in summaries.items()
+        }
+
+    @cached_property
     def _scale(self) -> pd.DataFrame:
         return jump_rules.scale_by_period(self.cleaning.summary)
 
@@ -75,7 +96,7 @@ class Inspection:
         observations, missing = int(series["observations"].sum()), int(series["missing"].sum())
         missing_share = missing / max(observations + missing, 1)
         # An empty row is no missing period if it comes before its series starts, or shares its period with others.
-        blank_share = raw[self.pipeline.target].isna().mean() if len(raw) else 0.0
+        blank_share = raw[list(self.pipeline.targets)].isna().mean().mean() if len(raw) else 0.0
         return DatasetProfile(
             dataset=self.dataset,
             as_of=self.as_of,
@@ -91,14 +112,23 @@ class Inspection:
             blank_share=min(blank_share, missing_share),
             jumps=jump_rules.near_jumps(self._scale),
             trusted=self.stored.profile.trusted if self.stored else (),
+            by_target={name: one.profile for name, one in self._by_target.items()},
         )
 
     def suites(self) -> list[Suite]:
         """The built-in rules, but for those on the schema."""
-        pipeline, now, (summary, repairs, set_aside) = self.pipeline, self.profile, self.cleaning
+        reading = data_rules.reading_suite(self.rows, self.cleaning.repairs, self.cleaning.set_aside)
+        if not self._by_target:
+            return [reading, *self._suites_on_values()]
+        return [
+            reading,
+            *(suite.about(name) for name, one in self._by_target.items() for suite in one._suites_on_values()),
+        ]
+
+    def _suites_on_values(self) -> list[Suite]:
+        pipeline, now, summary = self.pipeline, self.profile, self.cleaning.summary
         accepted = self.stored.profile if self.stored else None
         suites = [
-            data_rules.reading_suite(self.rows, repairs, set_aside),
             data_rules.raw_suite(pipeline, now, accepted, self.raw_sample),
             data_rules.panel_suite(pipeline, now, accepted, summary),
             freshness_suite(pipeline, self.grid, summary, self.as_of),
@@ -112,7 +142,7 @@ class Inspection:
                 rescaled_suite(self._levels),
             ]
             if baseline.recent:
-                suites.append(rewritten_suite(summary.sample, baseline.recent, pipeline.target))
+                suites.append(rewritten_suite(summary.sample, baseline.recent, pipeline.target_name))
         known_jumps = accepted.jumps if accepted else ()
         jumps = jump_rules.jump_suite(summary, self._scale, known_jumps, self._new_periods if self.baseline else None)
         return [*suites, jumps, newest_suite(summary, now.trusted)]
@@ -159,10 +189,13 @@ class Inspection:
     def as_baseline(self, accept: bool, left: Departures) -> Baseline:
         """What the next dataset is compared with, if this one passes."""
         summary = self.cleaning.summary
-        profile = self.profile.model_copy(update={"trusted": self.trusted(accept), "left": left})
+        trusted = {"trusted": self.trusted(accept)}
+        by_target = {name: own.model_copy(update=trusted) for name, own in self.profile.by_target.items()}
+        profile = self.profile.model_copy(update=trusted | {"left": left, "by_target": by_target})
         series = summary.series.assign(level=sound_levels(summary))
         if rescaled := self.rescaled(accept):
             # They keep their accepted level, and so stay suspect until they are mended or accepted.
             accepted_levels = series["series"].map(self._levels.set_index("series")["level"])
             series["level"] = series["level"].mask(series["series"].isin(rescaled), accepted_levels)
-        return Baseline(profile, series, RecentValues.of(summary.sample))
+        samples = [own.sample for own in self.cleaning.by_target.values()] or [summary.sample]
+        return Baseline(profile, series, RecentValues.of(Panel.concat(samples)))

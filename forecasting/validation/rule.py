@@ -1,7 +1,7 @@
 """A rule, a table with its rules, and what came of one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,6 +39,11 @@ class Suite:
     table: pd.DataFrame
     rules: Sequence[Rule]
     unit: str = "rows"
+
+    def about(self, target: str) -> "Suite":
+        """With the name of one of several targets in its title and its faults."""
+        rules = [replace(rule, fault=f"for '{target}', {rule.fault}") for rule in self.rules]
+        return replace(self, title=f"{self.title}: {target}", rules=rules)
 
 
 change_rule = partial(Rule, expectation="expect_column_values_to_be_between", cure=ACCEPT, acceptable=True)

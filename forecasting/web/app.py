@@ -110,6 +110,7 @@ def pipeline_page(
             matches, count = browser.catalogue.search(q, status, _MATCHES)
             found |= {"matches": matches, "count": count, "first": browser.series(matches[0].ids) if matches else None}
             found["levels"] = Hierarchy(browser).sizes() if browser.pipeline.hierarchy else {}
+            found["targets"] = browser.pipeline.targets if browser.pipeline.several_targets else ()
         except ForecastingError as error:
             found["problem"] = str(error)
     live = views.live_chart(row.overview.accuracy) if row.overview.accuracy else None
@@ -153,7 +154,7 @@ def total_page(
 @pipeline.get("/changes")
 def changes_page(request: Request, name: str) -> Response:
     browser = views.Browser(_store(), _latest(name))
-    return _page(request, "changes.html", latest=browser.latest, browser=browser, movers=browser.movers())
+    return _page(request, "changes.html", latest=browser.latest, browser=browser, by_target=browser.movers())
 
 
 @pipeline.get("/overrides")

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from forecasting.config.groupings import grouping_columns, level_name
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.config.total_spans import SERIES
 from forecasting.planning.hierarchy.nodes import Nodes
 from forecasting.report.axes import Axis
@@ -60,7 +61,8 @@ class Hierarchy:
 
     def __init__(self, browser: Browser) -> None:
         # The total is where every way down starts, even if the pipeline does not forecast it.
-        self.browser, groupings = browser, list(dict.fromkeys([(), *browser.pipeline.hierarchy]))
+        top = (TARGET_COLUMN,) if browser.pipeline.several_targets else ()
+        self.browser, groupings = browser, list(dict.fromkeys([top, *browser.pipeline.hierarchy]))
         self.columns = {level_name(grouping): list(grouping) for grouping in groupings}
         self.labels = browser.catalogue.labels(dict.fromkeys((*browser.pipeline.id, *grouping_columns(groupings))))
         self.node_of = dict(zip(self.columns, Nodes.of(self.labels, groupings).of_series, strict=True))

@@ -105,8 +105,13 @@ def _sums_by_series(file: pq.ParquetFile, first: pd.Timestamp, last: pd.Timestam
 
 
 @lru_cache(maxsize=16)
-def movers(store: Store, earlier: StoredObject, later: StoredObject, period: timedelta) -> Movers | None:
-    """The series whose forecast rose and fell most. None if the two files share no period of any series."""
+def movers(
+    store: Store, earlier: StoredObject, later: StoredObject, period: timedelta, target: str | None
+) -> Movers | None:
+    """The series whose forecast rose and fell most. None if the two files share no period of any series.
+
+    With several targets, only the series of one `target` are compared.
+    """
     ranges, sums = [], []
     for entry in (earlier, later):
         with opened(store, entry) as file:
@@ -117,6 +122,8 @@ def movers(store: Store, earlier: StoredObject, later: StoredObject, period: tim
     for entry in (earlier, later):
         with opened(store, entry) as file:
             sums.append(_sums_by_series(file, max(starts) - period / 2, min(ends) + period / 2))
+    if target is not None:
+        sums = [own[own.index.get_level_values(-1) == target] for own in sums]
     both = pd.concat(sums, axis=1, join="inner", keys=["before", "now"])
     if both.empty:
         return None

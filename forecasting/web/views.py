@@ -140,7 +140,7 @@ class Browser:
             raise ForecastingError("The record of this forecast's inputs is missing. The next forecast has one.")
         self.store, self.latest = store, latest
         self.pipeline, self.dataset = request.run.pipeline, request.serving.dataset
-        self.period, self.target = self.dataset.period, self.pipeline.target
+        self.period = self.dataset.period
         self.catalogue = read_series_index(store, latest.pipeline, self.dataset)
 
     @cached_property
@@ -149,6 +149,10 @@ class Browser:
         found = previous_manifest(self.store, self.latest)
         comparable = found and (found.origin.tzinfo is None) == (self.latest.origin.tzinfo is None)
         return found if found and comparable and kept_file(self.store, found) else None
+
+    def target(self, ids: list[str]) -> str:
+        """The target of a series or a node. Of several, it is the last of the ids."""
+        return ids[-1] if self.pipeline.several_targets else self.pipeline.target_name
 
     def by_local_time(self, rows: pa.Table) -> pd.DataFrame:
         frame = rows.to_pandas()
@@ -170,11 +174,17 @@ class Browser:
             rows = rows_where(file, where, [column for column in columns if column not in where])
         return self.by_local_time(rows) if len(rows) else None
 
-    def movers(self) -> Movers | None:
+    def movers(self) -> dict[str, Movers]:
+        """By target, since each has its own unit."""
         if self.previous is None or not self.pipeline.id:
-            return None
+            return {}
         earlier, later = (file_of(self.store, manifest) for manifest in (self.previous, self.latest))
-        return movers(self.store, earlier, later, self.period)  # type: ignore[arg-type]
+        several = self.pipeline.several_targets
+        found = {
+            target: movers(self.store, earlier, later, self.period, target if several else None)  # type: ignore[arg-type]
+            for target in self.pipeline.targets
+        }
+        return {target: own for target, own in found.items() if own}
 
     def series(self, ids: list[str]) -> "SeriesView | None":
         history = self.catalogue.history(self.store, ids)
@@ -192,7 +202,7 @@ class SeriesView(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(self.history.name) if self.ids else self.browser.target
+        return str(self.history.name) if self.ids else self.browser.target(self.ids)
 
     def drawing(self) -> Drawing:
         trace = Trace.of(self.history.index, self.history.to_numpy())

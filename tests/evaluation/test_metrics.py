@@ -5,7 +5,8 @@ from statistics import fmean, mean
 import numpy as np
 import pytest
 
-from forecasting.evaluation.metrics import Errors, scales, score_window
+from forecasting.evaluation.metrics import Errors, scales
+from forecasting.evaluation.target_errors import score_window
 from forecasting.models.contract import LEVELS
 from forecasting.models.levels import expectation, interpolate, normal_scores
 from tests.panels import panel_of

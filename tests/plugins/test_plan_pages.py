@@ -208,3 +208,26 @@ def test_every_page_fits_a_phone_and_keeps_names_as_text(site):
         for path, query in places:
             tab.set_content(site.source(path, **query))
             assert (tab.evaluate("document.documentElement.scrollWidth"), tab.locator("img").count()) == (390, 0), path
+
+
+def test_no_page_adds_one_target_to_another(shop, monkeypatch):
+    monkeypatch.setattr(app, "_store", lambda store=shop.store: store)
+    monkeypatch.setitem(app.app.dependency_overrides, access.Reader, Anyone)
+    rows = sales().assign(revenue=lambda rows: 1000 * rows["units"])
+    plan(shop, ("north", day(197), day(199), None, 2, "fair", "Bo"))
+    shop.deliver(rows).configure(target=["units", "revenue"], hierarchy=[[]], overrides="overrides.csv")
+    shop.do("run", at=197)
+    shop.do("forecast", at=200)
+    client = TestClient(app.app)
+
+    def text(path, **query):
+        return Page(client.get(f"/pipelines/sales{path}", params=query).raise_for_status().text).text
+
+    assert "Start from the top, and go down to any series. units revenue" in text("")
+    assert client.get("/pipelines/sales/total").status_code == 404
+    assert "The sum of units over 4 series" in text("/total", level="target", id="units")
+    assert "Forecast of revenue by" in text("/series", id=["north", "revenue"])
+    assert re.search(r"Bo 6 \S \S .\d", text("/overrides"))
+    shared = shop.forecast[shop.forecast["step"] <= 4].groupby("target")["mean"].sum()
+    for target, total in shared.items():
+        assert re.search(rf"{target} All series together \S+ from \S+ to {number(total)}", text("/changes"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from forecasting.config.sections import Source
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.errors import DataRefused, suggest
 from forecasting.ingest.feeds.layout import Batch, layout_of, long_batches, made_columns, plain_batches
 from forecasting.ingest.feeds.lookups import Lookup
@@ -41,7 +42,7 @@ class Feed:
     """The columns that are constant for a series."""
     covariates: tuple[str, ...]
     available_at: str | None
-    target: str | None = None
+    targets: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     """Columns that are read from the files that have them."""
     others: tuple[str, ...] = ()
@@ -74,7 +75,7 @@ class Feed:
 
     def reading(self) -> list[object]:
         """All in it that decides a file's typed rows, apart from the pipeline's own keys."""
-        roles = self.columns, self.keys, self.covariates, self.available_at, self.target, self.optional, self.others
+        roles = self.columns, self.keys, self.covariates, self.available_at, self.targets, self.optional, self.others
         sources = {"": self.source} | self.borrowed
         options = {name: source.model_dump(exclude=_HOW_TO_FETCH) for name, source in sources.items()}
         return [self.position, roles, options, [lookup.content() for lookup in self.row_lookups]]
@@ -88,12 +89,14 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     """
     main, *further = (source.head for source in sources)
     made = made_columns(layout_of(main, pipeline), pipeline)
-    target = None if pipeline.aggregate == "count" and not (made or main.has(pipeline.target)) else pipeline.target
+    targets = () if pipeline.aggregate == "count" and not (made or main.has(*pipeline.targets)) else pipeline.targets
     series = pipeline.labels
     covariates, mask = (*pipeline.known_ahead, *pipeline.past), pipeline.mask and pipeline.mask.column
     if pipeline.weight_column and pipeline.weight_column not in (*covariates, *pipeline.static):
         covariates += (pipeline.weight_column,)  # It is read as one, but no model is shown it.
-    needed = [name for name in pipeline.columns if name == mask or name not in (pipeline.target, pipeline.available_at)]
+    needed = [
+        name for name in pipeline.columns if name == mask or name not in (*pipeline.targets, pipeline.available_at)
+    ]
     own = [name for name in needed if name in made or main.has(name)]
     lacking = [name for name in needed if name not in own]
     if pipeline.available_at and not any(table.has(pipeline.available_at) for table in (main, *further)):
@@ -102,7 +105,8 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
     borrowed: dict[str, Source] = {}
     for position, (source, tables, table) in enumerate(zip(pipeline.join, sources[1:], further, strict=False), 1):
         given = [name for name in lacking if table.has(name)]
-        no_keys = {folded(name) for name in (pipeline.target, pipeline.available_at or "", *covariates)}
+        no_keys = {folded(name) for name in (*pipeline.targets, pipeline.available_at or "", *covariates)}
+        no_keys |= {TARGET_COLUMN} if pipeline.several_targets else set()
         shared = [name for name in (*main.columns, *made[:1]) if table.has(name) and folded(name) not in no_keys]
         timed = tuple(name for name in given if name in covariates and table.has(*pipeline.time))
         if by_row := [name for name in given if name not in timed or name == mask]:
@@ -115,7 +119,7 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
             own += shared
             borrowed |= dict.fromkeys(by_row, source)
         if timed:
-            keys = _series_keys(pipeline, [name for name in series if table.has(name)], shared)
+            keys = _series_keys(pipeline, [name for name in pipeline.in_data(series) if table.has(name)], shared)
             own += [name for name in keys if name not in series]
             series = tuple(dict.fromkeys((*series, *keys)))
             available_at = _if_in(table, pipeline.available_at)
@@ -128,9 +132,9 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
         raise DataRefused(f"There is no column '{lacking[0]}' in {where}. {suggest(lacking[0], choices)}")
 
     available_at = _if_in(main, pipeline.available_at)
-    own += filter(None, (target, available_at))
+    own += filter(None, (*targets, available_at))
     here = tuple(name for name in covariates if not any(name in feed.covariates for feed in feeds))
-    typed = {folded(name) for name in (*series, *here, pipeline.time_column, pipeline.target)}
+    typed = {folded(name) for name in (*series, *here, pipeline.time_column, *pipeline.targets)}
     others = [name for name in main.columns if folded(name) not in typed] if pipeline.expectations and not made else []
     used = set(map(folded, pipeline.columns))
     first = Feed(
@@ -141,7 +145,7 @@ def plan_feeds(pipeline: Pipeline, sources: Sequence[Tables]) -> list[Feed]:
         labels=series,
         covariates=here,
         available_at=available_at,
-        target=target,
+        targets=targets,
         optional=tuple(others),
         others=(*others, *here) if pipeline.expectations else (),
         borrowed=borrowed,

@@ -52,9 +52,9 @@ def date_columns(table: Table, date_format: str | None = None) -> list[int]:
 
 def layout_of(table: Table, pipeline: Pipeline) -> str:
     """Long if the table has all the columns; else as declared, else the wide layout whose own columns are absent."""
-    if table.has(*pipeline.id, *pipeline.time, pipeline.target):
+    if pipeline.several_targets or table.has(*pipeline.id, *pipeline.time, pipeline.target_name):
         return "long"
-    if pipeline.layout or table.has(pipeline.target):
+    if pipeline.layout or table.has(pipeline.target_name):
         return pipeline.layout or "long"
     if not table.has(*pipeline.time):
         *whole, last = pipeline.time
@@ -63,7 +63,7 @@ def layout_of(table: Table, pipeline: Pipeline) -> str:
         return "dates_in_columns" if len(date_columns(table, pipeline.source.date_format)) > 1 else "long"
     # A misspelt name must not turn a long table on its side, nor summing hide that it did.
     names = [folded(name) for name in table.columns]
-    absent = not any(get_close_matches(folded(name), names) for name in (*pipeline.id[-1:], pipeline.target))
+    absent = not any(get_close_matches(folded(name), names) for name in (*pipeline.id[-1:], pipeline.target_name))
     several = len(names) - len(table.from_path) > len(pipeline.time) + len(pipeline.id)
     return "series_in_columns" if pipeline.id and absent and several and not pipeline.aggregate else "long"
 
@@ -72,7 +72,7 @@ def made_columns(layout: str, pipeline: Pipeline) -> tuple[str, ...]:
     """The names that a wide table's headings and cells get."""
     if layout == "long":
         return ()
-    return (pipeline.id[-1] if layout == "series_in_columns" else pipeline.time[-1], pipeline.target)
+    return (pipeline.id[-1] if layout == "series_in_columns" else pipeline.time[-1], pipeline.target_name)
 
 
 def plain_batches(table: Table, names: Sequence[str], repairs: RepairLog) -> Iterator[Batch]:

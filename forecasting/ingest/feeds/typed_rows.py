@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.bad_rows import among, masked_rows, notes_among, set_aside
 from forecasting.ingest.feeds.joins import Feed
@@ -63,8 +64,10 @@ class RowTyper:
         self._available = clock(feed.available_at) if feed.available_at else None
         self._mask = numbers(pipeline.mask.column) if feed.main and pipeline.mask else None
         self._numbers = {COVARIATE + name: numbers(name, may_be_text=True) for name in feed.covariates}
+        self._targets = ["target", *(f"target {n}" for n in range(1, len(feed.targets)))] if feed.main else []
+        """The typed column of each target. `_row_for_each_target` makes one of them."""
         if feed.main and pipeline.aggregate != "count":
-            self._numbers["target"] = numbers(pipeline.target)
+            self._numbers |= dict(zip(self._targets, map(numbers, feed.targets), strict=True))
         readers = {"time": self._times, "available": self._available, "masked": self._mask} | self._numbers
         self.readers: dict[str, ColumnReader] = {column: reader for column, reader in readers.items() if reader}
 
@@ -76,7 +79,7 @@ class RowTyper:
     def column_types(self) -> dict[str, ColumnType]:
         mask = self._pipeline.mask
         threshold = self._mask if mask and mask.equals is None else None
-        readers = filter(None, (self._numbers.get("target"), threshold, *self._numbers.values()))
+        readers = filter(None, (*map(self._numbers.get, self._targets), threshold, *self._numbers.values()))
         return {reader.name: kind for reader in readers if (kind := reader.column_type)}
 
     @property
@@ -108,7 +111,8 @@ class RowTyper:
         pipeline, feed, repairs = self._pipeline, self._feed, findings.repairs
         codes, distinct_times, later = self._times.read([batch[name] for name in pipeline.time], table.name)
         rows, times = len(codes), distinct_times[codes]
-        owners, texts = to_joint_codes([batch[key] for key in feed.keys]) if feed.keys else (np.zeros(rows, int), [])
+        keys, ids = pipeline.in_data(feed.keys), pipeline.in_data(pipeline.id)
+        owners, texts = to_joint_codes([batch[key] for key in keys]) if keys else (np.zeros(rows, int), [])
         series = pa.DictionaryArray.from_arrays(owners.astype(np.int32, copy=False), joined_keys(texts), safe=False)
         if (distinct_times != later).any():
             times = _in_order_of_arrival(series, times, later[codes], findings)
@@ -119,20 +123,36 @@ class RowTyper:
             columns["available"] = moments[stamps]
             timeless |= (columns["available"] == NEVER) & ~among(batch[self._available.name])
         nameless = np.zeros(rows, bool)
-        if feed.main and pipeline.id:  # The ids come first among the keys.
-            blank = [pc.binary_length(text).to_numpy() == 0 for text in texts[: len(pipeline.id)]]
+        if feed.main and ids:  # The ids come first among the keys.
+            blank = [pc.binary_length(text).to_numpy() == 0 for text in texts[: len(ids)]]
             nameless = np.logical_and.reduce(blank)[owners]
 
         keep = ~(timeless | nameless)
         if not keep.all():
-            notes = notes_among(~keep, ~np.isnan(columns["target"]) if feed.target else None, batch, pipeline)
+            valued = np.logical_or.reduce([~np.isnan(columns[key]) for key in self._targets])
+            notes = notes_among(~keep, valued if feed.targets else None, batch, pipeline)
             repairs.count("notes", notes.sum())
             set_aside(repairs, "impossible_time", timeless & ~notes, table.name, batch)
             set_aside(repairs, "missing_id", nameless & ~timeless & ~notes, table.name, batch)
         for reason, faulty in faults.items():
             set_aside(repairs, reason, faulty & keep, table.name, batch)
         typed = pa.record_batch({"series": series, "time": times, **columns})
-        return typed if keep.all() else typed.filter(keep)
+        typed = typed if keep.all() else typed.filter(keep)
+        return self._row_for_each_target(typed, texts) if len(feed.targets) > 1 else typed
+
+    def _row_for_each_target(self, typed: pa.RecordBatch, texts: list[pa.Array]) -> pa.RecordBatch:
+        """Each row once for each target in turn, whose name joins the `texts` of its series' keys."""
+        count, distinct = len(self._targets), len(typed["series"].dictionary)
+        texts = [text.take(np.arange(distinct).repeat(count)) for text in texts]
+        names = pa.array(self._feed.targets, texts[0].type if texts else pa.string())
+        texts.insert(self._feed.keys.index(TARGET_COLUMN), names.take(np.tile(np.arange(count), distinct)))
+        owners = typed["series"].indices.to_numpy()[:, None] * count + np.arange(count, dtype=np.int32)
+        rows = typed.drop_columns(self._targets[1:]).take(np.arange(len(typed)).repeat(count))
+        own = {
+            "series": pa.DictionaryArray.from_arrays(owners.ravel(), joined_keys(texts), safe=False),
+            "target": np.column_stack([typed[key].to_numpy() for key in self._targets]).ravel(),
+        }
+        return pa.record_batch(dict(zip(rows.column_names, rows.columns, strict=True)) | own)
 
     def _values(
         self, table: Table, batch: Batch, rows: int, repairs: RepairLog
@@ -148,7 +168,8 @@ class RowTyper:
             faults["not_finite"] |= infinite
             repairs.count("missing_values", np.count_nonzero(declared))
         if feed.main and pipeline.aggregate == "count":
-            empty = among(batch[feed.target], ("", *pipeline.missing_values)) if feed.target else np.zeros(rows, bool)
+            blanks = ("", *pipeline.missing_values)
+            empty = among(batch[feed.targets[0]], blanks) if feed.targets else np.zeros(rows, bool)
             columns["target"] = np.where(empty, np.nan, 1.0)
         if self._mask and pipeline.mask:
             columns["masked"], unreadable = masked_rows(

@@ -106,9 +106,11 @@ class FeedRows:
     def as_delivered(self, columns: Collection[str]) -> Iterator[pa.RecordBatch]:
         """All rows in the order of delivery, each with its `file`. They are sorted on disk, a stretch at a time."""
         with TemporaryDirectory(dir=self.source.cache.scratch) as folder:
-            paths = [Path(folder, str(n)) for n in range(-(-int(self.rows.sum()) // _SORTED_AT_ONCE))]
+            # The rows that one row of several targets has become stay together.
+            at_once = _SORTED_AT_ONCE - _SORTED_AT_ONCE % max(len(self.feed.targets), 1)
+            paths = [Path(folder, str(n)) for n in range(-(-int(self.rows.sum()) // at_once))]
             for batch in self._with_positions(columns):
-                stretches = batch["position"].to_numpy() // _SORTED_AT_ONCE
+                stretches = batch["position"].to_numpy() // at_once
                 for stretch in np.flatnonzero(np.bincount(stretches)):
                     with appending(paths[stretch], batch.schema, "lz4") as writer:
                         writer.write_batch(batch.filter(stretches == stretch))

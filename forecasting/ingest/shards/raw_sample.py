@@ -23,7 +23,10 @@ CHUNK_ROWS = 1_000_000
 
 @dataclass(frozen=True)
 class RawRows:
-    """The rows of `source` up to the origin that have a time and a series."""
+    """The rows of `source` up to the origin that have a time and a series.
+
+    With several targets, each has become that many typed rows in turn. Here they are one again.
+    """
 
     pipeline: Pipeline
     feed_rows: FeedRows
@@ -35,12 +38,16 @@ class RawRows:
         if not size:
             return pd.DataFrame()
         # Positions go round a circle of 2**32 in steps of this length, and a row is taken on each round.
-        step = min(-(-(size << 32) // int(self.feed_rows.rows.sum())), 1 << 32)
+        step = min(-(-(size << 32) // self._count), 1 << 32)
 
         def is_taken(positions: np.ndarray) -> np.ndarray:
-            return positions.astype(np.uint32) * np.uint32(step % 2**32) < step
+            return (positions // len(self.pipeline.targets)).astype(np.uint32) * np.uint32(step % 2**32) < step
 
         return self._frame(self.feed_rows.picked(self._columns, is_taken))
+
+    @property
+    def _count(self) -> int:
+        return int(self.feed_rows.rows.sum()) // len(self.pipeline.targets)
 
     @property
     def _columns(self) -> list[str]:
@@ -50,12 +57,12 @@ class RawRows:
 
     def write_chunks(self, sample: pd.DataFrame, size: int, folder: Path) -> list[Path]:
         """All rows as Parquet files, if there are expectations and the `sample` of `size` rows is not all."""
-        if not self.pipeline.expectations or not 0 < size < self.feed_rows.rows.sum():
+        if not self.pipeline.expectations or not 0 < size < self._count:
             return []
         # A column of text stays text in a chunk that happens to hold only digits.
         text = [name for name in sample if not pd.api.types.is_numeric_dtype(sample[name])]
         paths: list[Path] = []
-        size = min(size, CHUNK_ROWS)
+        size = min(size, CHUNK_ROWS) * len(self.pipeline.targets)
         for batch in self.feed_rows.as_delivered(self._columns):
             for start in range(0, len(batch), size):
                 if len(frame := self._frame(batch[start : start + size], text)):
@@ -66,11 +73,14 @@ class RawRows:
     def _frame(self, rows: pa.RecordBatch, text: Collection[str] = ()) -> pd.DataFrame:
         pipeline, series, feed = self.pipeline, self.series, self.feed_rows.feed
         rows = rows.filter(rows["time"].to_numpy() < to_micros(self.grid.observed_until))
+        targets = rows["target"].to_numpy().reshape(-1, len(pipeline.targets))
+        if pipeline.several_targets:
+            rows = rows[:: len(pipeline.targets)]
         owners = series.positions[rows["series"].to_numpy()]
-        columns = {name: series.keys[name].array.take(owners) for name in feed.labels}
-        columns |= {name: series.static[name].array.take(owners) for name in pipeline.static}
+        columns = {name: series.keys[name].array.take(owners) for name in pipeline.in_data(feed.labels)}
+        columns |= {name: series.static[name].array.take(owners) for name in pipeline.in_data(pipeline.static)}
         columns[pipeline.time_column] = to_index(rows["time"].to_numpy(), pipeline.timezone)
-        columns[pipeline.target] = rows["target"].to_numpy()
+        columns |= dict(zip(pipeline.targets, targets.T, strict=True))
         columns |= {name: rows[COVARIATE + name].to_numpy() for name in feed.covariates}
         for name in (name for name in feed.others if name not in columns or name in self.grid.categorical):
             cells = rows[RAW + name]

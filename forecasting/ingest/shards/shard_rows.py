@@ -113,7 +113,7 @@ class Shard:
         placed = [feed.read(pipeline, self.shelf) for feed in self.feeds]
         if repairs and len(strays := placed[0].strays):
             examples = ({"row": f"{pipeline.time_column}={time}"} for time in to_index(strays, pipeline.timezone))
-            repairs.set_aside("stray_time", len(strays), examples)
+            repairs.set_aside("stray_time", -(-len(strays) // len(pipeline.targets)), examples)
         return [rows for rows, _ in placed]
 
     def columns(self, prefix: str) -> pd.DataFrame:

@@ -149,7 +149,7 @@ def _lacking_future(pipeline: Pipeline, grid: Grid, name: str) -> DataRefused:
     otherwise = "name the column under 'mask'" if name == pipeline.closed else "list the column under 'past'"
     return DataRefused(
         f"The future column '{name}' has no value from {first} to {last}. Add rows for "
-        f"those times with an empty '{pipeline.target}', or {otherwise}."
+        f"those times with an empty '{pipeline.target_name}', or {otherwise}."
     )
 
 
@@ -179,7 +179,9 @@ def _schema_of(sources: Sequence[OpenSource], feeds: Sequence[FeedRows], series:
 
 
 def _rows_read(feed_rows: FeedRows) -> int:
-    return int(feed_rows.rows.sum()) + sum(feed_rows.repairs.counts.get(reason, 0) for reason in UNPLACED)
+    """A row counts once, however many targets it has."""
+    typed = int(feed_rows.rows.sum()) // max(len(feed_rows.feed.targets), 1)
+    return typed + sum(feed_rows.repairs.counts.get(reason, 0) for reason in UNPLACED)
 
 
 def _refuse_if_mostly_bad(feed_rows: FeedRows) -> None:

@@ -76,7 +76,9 @@ def survey(
                 else:  # A joined list need have no row ahead, and a row of the first source no value.
                     known[name][slice(None) if n else period] = True
     if not reporters.any():
-        raise DataRefused(f"No value of '{pipeline.target}' was available by as_of. Check '{pipeline.available_at}'.")
+        raise DataRefused(
+            f"No value of '{pipeline.target_name}' was available by as_of. Check '{pipeline.available_at}'."
+        )
     if repeats and not adjacent and not (pipeline.frequency or pipeline.aggregate):
         raise DataRefused("The series report at different times, each less often than all together. Set 'frequency'.")
 

@@ -48,7 +48,7 @@ def clean_target(feed: FeedCells, has_row: np.ndarray, repairs: RepairLog) -> Cl
 
 def _believed(feed: FeedCells, repairs: RepairLog) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
     """The target, the values that the mask took out of it, and its earlier versions."""
-    name, how, values = feed.pipeline.target, feed.pipeline.aggregate, feed.rows["target"]
+    name, how, values = feed.pipeline.target_name, feed.pipeline.aggregate, feed.rows["target"]
     if "masked" not in feed.rows:
         target, versions = feed.cells(name, values, how)
         return target, None, versions
@@ -73,7 +73,7 @@ def _presence(feed: FeedCells, reported: np.ndarray, has_row: np.ndarray) -> tup
     presence = np.where(reported, np.int8(REPORTED), np.where(has_row, np.int8(blank), without_row))
     if "available" not in feed.rows:
         return presence, None
-    _, earlier = feed.cells(feed.pipeline.target, 1.0 - np.isnan(feed.rows["target"]), "sum")
+    _, earlier = feed.cells(feed.pipeline.target_name, 1.0 - np.isnan(feed.rows["target"]), "sum")
     assert earlier is not None
     values_known = earlier["value"]
     earlier["value"] = np.select(

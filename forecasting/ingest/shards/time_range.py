@@ -30,7 +30,7 @@ def find_time_range(
     """The periods from the first value to the last that is finished, within the limits on a grid's size."""
     times, empty = feed_rows.times, feed_rows.empty_times
     if not len(times):
-        raise DataRefused(f"The column '{pipeline.target}' has no values. Check 'target' and 'missing_values'.")
+        raise DataRefused(f"The column '{pipeline.target_name}' has no values. Check 'target' and 'missing_values'.")
     too_early = DataRefused(
         f"No period with a value had ended by {to_datetime(as_of)}: the data starts at "
         f"{to_index(times[:1], pipeline.timezone)[0]}. Check the dates, 'timezone' and as_of."

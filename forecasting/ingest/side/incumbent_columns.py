@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from forecasting.config.incumbents import FORECAST_COLUMNS, MADE_AT_COLUMNS, ORIGIN_COLUMNS, Incumbent
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.layout import layout_of
 from forecasting.ingest.formats.header import unnamed
@@ -48,6 +49,11 @@ def _only_other_column(table: Table, name: str, reading: Pipeline, pipeline: Pip
 def find_columns(table: Table, name: str, pipeline: Pipeline) -> IncumbentColumns:
     """As the incumbent `name` declares them, else by their usual names. A wide table has no column of forecasts."""
     source = pipeline.compare[name]
+    if pipeline.several_targets and not table.has(TARGET_COLUMN):
+        raise DataRefused(
+            f"{table.name} has no column '{TARGET_COLUMN}'. Give it a row for each forecast, and name there which of "
+            f"{pipeline.target_name} it is for."
+        )
     time = _time_columns(table, source, pipeline)
     taken = set(map(folded, (*time, *pipeline.labels)))  # An id may well be called `origin`.
 
@@ -62,11 +68,11 @@ def find_columns(table: Table, name: str, pipeline: Pipeline) -> IncumbentColumn
         source=source,
         id=pipeline.id,
         time=time,
-        target=pipeline.target,
+        target=pipeline.target_name,
         horizon=pipeline.horizon,
         timezone=pipeline.timezone,
         missing_values=pipeline.missing_values,
-    ).model_copy(update={"target": forecast or pipeline.target, "available_at": origin or made_at})
+    ).model_copy(update={"target": forecast or pipeline.target_name, "available_at": origin or made_at})
     # With series in columns, any table that lacks the id would pass for one.
     layout = layout_of(table, reading)
     if layout == "long" or (layout == "series_in_columns" and (forecast or pipeline.layout == "long")):

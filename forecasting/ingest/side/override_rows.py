@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.errors import DataRefused
 from forecasting.ingest.formats.raw_file import refusing_damage
 from forecasting.ingest.formats.table import Table, folded
@@ -106,6 +107,10 @@ def _factors(cells: pd.Series) -> np.ndarray:
 def _amount_faults(text: pd.DataFrame, rows: pd.DataFrame, main: MainData) -> dict[str, pd.Series]:
     has_value, has_factor = text["value"] != "", text["factor"] != ""
     low, high = main.pipeline.bounds.limits
+    # Zero is the same in every unit.
+    without_unit = (
+        has_value & (rows["value"] != 0) & (text.get(TARGET_COLUMN, "") == "") & main.pipeline.several_targets
+    )
     return {
         "has both a value and a factor. Keep one": has_value & has_factor,
         "has neither a value nor a factor. Give it one": ~has_value & ~has_factor,
@@ -114,6 +119,7 @@ def _amount_faults(text: pd.DataFrame, rows: pd.DataFrame, main: MainData) -> di
         "has no possible factor. Write 1.2 for 20% more, and 0.8 for 20% less": has_factor
         & ~rows["factor"].between(0, np.inf, "left"),
         "has a value outside the pipeline's 'bounds'. Mend one of them": has_value & ~rows["value"].between(low, high),
+        f"gives one value to all of {main.pipeline.target_name}. Name one in a column '{TARGET_COLUMN}'": without_unit,
     }
 
 

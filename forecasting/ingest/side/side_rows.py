@@ -59,7 +59,7 @@ def series_columns(table: Table, role: str, own_columns: Sequence[str], main: Ma
     pipeline = main.pipeline
     selectors = [name for name in pipeline.labels if folded(name) not in own_columns and table.has(name)]
     used = set(map(folded, (*own_columns, *selectors)))
-    unused = set(map(folded, main.columns)) - set(map(folded, (*pipeline.time, pipeline.target)))
+    unused = set(map(folded, main.columns)) - set(map(folded, (*pipeline.time, *pipeline.targets)))
     absent = [folded(name) for name in pipeline.labels if name not in selectors]
     for column in (column for column in table.columns if folded(column) not in used):
         if folded(column) in _LIKE_END and not table.has("end"):

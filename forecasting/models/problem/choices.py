@@ -10,6 +10,7 @@ from forecasting.models.features.encoding import phases
 from forecasting.models.preparation.accidents import BLOCKS
 from forecasting.models.problem.seasons import calendar_periods, find_seasons
 from forecasting.models.problem.starts import find_starts
+from forecasting.panel.by_target import split_by_target
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import UNSCALED_METRICS, Pipeline
@@ -102,6 +103,10 @@ def _calendar(history: Panel, length: int) -> tuple[str, ...]:
     return tuple(cycle for cycle, periods in calendar_periods(history).items() if shown(cycle, periods))
 
 
+def _nonnegative(target: np.ndarray, pipeline: Pipeline) -> bool:
+    return bool((target < 0).sum() <= _STRAY_NEGATIVES * (~np.isnan(target)).sum()) and (pipeline.bounds.min or 0) >= 0
+
+
 def _intermittent(seen: np.ndarray) -> bool:
     return bool(_INTERMITTENT_ZEROS * seen.size < (seen == 0).sum() < seen.size)
 
@@ -132,8 +137,12 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
     length = usual_length(history)
     seasons = find_seasons(history, pipeline.season or (), length, backtest_length=length)
     seen = history.target[~np.isnan(history.target)]
-    nonnegative = bool((seen < 0).sum() <= _STRAY_NEGATIVES * seen.size) and (pipeline.bounds.min or 0) >= 0
-    log_offset = _log_offset(history.target, seasons.season) if nonnegative else None
+    # What is taken for all of several targets must hold for each. Sizes are those of the smallest, which harm no other.
+    by_target = {name: own.target for name, own in split_by_target(history, pipeline)}
+    signs = {name: _nonnegative(own, pipeline) for name, own in by_target.items()}
+    nonnegative, several = all(signs.values()), pipeline.several_targets
+    offsets = [_log_offset(own, seasons.season) if nonnegative else None for own in by_target.values()]
+    log_offset = min(filter(None, offsets)) if all(offsets) else None
     return Problem(
         reach=pipeline.reach,
         **seasons._asdict(),
@@ -144,13 +153,16 @@ def choose_problem(history: Panel, pipeline: Pipeline, effort: float) -> Problem
         keeps_signs=True,
         nonnegative=nonnegative,
         whole=bool((seen % 1 == 0).all()),
-        dormant_scale=_dormant_scale(seen, log_offset),
+        dormant_scale=min(_dormant_scale(own[~np.isnan(own)], log_offset) for own in by_target.values()),
         classical=_classical(seen, length, spiky=log_offset is not None),
-        starts=find_starts(history.target, pipeline.reach) if nonnegative and _intermittent(seen) else None,
+        starts=find_starts(history.target, pipeline.reach)
+        if nonnegative and _intermittent(seen) and not several
+        else None,
         limited=True,
         outliers=pipeline.outliers,
-        scaled=pipeline.metric not in UNSCALED_METRICS,
+        scaled=pipeline.metric not in UNSCALED_METRICS or several,
         effort=effort,
+        targets=signs if several else {},
     )
 
 
@@ -159,7 +171,7 @@ def final_problem(tested: Problem, history: Panel, pipeline: Pipeline, first_cut
     length = usual_length(history)
     seasons = find_seasons(history, pipeline.season or (), length, usual_length(history.known_at(first_cutoff)))
     update = seasons._asdict() | {"accident_block": ceil(length / BLOCKS)}
-    if tested.dormant_scale and tested.nonnegative:
+    if tested.dormant_scale and tested.nonnegative and not tested.targets:
         update["starts"] = find_starts(history.target, pipeline.reach)
     # A season that the history has only just come to cover is either taken out, or too doubtful to show the models.
     if (
