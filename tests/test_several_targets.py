@@ -73,7 +73,7 @@ def test_each_target_has_its_own_decimal_mark_and_loses_only_its_own_values():
         "revenue": ",",
     }
     assert (found.split.rows, found.repairs) == (3, {"unreadable_value": 1, "notes": 1})
-    with pytest.raises(DataRefused, match="no column 'revenu'.*revenue"):
+    with pytest.raises(DataRefused, match=r"no column 'revenu'.*revenue"):
         read(text, target=["units", "revenu"])
 
 
@@ -134,7 +134,7 @@ def test_expectations_see_the_rows_as_the_file_has_them(tmp_path, monkeypatch, c
     ]
     rows = feed(120)
     rows.loc[rows.index[601], "revenue"] = 1
-    with pytest.raises(DataRefused, match="greater_than_b.* 1 of 1,200 rows") as refusal:
+    with pytest.raises(DataRefused, match=r"greater_than_b.* 1 of 1,200 rows") as refusal:
         feeds.deliver(tmp_path, rows, 120, {"target": [*BOTH, "margin"], "expectations": expectations})
     assert "row_count" not in str(refusal.value)
 
@@ -228,7 +228,7 @@ def test_the_planning_keys_work_for_each_target():
     assert set(model.backtest_rows()["target"]) == set(BOTH)
     assert {name.split(" / ")[1] for name in model.plot(frame).drawings} == set(BOTH)
 
-    with pytest.raises(DataRefused, match="gives one value to all of units, revenue. Name one in a column 'target'"):
+    with pytest.raises(DataRefused, match=r"gives one value to all of units, revenue. Name one in a column 'target'"):
         model.predict(frame, overrides=overrides.drop(columns="target"))
     with pytest.raises(DataRefused, match="has no column 'target'"):
         forecasting.fit(frame, **ROLES, target=BOTH, compare={"old": frame})

@@ -43,6 +43,8 @@ class Entry:
     """What the series' `forecasts` were scored against. All entries share it."""
     weights: dict[str, float]
     """By the name of the trial. Like `calibration`, learned from all cutoffs, for the final fit."""
+    first_weights: dict[str, float]
+    """Those of the first cutoff, which had no earlier window to learn from."""
     calibration: Calibration
     by_level: dict[str, dict[str, float]] = field(default_factory=dict)
     """With a hierarchy, the scores of each level and of the series."""
@@ -83,6 +85,11 @@ def _entry(
         median=blended.median,
         folds=scored,
         weights=blended.weights,
+        first_weights={
+            member.candidate.name: share
+            for member, share in zip(members, blended.fold_weights[0], strict=True)
+            if share
+        },
         calibration=blended.calibration,
         by_target=errors.by_target() if isinstance(errors, TargetErrors) else {},
     )

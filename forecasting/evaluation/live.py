@@ -58,7 +58,8 @@ class LiveScores(Record):
 def _point_and_interval(forecast: Forecast, rows: np.ndarray, levels: Sequence[float]) -> dict[str, np.ndarray]:
     quantiles, (low, high) = forecast.quantiles[rows], map(levels.index, interval(levels))
     point = quantiles[..., levels.index(0.5)] if 0.5 in levels else forecast.mean[rows]
-    return {"point": point.ravel(), "low": quantiles[..., low].ravel(), "high": quantiles[..., high].ravel()}
+    edges = quantiles if low < high else quantiles * np.nan  # One quantile makes no interval.
+    return {"point": point.ravel(), "low": edges[..., low].ravel(), "high": edges[..., high].ravel()}
 
 
 def watch(
@@ -135,7 +136,7 @@ def match(watched: pd.DataFrame, actuals: pd.DataFrame, period: timedelta) -> pd
 
 
 def _covered(rows: pd.DataFrame) -> pd.Series:
-    return rows["truth"].between(rows["low"], rows["high"])
+    return rows["truth"].between(rows["low"], rows["high"]).astype(float).where(rows["low"].notna())
 
 
 def live_scores(rows: pd.DataFrame) -> LiveScores:

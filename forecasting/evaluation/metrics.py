@@ -54,6 +54,7 @@ class Errors:
     axis, and `scale` and `weight` are (series, windows). Without a `weight`, all count alike. RMSE and bias
     judge the mean; the other point scores judge the median, which is the level 0.5, else as given, else interpolated.
     sMAPE, MAPE and WAPE are percentages. WAPE alone pools the points: summed errors over summed truths.
+    A single level makes no interval, and so no coverage.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Errors:
             "pooled_size": np.where(np.isnan(miss), np.nan, size),
             "excess": mean - truth,
             "size": size,
-            "coverage": np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high)),
+            "coverage": np.where(np.isnan(truth) | (len(levels) == 1), np.nan, (low <= truth) & (truth <= high)),
         }
         self._windows = {name: mean_of(cells, 2) for name, cells in self._cells.items()}
         points = np.count_nonzero(~np.isnan(miss), axis=2)

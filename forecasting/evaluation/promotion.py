@@ -124,7 +124,10 @@ def decide(
 
     gain = paired_gain(losses[champion], losses[best], cutoffs, horizon)
     if gain.share <= 0:
-        return Decision(winner=champion, gain=gain, reason="No challenger has less backtest error.")
+        reason = "No challenger has less backtest error."
+        if paired_gain(losses[champion], next(iter(losses.values())), cutoffs, horizon).share > 0:
+            reason = f"{why} But it has no less backtest error than the champion's recipe, {champion}."
+        return Decision(winner=champion, gain=gain, reason=reason)
     lead = f"The challenger, {best}, has {gain.share:.1%} less backtest error than the champion's recipe, {champion}"
     if gain.at_least is None:
         return Decision(winner=champion, gain=gain, reason=f"{lead}, but there is too little data to trust that.")

@@ -8,7 +8,7 @@ import numpy as np
 from forecasting.report.axes import Axis, count_axis, log_axis, time_axis, value_axis
 from forecasting.report.drawing import Drawing, Note
 from forecasting.report.traces import Fan, Trace, Values
-from forecasting.report.words import roughly
+from forecasting.report.words import interval_level, roughly
 
 if TYPE_CHECKING:
     from forecasting.report.found_effects import FoundEffect
@@ -35,7 +35,7 @@ def history_with_bands(history: Trace, fans: Iterable[tuple[Fan, str, str]], des
     for fan, style, label in fans:
         drawing.line(fan.times, _array(fan.centre), style, label)
     drawing.line(history.times, _array(history.values), "truth", "What happened")
-    if shares := [f"{band.share:.0%}" for fan, _, _ in fans[-1:] for band in reversed(fan.bands)]:
+    if shares := [interval_level(band.share) for fan, _, _ in fans[-1:] for band in reversed(fan.bands)]:
         drawing.legend[f"{' and '.join(shares)} interval"] = f"area {fans[-1][1]}"
     return drawing
 

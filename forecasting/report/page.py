@@ -18,7 +18,7 @@ def environment() -> jinja2.Environment:
     )
     filters = (
         *(words.against, words.ago, words.counted, words.duration, words.figure, words.moment, words.number),
-        *(words.share_of, words.signed, words.span_title, words.stretch),
+        *(words.error_beside, words.interval_level, words.share_of, words.signed, words.span_title, words.stretch),
     )
     templates.filters |= {function.__name__: function for function in filters}
     templates.globals |= {"baseline": BASELINE, "dash": words.DASH, "metrics": words.METRICS}

@@ -59,6 +59,16 @@ class Example(Record):
     """None for a retired series."""
 
 
+class EnsembleLag(Record):
+    """An ensemble beside a member that scores better, since the ensemble had to learn its weights on the way."""
+
+    ensemble: str
+    member: str
+    first_weights: dict[str, float]
+    by_window: dict[str, Values]
+    """The error of each of the two in each window, oldest first."""
+
+
 class Performance(Record):
     over_naive: dict[str, Estimate | None]
     """By entry: its error over seasonal naive's, less one."""
@@ -72,6 +82,7 @@ class Performance(Record):
     residuals: Histogram | None
     largest: tuple[Example, ...]
     worst: tuple[Example, ...]
+    ensemble_lag: EnsembleLag | None = None
 
 
 def spread_rows(panel: Panel, count: int) -> np.ndarray:
@@ -151,6 +162,22 @@ def _highest(values: np.ndarray) -> np.ndarray:
     return rows[~np.isnan(values[rows])]
 
 
+def _ensemble_lag(selection: "Selection") -> EnsembleLag | None:
+    """Of the winner if that is an ensemble, else of the best one. None if none of its members ranks above it."""
+    ensemble = next((each for each in (selection.winner, *selection.entries) if len(each.recipe.members) > 1), None)
+    if ensemble is None:
+        return None
+    members = ensemble.weights | ensemble.first_weights
+    best = next(each for each in selection.entries if each is ensemble or each.name in members)
+    # An ensemble that was its best member from the start has that member's errors.
+    if best is ensemble or not mean_of(best.losses) < mean_of(ensemble.losses):
+        return None
+    by_window = {each.name: mean_of(each.losses, 0).tolist() for each in (ensemble, best)}
+    return EnsembleLag(
+        ensemble=ensemble.name, member=best.name, first_weights=ensemble.first_weights, by_window=by_window
+    )
+
+
 def performance(selection: "Selection", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Performance:
     winner, entries = selection.winner, {entry.name: entry for entry in selection.entries}
     naive = entries.get(BASELINE)
@@ -178,4 +205,5 @@ def performance(selection: "Selection", forecaster: "Forecaster", panel: Panel, 
         residuals=_residuals(selection, panel, pipeline),
         largest=examples[: len(largest)],
         worst=examples[len(largest) :],
+        ensemble_lag=_ensemble_lag(selection),
     )

@@ -68,6 +68,11 @@ def share_of(change: float, base: float) -> str:
     return figure(change / abs(base), "+,.1%" if abs(change) < 0.1 * abs(base) else "+,.0%") if base else DASH
 
 
+def interval_level(share: float) -> str:
+    """`80%`, or `99.8%`: never rounded to none or all."""
+    return f"{100 * share:.6g}%"
+
+
 def span_title(span: str) -> str:
     """An entry of the key `totals`."""
     return f"First {counted(int(span), 'step')}" if span.isdigit() else span.capitalize()
@@ -116,6 +121,13 @@ def ago(time: datetime) -> str:
     seconds = (datetime.now(UTC) - time).total_seconds()
     whole = ((seconds // length, unit) for unit, length in _UNITS if seconds >= 2 * length)
     return f"{counted(*found)} ago" if (found := next(whole, None)) else "just now"
+
+
+def error_beside(error: float | None, other: float | None) -> str:
+    """As `against`, for a table's cell whose column names the other one."""
+    if error is None or other is None or not math.isfinite(error + other):
+        return DASH
+    return against(error, other).rpartition(" ")[0]
 
 
 def against(error: float | None, other: float | None) -> str:

@@ -109,3 +109,11 @@ def test_in_a_few_overlapping_windows_one_model_needs_a_sure_or_a_plain_lead(fac
 def test_a_large_lead_counts_where_no_other_model_comes_near(next_model, winner):
     losses = {name: np.full((1, 1), loss) for name, loss in {"plugin": 0.7, "ensemble": 1, "ets": next_model}.items()}
     assert decide(losses, None, (0,), HORIZON, margin=0.01).winner == winner
+
+
+def test_a_champion_that_stays_is_not_said_to_have_the_least_error_if_it_has_not():
+    losses = {name: np.full((1, 1), error) for name, error in {"linear": 0.9, "ets": 0.95, "ensemble": 1}.items()}
+    decision = decide(losses, "ets", (0,), HORIZON, margin=0.01)
+    assert decision.winner == "ets"
+    assert "linear leads it by 10.0%, which may be luck. But it has no less backtest error" in decision.reason
+    assert decide(losses, "linear", (0,), HORIZON, margin=0.01).reason == "No challenger has less backtest error."

@@ -9,9 +9,10 @@ import pytest
 
 from forecasting.errors import ForecastingError
 from forecasting.state.champions import read_champions
+from forecasting.state.overview import read_accuracy
 from forecasting.steps.report import read_report
 from tests.report.pages import MARKUP, Page, chromium
-from tests.shop import START, sales
+from tests.shop import START, day, sales
 
 
 def report(shop, version=None):
@@ -75,6 +76,35 @@ def test_the_report_tells_of_the_data_works_offline_and_keeps_names_as_text(shop
             assert tab.locator("path.line.truth").first.bounding_box()["width"] > 200
             backgrounds.add(tab.evaluate("getComputedStyle(document.body).backgroundColor"))
         assert (len(backgrounds), len(requests)) == (2, 2)
+
+
+def test_an_ensemble_that_scores_worse_than_its_only_member_says_why(shop):
+    rows = sales(207).assign(price=lambda rows: np.random.default_rng(0).uniform(1, 3, len(rows)))
+    rows["units"] = (rows["units"] + 60 * rows["price"]).where(rows["date"] < day(200))
+    keys = {"models": ["linear", "seasonal_median"], "ensemble": True, "backtest": {"windows": 4}}
+    shop.deliver(rows).configure(future="price", **keys).do("retrain", at=200)
+    text = report(shop).text
+    lead = float(
+        re.search(r"linear leads it by (\S+)%, which may be luck. The ensemble now follows linear alone", text)[1]
+    )
+    # Each row speaks of its own candidate.
+    assert re.search(rf"linear \S+ \S+ {lead:.0f}% less error, may be luck", text)
+    assert re.search(r"seasonal_naive \S+ \S+ \d times the error", text)
+    assert re.search(r"worse than its member linear\? .* the starting ones: linear \d+%, seasonal_median \d+%", text)
+    ensemble, linear = map(str.split, re.search(r"in window 1 2 3 4 ensemble (.*?) linear (.*?) The", text).groups())
+    assert float(ensemble[0]) > float(linear[0])
+    assert ensemble[1:] == linear[1:]
+    assert "linear 100%" not in text
+
+
+@pytest.mark.parametrize(("quantiles", "level"), [([0.9], None), ([0.001, 0.999], "99.8%")])
+def test_an_interval_is_named_by_its_true_level_and_one_quantile_makes_none(shop, quantiles, level):
+    shop.configure(quantiles=quantiles, hierarchy=[[]]).do("run", at=193)
+    text = report(shop).text.replace("Whiskers are 90% intervals", "")
+    assert set(re.findall(r"(\S+) interval", text)) == ({level} if level else set())
+    assert ("Coverage" in text) == bool(level)
+    shop.do("forecast", at=200)
+    assert (read_accuracy(shop.store, shop.name).overall.coverage is not None) == bool(level)
 
 
 def feed(**series):

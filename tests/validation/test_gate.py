@@ -14,6 +14,7 @@ from forecasting.ingest.shards.split import split
 from forecasting.state.baseline import read_baseline
 from forecasting.steps import ingest
 from tests.feeds import deliver, make_run, pass_gate, sales
+from tests.report.pages import chromium
 
 SCHEDULED = {"schedule": {"forecast": "0 5 * * *"}}
 
@@ -355,3 +356,23 @@ def test_the_verdict_does_not_depend_on_the_shards(tmp_path, monkeypatch):
         whole.set_aside,
         whole.repairs,
     )
+
+
+def test_data_docs_can_be_read_on_a_phone(tmp_path):
+    rows = sales().assign(shop=lambda rows: rows["shop"] + "x" * 80)
+    with pytest.raises(DataRefused):
+        deliver(tmp_path, replaced(rows, "oops", rows.index % 10 == 0))
+    with chromium() as browser:
+        tab = browser.new_page(viewport={"width": 390, "height": 800})
+        tab.set_content(last(tmp_path, "data_docs.html").decode())
+        assert tab.evaluate("document.documentElement.scrollWidth") == 390
+
+        letters_a_line = tab.evaluate(
+            """[...document.querySelectorAll('td')].filter(cell => cell.innerText.length > 5).map(cell => {
+                const text = document.createRange();
+                text.selectNodeContents(cell);
+                return cell.innerText.length / new Set([...text.getClientRects()].map(line => line.top)).size;
+            })"""
+        )
+    assert len(letters_a_line) > 100
+    assert min(letters_a_line) > 5
