@@ -3,6 +3,7 @@
 import json
 import random
 import socket
+import threading
 import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -11,6 +12,8 @@ from urllib.parse import urlencode
 import boto3
 import pytest
 from moto.server import ThreadedMotoServer
+from werkzeug import Response
+from werkzeug.serving import make_server, make_ssl_devcert
 
 from forecasting.config.sections import Source
 from forecasting.errors import ForecastingError, Unavailable, UsageError
@@ -137,6 +140,7 @@ def signers(aws):
 def test_a_role_is_assumed_with_the_connections_keys_and_renewed(aws, monkeypatch, tmp_path):
     from moto.sts.models import sts_backends
 
+    monkeypatch.delenv("AWS_DEFAULT_REGION")  # The stack sets none for sources.
     query = urlencode({"role_arn": ROLE, "assume_role_kwargs": '{"ExternalId": "acme"}'})
     monkeypatch.setenv("AIRFLOW_CONN_LAKE", f"aws://own:secret@/?{query}")
     (item,) = list_items(Source(uri="s3://lake/a.csv", connection="lake"), tmp_path)
@@ -226,3 +230,15 @@ def test_a_store_with_a_timeout_gives_up_on_a_silent_server(monkeypatch):
         with pytest.raises(Unavailable, match="ReadTimeoutError"):
             open_store("s3://lake", timeout=0.1).read("key")
     assert time.monotonic() - start < 30
+
+
+def test_a_certificate_that_is_not_trusted_is_named_until_verify_names_it(monkeypatch, tmp_path):
+    certificate, key = make_ssl_devcert(str(tmp_path / "server"), host="localhost")
+    server = make_server("127.0.0.1", 0, Response("rows", headers={"ETag": "1"}), ssl_context=(certificate, key))
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    try:
+        with pytest.raises(ForecastingError, match=r"certificate of s3://lake/a\.csv is not trusted"):
+            lake(monkeypatch, tmp_path, endpoint_url=f"https://localhost:{server.port}")
+        assert lake(monkeypatch, tmp_path, endpoint_url=f"https://localhost:{server.port}", verify=certificate)
+    finally:
+        server.shutdown()

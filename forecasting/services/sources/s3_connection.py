@@ -21,6 +21,8 @@ from forecasting.services.store.bucket import CLIENT_CONFIG, s3_client
 from forecasting.services.store.s3_failures import s3_errors
 
 _SESSION_SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "region_name", "profile_name")
+_DEFAULT_REGION = "us-east-1"
+"""S3's client assumes it where no region is set, but that of STS may not."""
 
 
 class _Role(CredentialProvider):
@@ -52,8 +54,13 @@ def _in_role(session: boto3.Session, extra: dict[str, Any]) -> boto3.Session:
         )
     if (keys := session.get_credentials()) is None:
         raise NoCredentialsError
-    endpoint = _endpoint(extra, "sts")
-    sts = partial(session.client, endpoint_url=endpoint, verify=extra.get("verify"), config=CLIENT_CONFIG)
+    sts = partial(
+        session.client,
+        region_name=session.region_name or _DEFAULT_REGION,
+        endpoint_url=_endpoint(extra, "sts"),
+        verify=extra.get("verify"),
+        config=CLIENT_CONFIG,
+    )
     arguments = {"RoleSessionName": "forecasting"} | extra.get("assume_role_kwargs", {})
     role = _Role(AssumeRoleCredentialFetcher(sts, keys, extra["role_arn"], arguments))
     assumed = botocore.session.Session()

@@ -30,7 +30,7 @@ _CURES = {
     "RequestTimeTooSkewed": "This machine's clock is wrong. Set it.",
     **dict.fromkeys(
         ("PermanentRedirect", "AuthorizationHeaderMalformed", "301"),
-        "The bucket is in another region. Check AWS_DEFAULT_REGION.",
+        "The bucket is in another region. Check AWS_DEFAULT_REGION, or the store's or the connection's own region.",
     ),
     **dict.fromkeys(
         ("EntityTooLarge", "413"),
