@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from forecasting.errors import UsageError
 
 _WEB = ("http", "https")
+_SLACK = "hooks.slack.com/services"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -63,7 +64,10 @@ class Connection:
 
     @property
     def url(self) -> str:
-        """The whole address, with the login."""
+        """The whole address of a web server, with the login."""
+        if self.kind == "slackwebhook":  # Its password is the address, or the end of it.
+            start = self.host if "://" in self.host else f"{self.schema or 'https'}://{self.host or _SLACK}"
+            return self.password if "://" in self.password else f"{start.rstrip('/')}/{self.password.lstrip('/')}"
         protocol, _, place = self.host.rpartition("://")
         host, slash, path = place.partition("/")
         login = f"{quote(self.login, safe='')}:{quote(self.password, safe='')}@" if self.login else ""

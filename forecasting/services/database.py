@@ -1,38 +1,56 @@
 """Connections to SQL databases, whose failures are worded without the login."""
 
 import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
 from forecasting.errors import ForecastingError, Unavailable, UsageError
+from forecasting.services.credentials import Connection
+from forecasting.services.database_urls import DatabaseLogin, database_login
 
 _TRANSIENT_STATES = ("08", "40", "53", "55", "57")
 """The SQLSTATE classes worth a retry: connection, rollback, resources, locks and operator intervention."""
 _REJECTED = re.compile(r"authentication|password|access denied|login failed|does not exist|unknown database", re.I)
 
 
-def open_database(address: str, folder: Path, shown: str) -> sa.Engine:
-    """Nothing is connected yet. The path of an SQLite file starts at `folder`, and messages say `shown`."""
+def _login(address: str | Connection, shown: str) -> DatabaseLogin:
+    if isinstance(address, Connection):
+        return database_login(address)
     try:
-        url = sa.make_url(address)
+        return DatabaseLogin(sa.make_url(address), {})
     except (sa.exc.ArgumentError, ValueError):
         raise UsageError(f"{shown} is not a database URL, such as postgresql://user:password@host/name.") from None
+
+
+def open_database(address: str | Connection, folder: Path, shown: str) -> sa.Engine:
+    """Nothing is connected yet. The path of an SQLite file starts at `folder`, and messages say `shown`."""
+    url, arguments = _login(address, shown)
+    options: dict[str, Any] = {"connect_args": arguments}
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg2")
     if url.drivername.startswith("postgresql+psycopg") and "connect_timeout" not in url.query:
         url = url.update_query_dict({"connect_timeout": "10"})
     if url.get_backend_name() == "sqlite" and url.database:
-        url = url.set(database=str(folder / url.database))
+        file = folder / url.database
+        url = url.set(database=str(file))
+        if isinstance(address, Connection):  # Its extras, such as mode=ro, are those of SQLite's own URIs.
+            uri = f"{file.absolute().as_uri()}?{urlencode(url.query)}"
+            url, options = url.set(query={}), {"creator": partial(sqlite3.connect, uri, uri=True)}
     try:
-        return sa.create_engine(url, poolclass=sa.NullPool)
+        return sa.create_engine(url, poolclass=sa.NullPool, **options)
     except ImportError as error:
         cure = 'In the checkout, run: pip install ".[postgres]"' if error.name == "psycopg2" else "Install it."
         raise ForecastingError(f"{shown} needs the driver {error.name}. {cure}") from None
     except (sa.exc.ArgumentError, ValueError):
-        raise UsageError(f"SQLAlchemy does not know the kind of database at {shown}. Check the URL.") from None
+        cure = "Install snowflake-sqlalchemy." if url.drivername == "snowflake" else "Check the URL."
+        raise UsageError(f"SQLAlchemy does not know the kind of database at {shown}. {cure}") from None
 
 
 def sqlite_file(engine: sa.Engine) -> Path | None:

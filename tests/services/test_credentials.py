@@ -42,11 +42,8 @@ def test_a_shown_address_has_no_login_or_query(uri, shown):
         ("http://hooks.test:443/https?X-Key=1", "https://hooks.test:443"),
         ("http://https%3A%2F%2Fhooks.test%2FT0%2FaBc", "https://hooks.test/T0/aBc"),
         ("http://https://hooks.test:8443", "https://hooks.test:8443"),
-        (
-            "postgres://me:p%40ss@db:5432/shop?sslmode=require",
-            "postgres://me:p%40ss@db:5432/shop?sslmode=require",
-        ),
-        ("sqlite:////data/shop.db", "sqlite:////data/shop.db"),
+        ("slackwebhook://:T0%2FB0%2FaBc@", "https://hooks.slack.com/services/T0/B0/aBc"),
+        ({"conn_type": "slackwebhook", "password": "https://hooks.test/T0/aBc"}, "https://hooks.test/T0/aBc"),
         (
             {"conn_type": "http", "host": "https://hooks.test/aBc", "port": 8443},
             "https://hooks.test:8443/aBc",

@@ -27,7 +27,7 @@ def list_items(source: Source, folder: Path, since: object = None) -> list[Item]
     if source.query:
         from forecasting.services.sources.sql import query_item
 
-        return [query_item(source.query, connection.url if connection else uri, folder, shown, since)]
+        return [query_item(source.query, connection or uri, folder, shown, since)]
     if scheme in ("http", "https") or (connection and not scheme):
         from forecasting.services.sources.http import web_item
 

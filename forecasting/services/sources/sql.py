@@ -15,6 +15,7 @@ from forecasting.config.secret_names import names_a_secret
 from forecasting.config.sections import split_at_since
 from forecasting.errors import DataRefused, UsageError
 from forecasting.records import digest
+from forecasting.services.credentials import Connection
 from forecasting.services.database import connected, open_database, sqlite_file
 from forecasting.services.sources.item import Item
 
@@ -78,7 +79,7 @@ def _export(query: str, engine: sa.Engine, shown: str, path: Path, since: object
                 writer.write_table(pq.ParquetFile(chunk).read().cast(schema, safe=False))
 
 
-def query_item(query: str, address: str, folder: Path, shown: str, since: object = None) -> Item:
+def query_item(query: str, address: str | Connection, folder: Path, shown: str, since: object = None) -> Item:
     """The result of `query`, run in a transaction that is never committed. `since` is bound to `:since`."""
     engine = open_database(address, folder, shown)
     if (file := sqlite_file(engine)) and not file.is_file():

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from forecasting.config.destination import PIPELINE_COLUMN, Destination
 from forecasting.errors import UsageError
-from forecasting.services.credentials import connection_url, expand
+from forecasting.services.credentials import expand, find_connection
 from forecasting.services.database import connected, open_database, sqlite_file
 from forecasting.services.sources import source_label
 from forecasting.services.sql_table.bulk_load import insert_rows, storable, take_write_lock
@@ -24,7 +24,7 @@ BATCH_ROWS = 50_000
 @contextmanager
 def _connected(destination: Destination, folder: Path) -> Iterator[sa.Connection]:
     shown = source_label(destination)
-    address = connection_url(destination.connection) if destination.connection else expand(destination.uri or "")
+    address = find_connection(destination.connection) if destination.connection else expand(destination.uri or "")
     engine = open_database(address, folder, shown)
     file = sqlite_file(engine)
     if engine.name == "sqlite" and not (file and file.parent.is_dir() and file.name != ":memory:"):
