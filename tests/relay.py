@@ -3,7 +3,7 @@
 import http.client
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -14,6 +14,10 @@ def _serving(answer):
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
+
+        def handle(self):
+            with suppress(ConnectionError):  # The client has given up waiting.
+                super().handle()
 
         def handle_any(self):
             status, headers, body = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))

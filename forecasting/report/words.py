@@ -64,8 +64,12 @@ def signed(value: float | None) -> str:
 
 
 def share_of(change: float, base: float) -> str:
-    """A change as a percentage of the size of its `base`."""
-    return figure(change / abs(base), "+,.1%" if abs(change) < 0.1 * abs(base) else "+,.0%") if base else DASH
+    """A change as a percentage of the size of its `base`. A small one keeps its first digit."""
+    if not base:
+        return DASH
+    share = change / abs(base)
+    decimals = -2 - _power_of_ten(share) if _ROUNDING < abs(share) < 0.001 else int(abs(share) < 0.1)
+    return figure(share, f"+,.{decimals}%")
 
 
 def interval_level(share: float) -> str:
@@ -102,7 +106,7 @@ def duration(span: timedelta) -> str:
     return counted(roughly(seconds / length), unit)
 
 
-def moment(time: datetime, clock: bool = True, zone: str | None = None) -> str:
+def moment(time: datetime, clock: bool = True, zone: str | None = None, seconds: bool = False) -> str:
     """`3 Jul 2024, 05:00 UTC+02`. Without `clock`, midnight is left out.
 
     A time that has a zone is shown on the clock of `zone`, if that is given. Stored times keep only their offset, so
@@ -114,7 +118,8 @@ def moment(time: datetime, clock: bool = True, zone: str | None = None) -> str:
         return day
     hours, minutes = f"{time:%z}"[:3], f"{time:%z}"[3:5]
     offset = f"{hours}:{minutes}".removesuffix(":00").translate(_MINUS) if time.utcoffset() else ""
-    return f"{day}, {time:%H:%M}{f' UTC{offset}' if time.tzinfo else ''}"
+    of_day = f"{time:%H:%M:%S}" if seconds else f"{time:%H:%M}"
+    return f"{day}, {of_day} UTC{offset}" if time.tzinfo else f"{day}, {of_day}"
 
 
 def ago(time: datetime) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 
 from forecasting.errors import ForecastingError
 from forecasting.report.traces import Fan, band_levels
-from forecasting.services.store import Store, StoredObject, read_if_valid
+from forecasting.services.store import Store, StoredObject, read_record
 from forecasting.state.keys import Keys, folder_of
 from forecasting.state.published import Manifest
 from forecasting.state.table_rows import opened, rows_where
@@ -35,7 +34,7 @@ class SeriesForecast(NamedTuple):
     model: str
     status: str
     levels: dict[float, str]
-    """The columns of the quantiles that a chart draws."""
+    """The columns of the quantiles."""
     rows: pd.DataFrame
     """`mean` and those columns, by time."""
     overrides: pd.DataFrame
@@ -76,7 +75,7 @@ def previous_manifest(store: Store, latest: Manifest) -> Manifest | None:
     keys = Keys(latest.pipeline).published
     found = ((keys.place_of_manifest(entry.key), entry.key) for entry in store.entries(keys.manifests))
     earlier = [(place, key) for place, key in found if place and place < (latest.as_of, latest.revision)]
-    previous = read_if_valid(store, max(earlier)[1], Manifest) if earlier else None
+    previous = read_record(store, max(earlier)[1], Manifest) if earlier else None
     return previous if previous and previous.comparable_since == latest.comparable_since else None
 
 
@@ -106,14 +105,11 @@ def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | N
     *id_columns, time = columns[: columns.index("step")]
     if len(id_columns) != len(ids):
         return None
-    published = {
+    levels = {
         round(float(name[1:].replace("_", ".")) / 100, 12): name
         for name in columns[columns.index("mean") :]
         if _QUANTILE.fullmatch(name)
     }
-    drawn = {0.5, *(level for band in band_levels([*published]) for level in band)}
-    levels = {level: name for level, name in published.items() if level in drawn or len(published) == 1}
-
     numbers = ["mean", *levels.values()]
     wanted = [time, *numbers, "model", "status", *(_OF_OVERRIDES if "model_mean" in columns else ())]
     rows = rows_where(file, dict(zip(id_columns, ids, strict=True)), wanted).to_pandas().set_index(time)
@@ -124,12 +120,7 @@ def _read_series(file: pq.ParquetFile, ids: Sequence[str]) -> SeriesForecast | N
     return SeriesForecast(rows["model"].iloc[0], status, levels, rows[numbers], overrides)
 
 
-def read_forecasts(store: Store, files: Sequence[StoredObject], ids: Sequence[str]) -> list[SeriesForecast | None]:
-    """The rows of one series in each of `files`; None where it has none."""
-
-    def read(entry: StoredObject) -> SeriesForecast | None:
-        with opened(store, entry) as file:
-            return _read_series(file, ids)
-
-    with ThreadPoolExecutor(len(files)) as threads:
-        return list(threads.map(read, files))
+def read_series_forecast(store: Store, entry: StoredObject, ids: Sequence[str]) -> SeriesForecast | None:
+    """The rows of one series in a forecast's file; None if it has none."""
+    with opened(store, entry) as file:
+        return _read_series(file, ids)

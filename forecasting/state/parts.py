@@ -18,11 +18,13 @@ _USUAL_REVISION = 1
 
 
 def encode_part(output: str, rows: pa.Table, revision: int = _USUAL_REVISION) -> bytes:
-    """Rows of an output as a Parquet file."""
+    """Rows of an output as a Parquet file. Its pages have checksums, for readers that fetch only a few of them."""
     if output in _WITH_REVISION:
         rows = rows.add_column(rows.column_names.index("origin") + 1, "revision", pa.repeat(revision, len(rows)))
     repeated = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(content := io.BytesIO(), rows.schema, use_dictionary=repeated) as writer:
+    with pq.ParquetWriter(
+        content := io.BytesIO(), rows.schema, use_dictionary=repeated, write_page_checksum=True
+    ) as writer:
         if len(rows):
             writer.write_table(rows.combine_chunks(), _ROW_GROUP)
     return content.getvalue()

@@ -4,7 +4,8 @@ import io
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ from forecasting.services.store import Store, StoredObject, to_json
 from forecasting.services.store.ranges import open_file
 from forecasting.state.datasets import Dataset
 from forecasting.state.keys import Keys
+from forecasting.state.plain_text import plain
 from forecasting.state.run import Run
+from forecasting.state.table_rows import DAMAGE
 
 _KEPT_HORIZONS = 5
 _KEPT_PERIODS = 120
@@ -63,28 +66,37 @@ class Plans(NamedTuple):
         return {name: pa.array(values) for name, values in self._asdict().items() if values is not None} | labels
 
 
-class SeriesIndex(NamedTuple):
+@dataclass(frozen=True)
+class SeriesIndex:
     """The series that a dataset's forecast covers."""
 
     series: pa.Table
     """Match's columns, and the `shard` and `row` of each series' history."""
-    histories: list[StoredObject]
+    histories: Sequence[StoredObject]
 
-    def search(self, text: str, status: str, count: int) -> tuple[list[Match], int]:
-        """The first `count` series whose name holds each word of `text`, and how many there are.
+    @cached_property
+    def _plain_names(self) -> pa.Array:
+        return pa.array(map(plain, self.series["name"].to_pylist()), pa.string(), size=len(self.series))
 
-        A name that is `text` itself comes first, then the larger series. Letter case does not matter.
+    def search(self, text: str, status: str) -> np.ndarray:
+        """The positions of the series with a `status`, or any, whose name holds each word of `text`.
+
+        A name that is `text` itself comes first, then the larger series. Accents and letter case do not matter.
         """
-        found = self.series
-        if status == OVERRIDDEN and "overridden" in found.column_names:
-            found = found.filter(pc.greater(found["overridden"], 0))
+        found, words = np.arange(len(self.series)), plain(text).split()
+        if status == OVERRIDDEN and "overridden" in self.series.column_names:
+            found = found[self.plans().overridden > 0]
         elif status:
-            found = found.filter(pc.equal(found["status"], status))
-        for word in set(text.split()):
-            found = found.filter(pc.match_substring(found["name"], word, ignore_case=True))
-        rank = pc.if_else(pc.equal(found["name"], text), np.inf, found["size"].fill_null(-1)).to_numpy()
-        first = found.take(np.argsort(-rank, kind="stable")[:count]).select(Match._fields)
-        return [Match(**row) for row in first.to_pylist()], len(found)
+            found = found[pc.equal(self.series["status"], status).to_numpy()]
+        for word in set(words):
+            found = found[np.asarray(pc.match_substring(self._plain_names.take(found), word), bool)]
+        rank = self.series["size"].fill_null(-1).to_numpy()[found]
+        if words:
+            rank[np.asarray(pc.equal(self._plain_names.take(found), " ".join(words)), bool)] = np.inf
+        return found[np.argsort(-rank, kind="stable")]
+
+    def matches(self, positions: np.ndarray) -> list[Match]:
+        return [Match(**row) for row in self.series.select(Match._fields).take(positions).to_pylist()]
 
     def _places(self, wanted: Sequence[Sequence[str]]) -> list[dict[str, Any] | None]:
         """The row of each series in the index; None if it has none. Two series may have one name."""
@@ -136,7 +148,7 @@ class SeriesIndex(NamedTuple):
 def _read_histories(store: Store, stored: StoredObject, rows: np.ndarray) -> tuple[pd.DatetimeIndex, np.ndarray]:
     """The periods of a shard's history file, and the values (rows, periods). Only the row groups needed are read."""
     try:
-        file = pq.ParquetFile(open_file(store, stored))
+        file = pq.ParquetFile(open_file(store, stored), page_checksum_verification=True)
         periods = _Periods.model_validate_json(file.schema_arrow.metadata[b"periods"])
         times = pd.DatetimeIndex(np.array(periods.milliseconds, "M8[ms]"))
         series_per_group = file.metadata.row_group(0).num_rows // len(times) if len(rows) else 1
@@ -145,14 +157,15 @@ def _read_histories(store: Store, stored: StoredObject, rows: np.ndarray) -> tup
         for group in np.unique(groups):
             stored_values = file.read_row_group(group, use_threads=False)["value"].to_numpy().reshape(-1, len(times))
             values[groups == group] = stored_values[places[groups == group]]
-    except (pa.ArrowException, OSError):
+    except DAMAGE:
         raise ForecastingError(_DAMAGED) from None
     return times.tz_localize("UTC").tz_convert(periods.timezone) if periods.timezone else times, values
 
 
 def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
     content = io.BytesIO()
-    pq.write_table(table, content, rows_per_group, compression="zstd", use_dictionary=False, write_statistics=False)
+    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(table, content, rows_per_group, **options)
     return content.getvalue()
 
 
@@ -181,20 +194,21 @@ def keep_series(
 
 
 @lru_cache(maxsize=4)
-def _names(store: Store, files: tuple[StoredObject, ...]) -> pa.Table:
+def _index(store: Store, names: tuple[StoredObject, ...], histories: tuple[StoredObject, ...]) -> SeriesIndex:
     def read(file: StoredObject) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(store.read(file.key) or b"")).read(use_threads=False)
+        content = pa.BufferReader(store.read(file.key) or b"")
+        return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
 
     with ThreadPoolExecutor(_THREADS) as threads:
-        return pa.concat_tables(threads.map(read, files))
+        return SeriesIndex(pa.concat_tables(threads.map(read, names)), histories)
 
 
 def read_series_index(store: Store, name: str, dataset: Dataset) -> SeriesIndex:
     """The names stay in memory for as long as their files do not change."""
     keys = Keys(name).dataset(dataset.key)
     stored = {entry.key: entry for entry in store.entries(keys.series_index)}
-    with suppress(KeyError, pa.ArrowException):
+    with suppress(*DAMAGE):
         names = [stored[keys.series_names(shard)] for shard in range(dataset.shards)]
         histories = [stored[keys.series_history(shard)] for shard in range(dataset.shards)]
-        return SeriesIndex(_names(store, tuple(names)), histories)  # type: ignore[arg-type]
+        return _index(store, tuple(names), tuple(histories))  # type: ignore[arg-type]
     raise ForecastingError(_DAMAGED)

@@ -12,13 +12,16 @@ from forecasting.errors import ForecastingError
 from forecasting.services.store import Store, StoredObject
 from forecasting.services.store.ranges import open_file
 
+DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError)
+"""How a damaged Parquet file fails. Its footer may still parse, and then a column is missing or of another kind."""
+
 
 @contextmanager
 def opened(store: Store, entry: StoredObject) -> Iterator[pq.ParquetFile]:
     """Damage that shows while the file is read is reported under its address."""
     try:
-        yield pq.ParquetFile(open_file(store, entry))
-    except (pa.ArrowException, OSError):
+        yield pq.ParquetFile(open_file(store, entry), page_checksum_verification=True)
+    except DAMAGE:
         raise ForecastingError(f"{store.address(entry.key)} is damaged. Restore it from a backup.") from None
 
 

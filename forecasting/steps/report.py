@@ -3,7 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
-from forecasting.errors import ForecastingError
+from forecasting.errors import ForecastingError, NotFound
 from forecasting.services.store import Store, read_if_valid, to_json
 from forecasting.state.champions import Event, read_history
 from forecasting.state.keys import Keys
@@ -103,12 +103,12 @@ def read_report(store: Store, name: str, version: int | None = None) -> bytes:
     """The report of a version, by default that of the newest retrain."""
     events = [event for event in read_history(store, name).events if event.outcome != "rolled_back"]
     if not events:
-        raise ForecastingError(f"'{name}' has no report yet. Make one with `forecasting retrain`.")
+        raise NotFound(f"'{name}' has no report yet. Make one with `forecasting retrain`.")
     event = next((event for event in reversed(events) if version in (None, event.version)), None)
     if event is None:
-        raise ForecastingError(f"'{name}' has no version {version}. Its newest is {events[-1].version}.")
+        raise NotFound(f"'{name}' has no version {version}. Its newest is {events[-1].version}.")
     if (page := store.read(Keys(name).training(event.training).report)) is None:
-        raise ForecastingError(
+        raise NotFound(
             f"The report of version {event.version} is not in the store. `forecasting retrain` makes a new one."
         )
     return page

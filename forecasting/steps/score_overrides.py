@@ -93,4 +93,6 @@ def score_overrides(run: Run, dataset: Dataset, manifest: Manifest) -> OverrideS
         return None
     if len(ledger) or run.store.tag(run.keys.override_ledger):
         write_table(run.store, run.keys.override_ledger, pa.Table.from_pandas(ledger, preserve_index=False))
+    if zone := run.pipeline.timezone:
+        ledger = ledger.assign(time=pd.to_datetime(ledger["time"], utc=True).dt.tz_convert(zone))
     return override_scores(ledger)

@@ -3,7 +3,8 @@
 from typing import Annotated
 
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, Request
+from starlette.exceptions import HTTPException
 
 
 class Reader:
@@ -21,6 +22,11 @@ class Reader:
 
 
 ReaderDep = Annotated[Reader, Depends()]
+
+
+def needs_login(error: HTTPException) -> bool:
+    """Airflow refuses a revoked or foreign token with 403. Its own UI tells that from a lack of rights by this text."""
+    return error.status_code == 401 or error.detail == "Invalid JWT token"
 
 
 def require_readable(name: str, reader: ReaderDep) -> None:

@@ -1,10 +1,12 @@
 """The routes. All are behind Airflow's login, and none changes anything."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Annotated
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import jinja2
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
@@ -17,22 +19,24 @@ from forecasting.config.groupings import TOTAL
 from forecasting.errors import ForecastingError, NotFound, Unavailable
 from forecasting.report.charts import bar_axis
 from forecasting.report.page import environment
-from forecasting.services.spreadsheet import csv_chunks
 from forecasting.services.store import Store, open_store
-from forecasting.services.store.ranges import chunks, open_file
-from forecasting.state.earlier_forecasts import file_of
 from forecasting.state.keys import Keys, stamp
 from forecasting.state.overview import overview, read_accuracy
 from forecasting.state.published import Manifest, read_latest
 from forecasting.steps.report import read_report
-from forecasting.web import views
-from forecasting.web.access import Reader, ReaderDep, require_readable
+from forecasting.web import downloads, views
+from forecasting.web.access import Reader, ReaderDep, needs_login, require_readable
 from forecasting.web.drill_down import Hierarchy
 from forecasting.web.override_list import overrides_in_force
+from forecasting.web.page_clock import PageClock
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 
-_MATCHES = 12
+_STORE_TIMEOUT_SECONDS = 10
+"""S3 is tried twice, and the page then says that it does not answer before a proxy gives up, often at 30 seconds."""
+_PAGES_AT_ONCE = 8
+"""The pages share 40 threads with Airflow's UI and its running tasks. A store that hangs must not take them all."""
+_TURNS = asyncio.Semaphore(_PAGES_AT_ONCE)
 _HEADERS = {
     # Stored pages are served from Airflow's origin too, so no page may run a script.
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; base-uri 'self'; "
@@ -42,27 +46,40 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_templates = environment().overlay(
-    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("forecasting.report")])
-)
+
+@lru_cache(maxsize=32)
+def _templates(clock: PageClock) -> jinja2.Environment:
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("forecasting.report")])
+    templates = environment().overlay(loader=loader)
+    templates.filters = templates.filters | {"moment": clock.moment, "stretch": clock.stretch}
+    return templates
 
 
 @cache
 def _store() -> Store:
-    return open_store()
+    return open_store(timeout=_STORE_TIMEOUT_SECONDS)
 
 
-def _page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+async def _wait_for_turn() -> AsyncIterator[None]:
+    async with _TURNS:
+        yield
+
+
+def _page(
+    request: Request, template: str, status: int = 200, browser: views.Browser | None = None, **values: object
+) -> HTMLResponse:
+    """A page of one forecast has its `browser`, which gives the clock and knows what had to be left out."""
     root = request.scope["root_path"]
-    page = _templates.get_template(template).render(
-        values,
-        root=root,
-        airflow=root.rpartition("/")[0],
-        mlflow=settings.mlflow_url(),
-        query=_query,
-        bar_axis=bar_axis,
-    )
-    return HTMLResponse(page, status, _HEADERS)
+    page = _templates(browser.clock if browser else PageClock()).get_template(template)
+    values |= {"browser": browser, "root": root, "airflow": root.rpartition("/")[0], "mlflow": settings.mlflow_url()}
+    return HTMLResponse(page.render(values, query=_query, bar_axis=bar_axis), status, _HEADERS)
+
+
+def _stored_page(request: Request, name: str, content: bytes) -> HTMLResponse:
+    try:
+        return _page(request, "stored.html", name=name, page=content.decode())
+    except UnicodeDecodeError:
+        raise ForecastingError("This page's file in the store is damaged. Restore it from a backup.") from None
 
 
 def _query(**parameters: object) -> str:
@@ -81,7 +98,9 @@ def _latest(name: str) -> Manifest:
     return latest
 
 
-app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(Reader)])
+app = FastAPI(
+    openapi_url=None, redirect_slashes=False, dependencies=[Depends(Reader), Depends(_wait_for_turn, scope="function")]
+)
 pipeline = APIRouter(prefix="/pipelines/{name}", dependencies=[Depends(require_readable), Depends(_require_known)])
 
 
@@ -98,23 +117,24 @@ def frame() -> Response:
 
 @pipeline.get("")
 def pipeline_page(
-    request: Request, name: str, q: Annotated[str, Query(max_length=500)] = "", status: str = ""
+    request: Request, name: str, q: Annotated[str, Query(max_length=500)] = "", status: str = "", page: PageNumber = 1
 ) -> Response:
     row = views.row(_store(), name)
     if row.overview is None:
         raise ForecastingError(row.problem)
-    found: dict[str, object] = {"matches": [], "count": 0, "first": None, "levels": {}, "problem": ""}
+    browser, found, levels, problem = None, None, {}, ""
     if latest := row.overview.latest:
         try:
             browser = views.Browser(_store(), latest)
-            matches, count = browser.catalogue.search(q, status, _MATCHES)
-            found |= {"matches": matches, "count": count, "first": browser.series(matches[0].ids) if matches else None}
-            found["levels"] = Hierarchy(browser).sizes() if browser.pipeline.hierarchy else {}
-            found["targets"] = browser.pipeline.targets if browser.pipeline.several_targets else ()
+            found = browser.search(q, status, page)
+            levels = Hierarchy(browser).sizes() if browser.pipeline.hierarchy else {}
+        except Unavailable:
+            raise
         except ForecastingError as error:
-            found["problem"] = str(error)
+            problem = str(error)
+    search = {"q": q, "chosen_status": status, "found": found, "levels": levels, "problem": problem}
     live = views.live_chart(row.overview.accuracy) if row.overview.accuracy else None
-    return _page(request, "pipeline.html", row=row, q=q, chosen_status=status, live=live, found=found)
+    return _page(request, "pipeline.html", 200, browser, row=row, live=live, **search)
 
 
 @pipeline.get("/series")
@@ -129,7 +149,7 @@ def series_page(
         raise HTTPException(404, f"The newest forecast of '{name}' has no series '{' / '.join(ids or [])}'.")
     above = Hierarchy(series.browser).above_series(series.ids) if series.browser.pipeline.hierarchy else []
     shown = {"plans": series.plans(), "comparison": series.comparison(as_of), "above": above}
-    return _page(request, "series.html", 200, latest=latest, series=series, **shown)
+    return _page(request, "series.html", 200, series.browser, latest=latest, series=series, **shown)
 
 
 @pipeline.get("/total")
@@ -147,33 +167,30 @@ def total_page(
     hierarchy = Hierarchy(browser)
     if (node := hierarchy.node(level, ids or [])) is None:
         raise HTTPException(404, f"The newest forecast of '{name}' has no {level} '{' / '.join(ids or [])}'.")
-    breakdown = hierarchy.breakdown(node.members, by, page)
-    return _page(request, "total.html", latest=browser.latest, node=node, breakdown=breakdown)
+    shown = {"node": node, "breakdown": hierarchy.breakdown(node.members, by, page), "plans": node.plans()}
+    return _page(request, "total.html", 200, browser, latest=browser.latest, **shown)
 
 
 @pipeline.get("/changes")
 def changes_page(request: Request, name: str) -> Response:
     browser = views.Browser(_store(), _latest(name))
-    return _page(request, "changes.html", latest=browser.latest, browser=browser, by_target=browser.movers())
+    return _page(request, "changes.html", 200, browser, latest=browser.latest, by_target=browser.movers())
 
 
 @pipeline.get("/overrides")
 def overrides_page(request: Request, name: str, author: str | None = None, page: PageNumber = 1) -> Response:
-    browser, accuracy = views.Browser(_store(), _latest(name)), read_accuracy(_store(), name)
+    browser, scores = views.Browser(_store(), _latest(name)), None
     if browser.latest.overrides is None:
         raise HTTPException(404, f"The newest forecast of '{name}' was made without the key 'overrides'.")
-    scores, in_force = accuracy.overrides if accuracy else None, overrides_in_force(browser, author, page)
-    return _page(request, "overrides.html", latest=browser.latest, scores=scores, author=author, in_force=in_force)
+    with browser.optional("Whose overrides help"):
+        scores = accuracy.overrides if (accuracy := read_accuracy(_store(), name)) else None
+    shown = {"scores": scores, "author": author, "in_force": overrides_in_force(browser, author, page)}
+    return _page(request, "overrides.html", 200, browser, latest=browser.latest, **shown)
 
 
 @pipeline.get("/report")
 def report(request: Request, name: str, version: int | None = None) -> Response:
-    try:
-        return _page(request, "stored.html", name=name, page=read_report(_store(), name, version).decode())
-    except Unavailable:
-        raise
-    except ForecastingError as error:
-        raise HTTPException(404, str(error)) from None
+    return _stored_page(request, name, read_report(_store(), name, version))
 
 
 @pipeline.get("/data-docs")
@@ -182,7 +199,7 @@ def data_docs(request: Request, name: str) -> Response:
     dataset = validation.dataset if validation else None
     if not dataset or not (page := _store().read(Keys(name).dataset(dataset).data_docs)):
         raise HTTPException(404, f"'{name}' has no Data Docs: its last data did not get as far as the rules.")
-    return _page(request, "stored.html", name=name, page=page.decode())
+    return _stored_page(request, name, page)
 
 
 def _attachment(latest: Manifest, suffix: str) -> dict[str, str]:
@@ -192,17 +209,17 @@ def _attachment(latest: Manifest, suffix: str) -> dict[str, str]:
 @pipeline.get("/forecast.parquet")
 def parquet(name: str) -> Response:
     latest = _latest(name)
-    file = file_of(_store(), latest)
+    file, size = downloads.checked_copy(_store(), latest)
     # Parquet is compressed already, and naming an encoding keeps Airflow from doing it again.
-    headers = _attachment(latest, ".parquet") | {"Content-Length": str(file.size), "Content-Encoding": "identity"}
-    return StreamingResponse(chunks(_store(), file), headers=headers, media_type="application/vnd.apache.parquet")
+    headers = _attachment(latest, ".parquet") | {"Content-Length": str(size), "Content-Encoding": "identity"}
+    return StreamingResponse(downloads.as_parquet(file), headers=headers, media_type="application/vnd.apache.parquet")
 
 
 @pipeline.get("/forecast.csv")
 def csv(name: str) -> Response:
     latest = _latest(name)
-    content = csv_chunks(open_file(_store(), file_of(_store(), latest)))
-    return StreamingResponse(content, headers=_attachment(latest, ".csv"), media_type="text/csv")
+    file, _ = downloads.checked_copy(_store(), latest)
+    return StreamingResponse(downloads.as_csv(file), headers=_attachment(latest, ".csv"), media_type="text/csv")
 
 
 app.include_router(pipeline)
@@ -215,6 +232,10 @@ def elsewhere() -> Response:
 
 @app.exception_handler(HTTPException)
 def refusal(request: Request, error: HTTPException) -> Response:
+    if needs_login(error):
+        return _page(
+            request, "login.html", 401, place=f"{quote(request.scope['path'])}?{request.url.query}".rstrip("?")
+        )
     return _page(request, "problem.html", error.status_code, code=error.status_code, message=error.detail)
 
 

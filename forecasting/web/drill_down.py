@@ -21,7 +21,7 @@ from forecasting.state.table_rows import opened, summed_rows
 from forecasting.web.list_pages import ListPage
 from forecasting.web.plan_views import ScenariosShown, TotalsShown
 from forecasting.web.run_changes import ChangeSinceLastRun
-from forecasting.web.views import Browser
+from forecasting.web.views import Browser, SeriesPlans
 
 
 class NodeLink(NamedTuple):
@@ -138,6 +138,11 @@ class NodeView:
         """None for a total that the pipeline does not forecast."""
         return _single_steps(self._rows)
 
+    @property
+    def values(self) -> pd.DataFrame | None:
+        """`mean` and the quantiles, by time."""
+        return None if self.steps is None else self.steps[["mean", *self.browser.pipeline.quantile_columns]]
+
     @cached_property
     def history(self) -> pd.Series:
         return self.browser.catalogue.summed_history(self.browser.store, self.members)
@@ -156,10 +161,16 @@ class NodeView:
         trace = Trace.of(self.history.index, self.history.to_numpy())
         return history_with_bands(trace, fans, "History and forecast of this total")
 
-    def totals(self) -> TotalsShown | None:
-        return None if self._rows is None else TotalsShown.of(self._rows, self.browser.pipeline)
+    def plans(self) -> SeriesPlans:
+        totals = None if self._rows is None else TotalsShown.of(self._rows, self.browser.pipeline)
+        scenarios = last_run = None
+        with self.browser.optional("The scenarios"):
+            scenarios = self._scenarios()
+        with self.browser.optional("The change since the last run"):
+            last_run = self._last_run()
+        return SeriesPlans(totals=totals, scenarios=scenarios, last_run=last_run)
 
-    def scenarios(self) -> ScenariosShown | None:
+    def _scenarios(self) -> ScenariosShown | None:
         """Means add up, so what a scenario does to a node is the sum of what it does to its series."""
         browser, ids = self.browser, list(self.browser.pipeline.id)
         if self.steps is None or "scenarios" not in browser.latest.tables:
@@ -176,7 +187,7 @@ class NodeView:
             changes = summed_rows(file, by, "change", of_members, () if whole else ids, shared)
         return ScenariosShown.of(self.steps["mean"], browser.by_local_time(changes))
 
-    def last_run(self) -> ChangeSinceLastRun | None:
+    def _last_run(self) -> ChangeSinceLastRun | None:
         if self.steps is None or (before := _single_steps(self._published(earlier=True))) is None:
             return None
         return ChangeSinceLastRun.of(before[["mean"]], self.steps[["mean"]], self.history, self.browser.period)

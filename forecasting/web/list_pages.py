@@ -13,7 +13,8 @@ class ListPage(NamedTuple):
     total: int
 
     @classmethod
-    def of(cls, number: int, total: int) -> Self:
+    def of(cls, number: int, total: int, rows: int | None = None) -> Self:
         """A page beyond the last is the last, since a list may have shrunk since its link was made."""
-        number = max(1, min(number, -(-total // _ROWS)))
-        return cls(number, (number - 1) * _ROWS, min(number * _ROWS, total), total)
+        rows = rows or _ROWS
+        number = max(1, min(number, -(-total // rows)))
+        return cls(number, (number - 1) * rows, min(number * rows, total), total)

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from forecasting.evaluation.metrics import interval
 from forecasting.pipeline import Pipeline
 from forecasting.report.axes import Axis, time_axis, value_axis
 from forecasting.report.charts import bar_axis
@@ -74,6 +73,11 @@ class ScenariosShown(NamedTuple):
     axis: Axis
     drawing: Drawing
 
+    @property
+    def sums(self) -> list[float]:
+        """Of the plan and of each scenario, from the lowest."""
+        return sorted(self.base + change for change in (0, *self.changes.values()))
+
     @classmethod
     def of(cls, base: pd.Series, rows: pd.DataFrame) -> Self:
         """`rows` have a `scenario` and its `change`. Those that change nothing are left out."""
@@ -134,15 +138,13 @@ class TotalShown(NamedTuple):
 
 class TotalsShown(NamedTuple):
     columns: list[str]
-    """Those of the quantiles: the interval's edges, and the highest if it lies beyond them."""
+    """Those of the quantiles."""
     rows: list[TotalShown]
 
     @classmethod
     def of(cls, rows: pd.DataFrame, pipeline: Pipeline) -> Self:
         """From rows of the table `totals`, of which those for single steps are left out."""
-        shown = {*interval(pipeline.quantiles), max(pipeline.quantiles)}
-        levels = zip(pipeline.quantiles, pipeline.quantile_columns, strict=True)
-        columns = [name for level, name in levels if level in shown]
+        columns = list(pipeline.quantile_columns)
         totals = [
             TotalShown(row["span"], first, row["end"], row["mean"], list(row[columns]), row["actual"], row["status"])
             for first, row in rows[rows["span"] != "step"].iterrows()

@@ -1,8 +1,8 @@
 """What each page shows, gathered from the store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -15,12 +15,12 @@ from croniter import croniter
 
 from forecasting import settings
 from forecasting.config.total_spans import SERIES
-from forecasting.errors import ForecastingError, UsageError
+from forecasting.errors import ForecastingError, Unavailable, UsageError
 from forecasting.pipeline import load_pipeline, pipeline_files
 from forecasting.report.charts import by_step, history_with_bands
 from forecasting.report.drawing import Drawing
 from forecasting.report.traces import Fan, Trace
-from forecasting.services.store import Store, read_record
+from forecasting.services.store import Store, StoredObject, read_record
 from forecasting.state.earlier_forecasts import (
     Realised,
     SeriesForecast,
@@ -28,14 +28,16 @@ from forecasting.state.earlier_forecasts import (
     kept_file,
     previous_manifest,
     published_files,
-    read_forecasts,
+    read_series_forecast,
 )
 from forecasting.state.keys import Keys
 from forecasting.state.overview import Accuracy, Overview, overview, pipeline_names
 from forecasting.state.published import Manifest
-from forecasting.state.series_index import read_series_index
+from forecasting.state.series_index import Match, SeriesIndex, read_series_index
 from forecasting.state.table_rows import opened, rows_where
 from forecasting.steps.publish import Request
+from forecasting.web.list_pages import ListPage
+from forecasting.web.page_clock import PageClock
 from forecasting.web.plan_views import (
     ExplanationShown,
     OverriddenStretch,
@@ -50,6 +52,8 @@ _GRACE = timedelta(hours=1)
 _THREADS = 8
 _EARLIER = 5
 _CHOICES = 400
+_MATCHES = 12
+"""As many as stand beside the chart of the first."""
 
 
 class Row(NamedTuple):
@@ -77,8 +81,15 @@ class Comparison(NamedTuple):
     drawing: Drawing
 
 
+class SearchResult(NamedTuple):
+    matches: list[Match]
+    page: ListPage
+    first: "SeriesView | None"
+    """The one that is drawn. None if there is no match, or its files are damaged."""
+
+
 class SeriesPlans(NamedTuple):
-    """What a series' page shows beside its forecast, where the pipeline has it."""
+    """What the page of a series or a total shows beside its forecast, where the pipeline has it."""
 
     overrides: Sequence[OverriddenStretch] = ()
     totals: TotalsShown | None = None
@@ -108,6 +119,8 @@ def row(store: Store, name: str, whole_history: bool = True) -> Row:
     """One damaged record spoils only its own row."""
     try:
         found = overview(store, name, whole_history)
+    except Unavailable:
+        raise
     except ForecastingError as error:
         return Row(name, None, problem=str(error))
     return Row(name, found, _overdue(found.latest) if found.latest else None)
@@ -141,7 +154,23 @@ class Browser:
         self.store, self.latest = store, latest
         self.pipeline, self.dataset = request.run.pipeline, request.serving.dataset
         self.period = self.dataset.period
-        self.catalogue = read_series_index(store, latest.pipeline, self.dataset)
+        self.clock = PageClock(self.pipeline.timezone, self.period)
+        self.faults: list[str] = []
+        """Why parts of the page are left out."""
+
+    @cached_property
+    def catalogue(self) -> SeriesIndex:
+        return read_series_index(self.store, self.latest.pipeline, self.dataset)
+
+    @contextmanager
+    def optional(self, part: str) -> Iterator[None]:
+        """A damaged file costs only the `part` of the page that needs it, and the page says so."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except ForecastingError as error:
+            self.faults.append(f"{part} cannot be shown. {error}")
 
     @cached_property
     def previous(self) -> Manifest | None:
@@ -153,6 +182,15 @@ class Browser:
     def target(self, ids: list[str]) -> str:
         """The target of a series or a node. Of several, it is the last of the ids."""
         return ids[-1] if self.pipeline.several_targets else self.pipeline.target_name
+
+    def search(self, text: str, status: str, number: int) -> SearchResult:
+        """The page with this `number` of the series that match."""
+        positions = self.catalogue.search(text, status)
+        page = ListPage.of(number, len(positions), _MATCHES)
+        matches, first = self.catalogue.matches(positions[page.start : page.stop]), None
+        with self.optional("The chart"):
+            first = self.series(matches[0].ids) if matches else None
+        return SearchResult(matches, page, first)
 
     def by_local_time(self, rows: pa.Table) -> pd.DataFrame:
         frame = rows.to_pandas()
@@ -190,7 +228,7 @@ class Browser:
         history = self.catalogue.history(self.store, ids)
         if history is None:
             return None
-        return SeriesView(self, ids, history, read_forecasts(self.store, [file_of(self.store, self.latest)], ids)[0])
+        return SeriesView(self, ids, history, read_series_forecast(self.store, file_of(self.store, self.latest), ids))
 
 
 class SeriesView(NamedTuple):
@@ -223,7 +261,7 @@ class SeriesView(NamedTuple):
 
     def _last_run(self, means: pd.DataFrame, parts: pd.DataFrame | None) -> ChangeSinceLastRun | None:
         store, previous = self.browser.store, self.browser.previous
-        if not (previous and (forecast := read_forecasts(store, [file_of(store, previous)], self.ids)[0])):
+        if not (previous and (forecast := read_series_forecast(store, file_of(store, previous), self.ids))):
             return None
         if parts is None or (last_parts := self._parts(earlier=True)) is None:
             last_parts, parts = map(model_and_overrides, (forecast.means(self.history), means))
@@ -232,17 +270,30 @@ class SeriesView(NamedTuple):
     def plans(self) -> SeriesPlans:
         if self.forecast is None:
             return SeriesPlans()
-        pipeline, means = self.browser.pipeline, self.forecast.means(self.history)
-        parts, recent = self._parts(), self.history.tail(pipeline.horizon)
-        totals = self.browser.table("totals", {"level": SERIES} | self._where)
-        scenarios = self.browser.table("scenarios", self._where)
+        browser, means = self.browser, self.forecast.means(self.history)
+        totals = parts = scenarios = last_run = None
+        with browser.optional("The totals over time"):
+            totals = browser.table("totals", {"level": SERIES} | self._where)
+        with browser.optional("The explanation"):
+            parts = self._parts()
+        with browser.optional("The scenarios"):
+            scenarios = browser.table("scenarios", self._where)
+        with browser.optional("The change since the last run"):
+            last_run = self._last_run(means, parts)
+        recent = self.history.tail(browser.pipeline.horizon)
         return SeriesPlans(
             overrides=overridden_stretches(means),
-            totals=None if totals is None else TotalsShown.of(totals, pipeline),
+            totals=None if totals is None else TotalsShown.of(totals, browser.pipeline),
             explanation=None if parts is None else ExplanationShown.of(parts, recent),
             scenarios=None if scenarios is None else ScenariosShown.of(means["mean"], scenarios),
-            last_run=self._last_run(means, parts),
+            last_run=last_run,
         )
+
+    def _earlier(self, as_of: datetime, file: StoredObject) -> Earlier | None:
+        browser, forecast = self.browser, None
+        with browser.optional(f"The forecast as of {browser.clock.moment(as_of)}"):
+            forecast = read_series_forecast(browser.store, file, self.ids)
+        return Earlier(as_of, forecast, forecast.outcome(self.history, browser.period)) if forecast else None
 
     def comparison(self, as_of: datetime | None) -> Comparison | None:
         """A few forecasts spread over the kept history. That of `as_of`, else the fullest, gets its bands."""
@@ -256,12 +307,8 @@ class SeriesView(NamedTuple):
             return None
         spread = {choices[int(n)] for n in np.linspace(len(choices) - 1, 0, _EARLIER)}
         moments = sorted(spread | ({as_of} if as_of and as_of in files else set()), reverse=True)
-        forecasts = read_forecasts(store, [files[moment] for moment in moments], self.ids)
-        shown = [
-            Earlier(moment, forecast, forecast.outcome(self.history, period))
-            for moment, forecast in zip(moments, forecasts, strict=True)
-            if forecast
-        ]
+        with ThreadPoolExecutor(len(moments)) as threads:
+            shown = [one for one in threads.map(lambda moment: self._earlier(moment, files[moment]), moments) if one]
         if not shown:
             return None
         chosen = max(shown, key=lambda one: (one.as_of == as_of, one.outcome.steps))

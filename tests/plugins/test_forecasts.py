@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import pandas as pd
 import pytest
@@ -121,7 +122,7 @@ def test_a_pipeline_shows_its_history_and_what_is_wrong(get):
 def test_a_series_shows_its_published_values_and_how_earlier_forecasts_fared(site, get):
     page = text(get("/pipelines/sales/series", id="0150"))
     row = site.forecast.query("store == '0150'").iloc[0]
-    assert f"19 Jul 2024 {row['mean']:.3g}" in page.replace(".0 ", " ")
+    assert float(re.search(r"p90 19 Jul 2024 ([\d.]+)", page)[1]) == pytest.approx(row["mean"], abs=0.05)
     assert "15 Jul 2024, 00:00 UTC theta 4 of 7" in page
     history = site.folder / "home/store/forecasts/sales/history/as_of=2024-07-06T000000Z/revision-1.parquet"
     earlier = pd.read_parquet(history).query("store == '0150'")
@@ -177,51 +178,116 @@ def test_one_damaged_record_spares_the_other_pipelines(site, get):
         record.write_bytes(sound)
 
 
-def test_a_person_logs_in_and_finds_a_series_in_airflows_ui(site):
+@pytest.fixture(scope="module")
+def browser():
     with chromium() as browser:
-        tab = browser.new_page(color_scheme="light")
-        assert tab.goto(f"{site.url}/forecasting/pipelines/sales").status == 401
-        assert "theta" not in tab.content()
-        tab.get_by_role("link", name="Log in").click()
-        tab.locator("[name=username]").fill(site.running.user)
-        tab.locator("[name=password]").fill(site.running.password)
-        tab.keyboard.press("Enter")
-        tab.get_by_role("link", name="Forecasts").click()
+        yield browser
 
-        pages = tab.frame_locator("iframe[title=Forecasts]")
+
+@pytest.fixture
+def tab(browser):
+    with browser.new_context(color_scheme="light") as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()
+
+
+def log_in(tab, site):
+    tab.locator("[name=username]").fill(site.running.user)
+    tab.locator("[name=password]").fill(site.running.password)
+    tab.keyboard.press("Enter")
+
+
+def arrives(tab, heading, place):
+    """Waits until Airflow's frame shows the page, and its address names it."""
+    tab.frame_locator("iframe[title=Forecasts]").locator("h1").get_by_text(heading, exact=True).wait_for()
+    assert tab.url.partition("/plugin/forecasts")[2] == place
+
+
+def test_back_and_forward_work_after_a_reload_and_after_pasted_links(site, tab):
+    shop, first, second = (f"#pipelines/sales{place}" for place in ("", "/series?id=150", "/series?id=0150"))
+    tab.goto(f"{site.url}/plugin/forecasts{shop}")
+    log_in(tab, site)
+    arrives(tab, "sales", shop)
+    pages = tab.frame_locator("iframe[title=Forecasts]")
+    pages.get_by_role("link", name="150", exact=True).click()
+    arrives(tab, "150", first)
+    tab.reload()
+    arrives(tab, "150", first)
+    for heading, place in (("0150", second), ("single", "#pipelines/single")):
+        tab.goto(f"{site.url}/plugin/forecasts{place}")
+        arrives(tab, heading, place)
+    for steps, heading, place in ((-1, "0150", second), (-1, "150", first), (-1, "sales", shop), (1, "150", first)):
+        tab.evaluate(f"history.go({steps})")
+        arrives(tab, heading, place)
+
+    # The pipeline's page on a phone, in what Airflow's navigation leaves of it.
+    tab.set_viewport_size({"width": 390, "height": 800})
+    pages.get_by_role("link", name="sales").click()
+    arrives(tab, "sales", shop)
+    assert pages.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
+
+
+def test_a_direct_link_and_a_revoked_session_come_back_to_their_page_after_the_login(site, tab):
+    direct = f"{site.url}/forecasting/pipelines/sales/series?{urlencode({'id': NAMES[4]})}"
+    assert tab.goto(direct).status == 401
+    tab.get_by_role("link", name="Log in").click()
+    log_in(tab, site)
+    tab.wait_for_url(direct)
+    assert tab.locator("h1").inner_text() == NAMES[4]
+
+    tab.goto(f"{site.url}/plugin/forecasts#pipelines/sales")
+    arrives(tab, "sales", "#pipelines/sales")
+    token = next(cookie["value"] for cookie in tab.context.cookies() if cookie["name"] == "_token")
+    with requests.Session() as elsewhere:
+        elsewhere.trust_env, elsewhere.headers["Authorization"] = False, f"Bearer {token}"
+        elsewhere.get(f"{site.url}/api/v2/auth/logout")
+        assert "Please log in" in text(elsewhere.get(direct), 401)
+    pages = tab.frame_locator("iframe[title=Forecasts]")
+    pages.get_by_role("link", name="150", exact=True).click()
+    pages.get_by_role("link", name="Log in").click()
+    log_in(tab, site)
+    arrives(tab, "150", "#pipelines/sales/series?id=150")
+
+
+def test_a_person_logs_in_and_finds_a_series_in_airflows_ui(site, tab):
+    tab.goto(site.url)
+    log_in(tab, site)
+    tab.get_by_role("link", name="Forecasts").click()
+
+    pages = tab.frame_locator("iframe[title=Forecasts]")
+    pages.get_by_role("link", name="sales").click()
+    for name, words in ((NAMES[4], "%20 Ü"), (MARKUP, "ONERROR <img")):
+        pages.get_by_role("searchbox").fill(words)
+        pages.get_by_role("button", name="Search").click()
+        pages.locator(".matches tr").nth(2).wait_for(state="detached")
+        pages.get_by_role("link", name=name).click()
+        pages.locator("#earlier").wait_for()
+        assert pages.locator("h1").inner_text() == name
+        assert pages.locator("img").count() == 0
         pages.get_by_role("link", name="sales").click()
-        for name, words in ((NAMES[4], "%20 Ü"), (MARKUP, "ONERROR <img")):
-            pages.get_by_role("searchbox").fill(words)
-            pages.get_by_role("button", name="Search").click()
-            pages.locator(".matches tr").nth(2).wait_for(state="detached")
-            pages.get_by_role("link", name=name).click()
-            pages.locator("#earlier").wait_for()
-            assert pages.locator("h1").inner_text() == name
-            assert pages.locator("img").count() == 0
-            pages.get_by_role("link", name="sales").click()
 
-        def background():
-            return pages.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")
+    def background():
+        return pages.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")
 
-        # Airflow's theme, and not the system's, decides; and a reload keeps the place.
-        tab.wait_for_url("**/plugin/forecasts#pipelines/sales")
-        assert background() == "rgb(255, 255, 255)"
-        tab.evaluate("localStorage.setItem('theme', 'dark')")
-        tab.reload()
-        pages.get_by_role("heading", name="Promotion history").wait_for()
-        assert background() == "rgb(15, 20, 28)"
+    # Airflow's theme, and not the system's, decides; and a reload keeps the place.
+    tab.wait_for_url("**/plugin/forecasts#pipelines/sales")
+    assert background() == "rgb(255, 255, 255)"
+    tab.evaluate("localStorage.setItem('theme', 'dark')")
+    tab.reload()
+    pages.get_by_role("heading", name="Promotion history").wait_for()
+    assert background() == "rgb(15, 20, 28)"
 
-        with tab.expect_download() as download:
-            pages.get_by_role("link", name="Download CSV").click()
-        assert download.value.suggested_filename == "sales-2024-07-19T000000Z.csv"
-        run = pages.get_by_role("link", name="MLflow run").get_attribute("href")
-        assert re.fullmatch(rf"{site.running.mlflow_url}/#/experiments/\d+/runs/\w+", run)
-        pages.get_by_role("link", name="Report").first.click()
-        pages.get_by_role("link", name="Back to sales").wait_for()
-        tab.get_by_role("link", name="Forecasts").click()
-        pages.get_by_role("link", name="waiting").click()
-        pages.get_by_role("link", name="Retrain").click()
-        tab.wait_for_url(f"{site.url}/dags/waiting_retrain")
+    with tab.expect_download() as download:
+        pages.get_by_role("link", name="Download CSV").click()
+    assert download.value.suggested_filename == "sales-2024-07-19T000000Z.csv"
+    run = pages.get_by_role("link", name="MLflow run").get_attribute("href")
+    assert re.fullmatch(rf"{site.running.mlflow_url}/#/experiments/\d+/runs/\w+", run)
+    pages.get_by_role("link", name="Report").first.click()
+    pages.get_by_role("link", name="Back to sales").wait_for()
+    tab.get_by_role("link", name="Forecasts").click()
+    pages.get_by_role("link", name="waiting").click()
+    pages.get_by_role("link", name="Retrain").click()
+    tab.wait_for_url(f"{site.url}/dags/waiting_retrain")
 
 
 def test_the_pages_load_no_model_library_and_other_processes_load_no_pages(tmp_path, monkeypatch):

@@ -9,72 +9,29 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
-from forecasting import read_forecast
 from forecasting.report.words import number, share_of, signed
 from forecasting.web import access, app, list_pages, views
-from tests.plugins.homes import home_in
+from tests.plugins.sites import REGIONS, STORES, Anyone, feed, plan
 from tests.report.pages import MARKUP, Page, chromium
-from tests.shop import Shop, day, sales
+from tests.shop import day, sales
 
-STORES = ("0150", "150", MARKUP, "a" * 200)
-REGIONS = dict(zip(STORES, ("a/b?c=d#e", MARKUP, MARKUP, "far"), strict=True))
-SCENARIOS = {MARKUP: {"promo": {"value": 1}, "where": {"store": ["150", MARKUP]}}}
-KEYS = {"overrides": "overrides.csv", "totals": [7, "month"], "timezone": "Asia/Tokyo", "future": "promo"}
-KEYS |= {"scenarios": SCENARIOS, "explain": True, "static": "region", "hierarchy": [[], ["region"]]}
+QUANTILES = [f"p{level}" for level in range(10, 100, 10)]
+FRAME_ON_A_PHONE = 318
+"""What Airflow's navigation leaves of 390 pixels."""
 
 
-class Anyone:
-    def may_read(self, name):
-        return True
+@pytest.fixture
+def site(planned):
+    return planned
 
 
-class Site:
-    """`before` and `now` are the last two forecasts."""
-
-    def __init__(self, shop, before):
-        self.store, self.before, self.now = shop.store, before, shop.forecast
-        self.tables = {name: read_forecast("sales", table=name) for name in ("totals", "scenarios", "explanations")}
-        self._client = TestClient(app.app)
-
-    def source(self, path, code=200, **query):
-        answer = self._client.get(f"/pipelines/sales{path}", params=query)
-        assert answer.status_code == code, answer.text[-500:]
-        return answer.text
-
-    def text(self, path, code=200, **query):
-        return Page(self.source(path, code, **query)).text
-
-
-def feed():
-    rows = sales(stores=STORES)
-    rows["region"] = rows["store"].map(REGIONS)
-    rows["promo"] = (rows["date"].dt.day_of_year % 13 == 0).astype(int)
-    return rows.assign(units=rows["units"] + 60 * rows["promo"])
-
-
-def plan(shop, *rows):
-    columns = ["store", "start", "end", "value", "factor", "reason", "author"]
-    pd.DataFrame(rows, columns=columns).to_csv(shop.folder / "overrides.csv", index=False)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory, empty_registry):
-    folder = tmp_path_factory.mktemp("plans")
-    with home_in(folder, empty_registry) as patch:
-        shop = Shop(folder).deliver(feed()).configure(**KEYS)
-        patch.setattr(app, "_store", lambda store=shop.store: store)
-        patch.setitem(app.app.dependency_overrides, access.Reader, Anyone)
-        plan(shop, ("0150", day(175), day(176), None, 2, "hope", "Bo"))
-        shop.do("run", at=175)
-        before = shop.forecast
-        plan(
-            shop,
-            ("150", day(178), day(179), 500, None, MARKUP, MARKUP),
-            ("150", day(180), None, None, 0.5, "", ""),
-            (MARKUP, day(183), "9999-12-31", None, 1.1, "b" * 200, "Bo"),
-        )
-        shop.do("forecast", at=177)
-        yield Site(shop, before)
+def reads_as(template, text, *values):
+    """Whether `text` has `template` with the `values` in place of its braces, each rounded to the digits shown."""
+    found = re.search(re.escape(template).replace(r"\{\}", r"(\d[\d,]*(?:\.\d+)?)"), text)
+    assert found, text
+    shown = [figure.replace(",", "") for figure in found.groups()]
+    rounded = [f"{value:.{len(figure.partition('.')[2])}f}" for figure, value in zip(shown, values, strict=True)]
+    return shown == rounded and all(len(figure.replace(".", "")) >= 3 for figure in shown)
 
 
 def means(rows, store, column="mean"):
@@ -90,8 +47,8 @@ def test_a_series_shows_its_overrides_with_reason_and_author(site):
 
 def test_a_series_shows_the_published_totals(site):
     month = site.tables["totals"].query("store == '150' and span == 'month'").iloc[0]
-    figures = " ".join(number(month[name]) for name in ("actual", "mean", "p10", "p90"))
-    assert f"Month overridden 1 Jun to 30 Jun 2024 {figures}" in site.text("/series", id="150")
+    figures = month[["actual", "mean", *QUANTILES]]
+    assert reads_as("Month overridden 1 Jun to 30 Jun 2024" + " {}" * 11, site.text("/series", id="150"), *figures)
 
 
 def test_the_change_since_the_last_run_is_split_into_its_causes(site):
@@ -101,9 +58,7 @@ def test_the_change_since_the_last_run_is_split_into_its_causes(site):
     assert f"moved by {share_of(mean['mean'] - mean['mean_before'], mean['mean_before'])} in the 5 periods" in page
     assert f"override {signed(mean['mean'] - mean['model_mean'])} " in page
     arrived, expected = feed().query("store == '150'")["units"][175:177], means(site.before, "150")[:2]
-    assert (
-        f"came in at {number(arrived.mean())} on average, where the last run expected {number(expected.mean())}" in page
-    )
+    assert reads_as("came in at {} on average, where the last run expected {}", page, arrived.mean(), expected.mean())
 
 
 def test_without_explanations_the_change_is_split_between_model_and_overrides(site, monkeypatch):
@@ -116,8 +71,8 @@ def test_a_forecast_is_explained_by_the_published_effects(site):
     parts = site.tables["explanations"].query("store == '0150'").mean(numeric_only=True)
     page = site.text("/series", id="0150")
     assert parts["promo"] > 5 and f"promo {signed(parts['promo'])}" in page
-    assert f"Level and trend {number(parts['base'])}" in page
-    assert f"Forecast {number(means(site.now, '0150').mean())} When each effect acts" in page
+    assert reads_as("Level and trend {}", page, parts["base"])
+    assert reads_as("Forecast {} When each effect acts", page, means(site.now, "0150").mean())
 
 
 def test_a_scenario_stands_beside_the_plan(site):
@@ -151,8 +106,8 @@ def test_overrides_are_listed_and_scored_by_author(site, monkeypatch):
     assert "0150" in site.text("") and "0150" not in site.text("", status="overridden")
 
     monkeypatch.setattr(list_pages, "_ROWS", 2)
-    assert site.text("/overrides").endswith("1 to 2 of 3 Next")
-    assert site.text("/overrides", page=9).endswith("3 to 3 of 3 Previous")
+    assert "1 to 2 of 3 Next Times" in site.text("/overrides")
+    assert "3 to 3 of 3 Previous Times" in site.text("/overrides", page=9)
     assert "bad 'page'" in site.text("/overrides", 400, page=0)
 
 
@@ -180,9 +135,9 @@ def test_a_total_shows_the_sums_of_its_series(site):
     scenario, base = (rows.loc[rows["store"].isin(own), "mean"].sum() for rows in (site.tables["scenarios"], site.now))
     assert f"As planned {number(base)} {MARKUP} {number(scenario)}" in page
     week = site.tables["totals"].query("level == 'region' and region == @MARKUP and span == '7'").iloc[0]
-    assert f"{number(base)} {number(week['p10'])} {number(week['p90'])}" in page
+    assert reads_as("to 2 Jul 2024 \N{EN DASH}" + " {}" * 10, page, base, *week[QUANTILES])
     arrived = feed().query("store in @own").groupby("date")["units"].sum().iloc[175:177]
-    assert f"2 new periods came in at {number(arrived.mean())}" in page
+    assert reads_as("2 new periods came in at {}", page, arrived.mean())
     assert "No scenario changes" in site.text("/total", level="region", id="far")
 
 
@@ -204,10 +159,11 @@ def test_every_page_fits_a_phone_and_keeps_names_as_text(site):
     ]
     places += [("/series", {"id": store}) for store in STORES[1:]]
     with chromium() as browser:
-        tab = browser.new_page(viewport={"width": 390, "height": 800})
+        tab = browser.new_page(viewport={"width": FRAME_ON_A_PHONE, "height": 800})
         for path, query in places:
             tab.set_content(site.source(path, **query))
-            assert (tab.evaluate("document.documentElement.scrollWidth"), tab.locator("img").count()) == (390, 0), path
+            width = tab.evaluate("document.documentElement.scrollWidth")
+            assert (width, tab.locator("img").count()) == (FRAME_ON_A_PHONE, 0), path
 
 
 def test_no_page_adds_one_target_to_another(shop, monkeypatch):
@@ -230,4 +186,4 @@ def test_no_page_adds_one_target_to_another(shop, monkeypatch):
     assert re.search(r"Bo 6 \S \S .\d", text("/overrides"))
     shared = shop.forecast[shop.forecast["step"] <= 4].groupby("target")["mean"].sum()
     for target, total in shared.items():
-        assert re.search(rf"{target} All series together \S+ from \S+ to {number(total)}", text("/changes"))
+        assert reads_as("to {} Series in both", text("/changes").partition(f"{target} All series together")[2], total)

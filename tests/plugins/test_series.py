@@ -48,10 +48,12 @@ def test_each_series_is_found_with_its_own_history_and_forecasts(shop):
     assert (earlier.as_of, earlier.outcome.steps) == (datetime(2024, 2, 25, tzinfo=UTC), 5)
     assert list(earlier.forecast.levels.values()) == ["p2_5", "p50", "p97_5"]
 
-    matches, count = browser.catalogue.search("ZÜRICH 1", "", 2)
-    assert ([match.name for match in matches], count) == (["Zürich / item 11", "Zürich / item 10"], 3)
-    assert browser.catalogue.search("a / item 1", "", 1)[0][0].ids == ["a", "item 1"]
-    assert browser.catalogue.search(".*", "", 5) == browser.catalogue.search("", "late", 5) == ([], 0)
+    def names(text, status=""):
+        return [match.name for match in browser.catalogue.matches(browser.catalogue.search(text, status))]
+
+    assert names("ZÜRICH 1") == ["Zürich / item 11", "Zürich / item 10", "Zürich / item 1"]
+    assert names("a / item 1")[0] == "a / item 1"
+    assert names(".*") == names("", "late") == names("a", "late") == []
 
     for kind in ("history-", "names-"):
         store.write(browser.catalogue.histories[0].key.replace("history-", kind), b"a damaged file")

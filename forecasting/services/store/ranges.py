@@ -1,14 +1,11 @@
 """Parts of large files in the store, without fetching the rest."""
 
 import io
-from collections.abc import Iterator
 
 import pyarrow as pa
 
 from forecasting.errors import Unavailable
 from forecasting.services.store import Store, StoredObject
-
-_CHUNK = 8 << 20
 
 
 class _Ranges(io.RawIOBase):
@@ -35,9 +32,3 @@ class _Ranges(io.RawIOBase):
 def open_file(store: Store, entry: StoredObject) -> pa.NativeFile:
     """A file for Arrow, of which each read is one request."""
     return pa.PythonFile(_Ranges(store, entry), mode="r")
-
-
-def chunks(store: Store, entry: StoredObject) -> Iterator[bytes]:
-    """All of a file, a part at a time."""
-    file = _Ranges(store, entry)
-    return iter(lambda: file.read(_CHUNK), b"")
