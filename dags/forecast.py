@@ -38,7 +38,9 @@ def roll_back() -> None:
     """Return to an earlier champion, and pin it."""
     from forecasting.steps import promote
 
-    emit_champion(hand_on(promote.roll_back(start_run(), get_current_context()["params"]["to"])))
+    event = hand_on(promote.roll_back(start_run(), get_current_context()["params"]["to"]))
+    note_on_run(event.sentence)
+    emit_champion(event)
 
 
 @step(trigger_rule=AFTER_SHARDS)

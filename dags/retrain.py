@@ -5,9 +5,9 @@ from typing import Any
 from airflow.sdk import AssetOrTimeSchedule
 
 from forecasting.pipeline import Pipeline
-from forecasting.scheduling.dag_setup import APPROVAL_TIMEOUT, asset, pipeline_dag, pipelines, timetable
+from forecasting.scheduling.dag_setup import asset, pipeline_dag, pipelines, timetable
 from forecasting.scheduling.preparation import AFTER_SHARDS, preparation, run_dataset
-from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, started_run, step
+from forecasting.scheduling.task import ON_GPU, emit_champion, hand_on, handed, note_on_run, started_run, step
 
 
 @step(trigger_rule=AFTER_SHARDS)
@@ -39,21 +39,12 @@ def train() -> None:
         hand_on(register.register(run, contest, training))
 
 
-def _approves(question: str, reason: str) -> bool:
-    """Airflow parks the task until the answer or the time-out, and then runs it again from its start."""
-    from airflow.providers.standard.operators.hitl import request_input
-
-    answer = request_input(
-        subject=question, body=reason, options=["Approve", "Reject"], defaults="Reject", timeout=APPROVAL_TIMEOUT
-    )
-    return answer["chosen_options"] == ["Approve"]
-
-
 @step()
 def promote() -> None:
     """Give the new version the alias, with a person's approval if the pipeline asks for it. Record the decision."""
     from airflow.sdk.exceptions import AirflowSkipException
 
+    from forecasting.scheduling.asking import ask_for_approval
     from forecasting.services.mlflow.model_versions import Version
     from forecasting.steps import backtest, promote, train
 
@@ -61,11 +52,11 @@ def promote() -> None:
     if not run.live:
         raise AirflowSkipException("A later forecast or champion exists, so this backfill promotes nothing.")
     training, version = handed(train.Training, "train"), handed(Version, "train")
-    approved = promote.awaits_approval(run, contest, training) and _approves(
-        f"Make version {version.number} ({training.recipe.name}) the champion of {run.pipeline.name}?",
-        training.leaderboard.decision.reason,
-    )
-    emit_champion(hand_on(promote.promote(run, contest, training, version, approved)))
+    answer = ask_for_approval(run, contest, training, version)
+    event = hand_on(promote.promote(run, contest, training, version, answer))
+    if answer or not event.made_champion:
+        note_on_run(event.sentence)
+    emit_champion(event)
 
 
 def _schedule(pipeline: Pipeline) -> Any:

@@ -21,6 +21,11 @@ class DataRefused(ForecastingError):
 
     exit_status = 3
 
+    def __init__(self, cause: str, dataset: str | None = None, data_docs: str | None = None) -> None:
+        """Where the rules refused a `dataset`, `data_docs` is the address of their findings."""
+        super().__init__(f"{cause}\nData Docs: {data_docs}" if data_docs else cause)
+        self.cause, self.dataset = cause, dataset
+
 
 class NotFound(ForecastingError):
     """What was asked for does not exist."""

@@ -67,6 +67,11 @@ def mlflow_url() -> str:
     return os.environ.get("FORECASTING_MLFLOW_URL", "").rstrip("/")
 
 
+def mlflow_link(base: str, page: str) -> str:
+    """A page of MLflow's UI at `base`, in the view that shows runs. Its default is that for GenAI, which is empty."""
+    return f"{base}/{page}?workflowType=machine_learning"
+
+
 def silence_telemetry() -> None:
     """Keep our libraries from phoning home. Takes effect when called before they are imported."""
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")

@@ -38,6 +38,8 @@ class Selection:
     decision: Decision
     fair: bool
     """False if there is a champion whose recipe could not be refitted."""
+    champion: str | None = None
+    """The name of the entry that is the champion's recipe."""
     incumbents: Mapping[str, ScoredIncumbent] = field(default_factory=dict)
     """By their names under `compare`. They are no entries, and cannot win."""
     totals: TotalsModel = field(default_factory=TotalsModel)
@@ -121,6 +123,7 @@ def select_winner(
     incumbent = next((entry.name for entry in entries if entry.recipe == champion), None)
     losses = {entry.name: entry.losses for entry in entries}
     decision = decide(losses, incumbent, plan.cutoffs, pipeline.horizon, pipeline.backtest.margin)
-    selection = Selection(plan, trials, entries, decision, fair=champion is None or incumbent is not None)
+    fair = champion is None or incumbent is not None
+    selection = Selection(plan, trials, entries, decision, fair, incumbent)
     totals, coverage = learn_totals(selection.winner, panel, pipeline, plan)
     return replace(selection, totals=totals, totals_coverage=coverage)

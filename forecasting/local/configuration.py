@@ -98,6 +98,7 @@ def configure_airflow(pipelines: Path, port: int, mlflow_url: str, keys: Secrets
         "AIRFLOW__CORE__FERNET_KEY": keys.fernet_key,
         "AIRFLOW__API__HOST": HOST,
         "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__API__BASE_URL": url,
         "AIRFLOW__API__SECRET_KEY": keys.signing_key,
         "AIRFLOW__API__ENABLE_SWAGGER_UI": "false",  # It loads its scripts from another site.
         "AIRFLOW__API_AUTH__JWT_SECRET": keys.signing_key,

@@ -10,9 +10,10 @@ from airflow.sdk import DAG, Asset, CronTriggerTimetable, MultipleCronTriggerTim
 from forecasting import settings
 from forecasting.models.families import family_names
 from forecasting.pipeline import Pipeline, PresetName
-from forecasting.scheduling.failure import announce_failed_run
+from forecasting.scheduling.failure import announce_failed_run, end_log_on_cause
 from forecasting.scheduling.pipeline_folder import pipeline_name, read_pipelines
 from forecasting.scheduling.priorities import BACKGROUND_WEIGHT, URGENT_WEIGHT
+from forecasting.wording import FIELD_TITLES
 
 Topic = Literal["champion", "forecast", "decay"]
 
@@ -49,43 +50,39 @@ def _parameter(pipeline: Pipeline, name: str) -> Param:
     fields: dict[str, dict[str, Any]] = {
         "as_of": {
             "type": ["null", "string"],
-            "title": "As of",
             "description": "See only what was known then, such as 2026-09-01 or 2026-09-01T05:00Z. Leave it empty "
             "for now. A time before the newest forecast or the champion's training only adds to the history.",
         },
         "accept": {
             "default": False,
             "type": "boolean",
-            "title": "Accept a change in the data",
             "description": "Validation refused a change that you know to be real.",
         },
         "release": {
             "default": False,
             "type": "boolean",
-            "title": "Release a pinned champion",
             "description": "Let this run replace the version that a rollback pinned.",
         },
         "to": {
             "type": ["null", "integer"],
             "minimum": 1,
-            "title": "To version",
-            "description": "Leave it empty for the previous champion.",
+            "description": "Leave it empty for the previous champion. Warning: a version that you name here serves at "
+            "once and without approval, even if it was rejected or never promoted. The pipeline's page under "
+            "Forecasts has each version's history.",
         },
         "preset": {
             "type": ["null", "string"],
             "enum": [None, *get_args(PresetName)],
             "values_display": {"null": "As in the pipeline file"},
-            "title": "Preset",
             "description": "The effort of any training in this run.",
         },
         "models": {
             "type": ["null", "array"],
             "examples": list(dict.fromkeys([*(pipeline.models or ()), *family_names()])),
-            "title": "Models",
             "description": "The candidates of any training in this run. Leave it empty for the usual ones.",
         },
     }
-    return Param(**{"default": None} | fields[name])
+    return Param(title=FIELD_TITLES[name], **{"default": None} | fields[name])
 
 
 @contextmanager
@@ -108,6 +105,8 @@ def pipeline_dag(
             # A long retrain must not keep today's forecast waiting for a slot.
             "priority_weight": BACKGROUND_WEIGHT if kind in ("retrain", "prune") else URGENT_WEIGHT,
             "weight_rule": "absolute",
+            "on_failure_callback": end_log_on_cause,
+            "on_retry_callback": end_log_on_cause,
         },
         on_failure_callback=announce_failed_run,
     ) as dag:

@@ -8,13 +8,23 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from forecasting.errors import DataRefused, ForecastingError, Unavailable
-from forecasting.scheduling.pipeline_folder import pipeline_of
+from forecasting.scheduling.links import page_url
+from forecasting.scheduling.pipeline_folder import pipeline_name, pipeline_of
 from forecasting.services.disk import naming_a_full_disk
 from forecasting.services.webhook import announce_failure
+from forecasting.wording import in_form_words
 
 logger = logging.getLogger(__name__)
 
 _KEY = "failure"
+
+
+def _message(context: Context, error: ForecastingError) -> str:
+    """For somebody in Airflow's UI, who cannot open an address in the store."""
+    if isinstance(error, DataRefused) and error.dataset:
+        data_docs = page_url(pipeline_name(context["dag"].dag_id), "data-docs", dataset=error.dataset)
+        error = DataRefused(error.cause, error.dataset, data_docs)
+    return in_form_words(str(error))
 
 
 @contextmanager
@@ -24,11 +34,20 @@ def failing_clearly(context: Context) -> Iterator[None]:
         with naming_a_full_disk():
             yield
     except ForecastingError as error:
-        logger.error("%s", error)
-        context["ti"].xcom_push(_KEY, {"refused": isinstance(error, DataRefused), "message": str(error)})
+        message = _message(context, error)
+        context["ti"].xcom_push(_KEY, {"refused": isinstance(error, DataRefused), "message": message})
+        logger.info("::group::Traceback")  # Airflow logs one next. `end_log_on_cause` closes the fold.
         if isinstance(error, Unavailable):
             raise
-        raise AirflowFailException(str(error)) from None
+        raise AirflowFailException(message) from None
+
+
+def end_log_on_cause(context: Context) -> None:
+    """Airflow calls this after it has logged a failed try's traceback. The UI opens a log at its end."""
+    if isinstance(error := context.get("exception"), AirflowFailException | Unavailable):
+        for _fold in ("Airflow's Post Execute", "Traceback"):
+            logger.info("::endgroup::")
+        logger.error("%s", in_form_words(str(error)))
 
 
 def _cause(context: Context) -> ForecastingError:

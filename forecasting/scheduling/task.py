@@ -15,6 +15,7 @@ from forecasting.scheduling.failure import failing_clearly
 from forecasting.scheduling.moments import chosen_moment, due_moment, form_was_left_open
 from forecasting.scheduling.pipeline_folder import pipeline_name, pipeline_of
 from forecasting.services.disk import removed_on_sigterm
+from forecasting.wording import in_form_words, speaking_of_forms
 
 if TYPE_CHECKING:
     from forecasting.state.champions import Event
@@ -39,7 +40,7 @@ def step(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         def run_step(*arguments: Any, **keywords: Any) -> Any:
             context = get_current_context()
             context["ti"].task.outlets = []
-            with failing_clearly(context), removed_on_sigterm():
+            with failing_clearly(context), speaking_of_forms(), removed_on_sigterm():
                 return function(*arguments, **keywords)
 
         return task(multiple_outputs=False, show_return_value_in_logs=False, **options)(run_step)
@@ -62,7 +63,7 @@ def emit_champion(event: "Event | None") -> None:
 
 def note_on_run(text: str) -> None:
     """Log `text`, and add it to the note that Airflow shows on the DAG run."""
-    context = get_current_context()
+    context, text = get_current_context(), in_form_words(text)
     logger.warning("%s", text)
     note = context["dag_run"].note or ""
     if text not in note:

@@ -7,10 +7,11 @@ from typing import Literal
 
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.pipeline import Pipeline
+from forecasting.wording import for_this_run
 
 log = logging.getLogger(__name__)
 
-News = Literal["failure", "refusal", "promotion", "rollback", "decay"]
+News = Literal["failure", "refusal", "answer", "promotion", "rollback", "decay"]
 
 
 def announce(pipeline: Pipeline, event: News, message: str) -> None:
@@ -22,6 +23,7 @@ def announce(pipeline: Pipeline, event: News, message: str) -> None:
 
     from forecasting.services.credentials import connection_url
 
+    message = for_this_run(message)
     # Chat programs read <...> as links and mentions, and messages quote users' data.
     text = html.escape(f"{pipeline.name}: {message}", quote=False)
     try:

@@ -36,6 +36,7 @@ class Event(Record):
     mlflow_page: str
     published: str | None = None
     """The newest forecast's run when a rollback was made."""
+    rejected_by: str | None = Field(None, exclude_if=lambda name: name is None)
 
     @property
     def made_champion(self) -> bool:
@@ -48,7 +49,7 @@ class Event(Record):
             "promoted": f"{subject} is the new champion.",
             "refreshed": f"{subject} is the champion, refreshed on the new data.",
             "kept": f"{subject} is registered, but not promoted.",
-            "rolled_back": f"{subject} is the champion again, and pinned.",
+            "rolled_back": f"{subject} is the champion by a rollback, and pinned.",
         }[self.outcome] + f" {self.reason}"
 
 
@@ -94,6 +95,10 @@ class Champions(Stored):
         """That of the last retrain, whether or not it was promoted."""
         before = self.earlier.newest_training if self.earlier else None
         return next((event.training for event in reversed(self.events) if event.outcome != "rolled_back"), before)
+
+    def about(self, version: int, training: str) -> list[Event]:
+        """The decisions about one version. Another registry may have used its number for another training."""
+        return [event for event in self.events if (event.version, event.training) == (version, training)]
 
     def after(self, event: Event) -> Self:
         """The record once `event` has happened."""
@@ -157,13 +162,6 @@ def _shortened(store: Store, name: str, champions: Champions) -> Champions:
     )
     recent = {"lineage": champions.lineage[-_RECENT:], "events": champions.events[-_RECENT:]}
     return champions.model_copy(update=recent | {"earlier": earlier, "format_version": 2})
-
-
-def shorten_record(store: Store, name: str) -> None:
-    """Release 0.1.0 kept every decision in the record. If another run changes it meanwhile, that one shortens it."""
-    tag, champions = store.tag(Keys(name).champions), read_champions(store, name)
-    if (shortened := _shortened(store, name, champions)) != champions:
-        store.swap(Keys(name).champions, to_json(shortened), tag)
 
 
 def forget_versions(store: Store, name: str) -> None:

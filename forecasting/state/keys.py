@@ -356,6 +356,10 @@ class Keys(NamedTuple):
     def poll(self, feed: str, poll: Poll) -> str:
         return f"{self.polls(feed)}/{stamp(poll.moment)}_{poll.sha256}"
 
+    @property
+    def awaited(self) -> str:
+        return f"{self.private}/state/awaited.json"
+
     def dataset(self, dataset: str) -> DatasetKeys:
         return DatasetKeys(f"{self.folder('datasets')}/{dataset}")
 

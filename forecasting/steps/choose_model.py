@@ -74,9 +74,9 @@ def usable_version(run: Run, dataset: Dataset) -> Version | None:
         )
     changed = champion.provenance.differences(task, text)
     if changed and run.live and (champions.pinned or run.pipeline.approval):
-        cure = "--release" if champions.pinned else "--approve"
+        cure = "`forecasting retrain --release`" if champions.pinned else "`forecasting retrain --approve`"
         raise ForecastingError(
             f"The champion, version {champion.number}, was trained for another {', '.join(changed)}, and may not "
-            f"be replaced unasked. Put the pipeline file back as it was, or run `forecasting retrain {cure}`."
+            f"be replaced unasked. Put the pipeline file back as it was, or run {cure}."
         )
     return None if changed else champion

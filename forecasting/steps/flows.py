@@ -24,7 +24,7 @@ from forecasting.steps.fall_back import accepted_data
 from forecasting.steps.ingest import ingest
 from forecasting.steps.monitor import monitor
 from forecasting.steps.predict import Predictor
-from forecasting.steps.promote import promote
+from forecasting.steps.promote import ON_THE_COMMAND_LINE, promote
 from forecasting.steps.publish import publish
 from forecasting.steps.register import register
 from forecasting.steps.start import rechecked
@@ -95,7 +95,8 @@ def retrain(run: Run, dataset: Dataset, track: Track = untracked, approved: bool
     if not run.live:
         return Retrained(training, None, None)
     version = register(run, contest, training)
-    return Retrained(training, version, promote(run, contest, training, version, approved))
+    answer = ON_THE_COMMAND_LINE if approved else None
+    return Retrained(training, version, promote(run, contest, training, version, answer))
 
 
 class Forecasted(NamedTuple):

@@ -4,22 +4,46 @@ import logging
 
 from forecasting.config.key_effects import changed_keys, task_of
 from forecasting.errors import UsageError
+from forecasting.records import Record
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
 from forecasting.services.webhook import announce
-from forecasting.state.champions import Champions, Event, commit, current_champion, new_event, read_champions
+from forecasting.state.champions import Champions, Event, commit, current_champion, new_event, read_history
 from forecasting.state.published import read_latest
 from forecasting.state.run import Run
 from forecasting.steps.backtest import Contest
 from forecasting.steps.register import load_version
 from forecasting.steps.report import write_report
 from forecasting.steps.train import Training, optional_report
+from forecasting.wording import for_this_run
 
 log = logging.getLogger(__name__)
 
 
-def _obstacle(run: Run, contest: Contest, training: Training, champions: Champions, champion: Version | None) -> str:
+class ApprovalAnswer(Record):
+    """What came of asking for approval."""
+
+    approves: bool
+    by: str | None = None
+    """None on the command line, and where nobody answered in time."""
+
+    @property
+    def rejected_by(self) -> str | None:
+        return None if self.approves else self.by
+
+
+ON_THE_COMMAND_LINE = ApprovalAnswer(approves=True)
+"""What the flag for approval gives."""
+
+
+def obstacle(run: Run, contest: Contest, training: Training, champions: Champions, champion: Version | None) -> str:
     """Why the training's version may not take the alias; empty if it may."""
+    if champions.pinned and champions.appointment and champions.appointment.at > run.started:
+        # Whoever asked this run to release a pin did not know of this one.
+        return (
+            f"A rollback pinned version {champions.champion} while this retrain was under way, and the pin overtook "
+            "it. Release the pin with `retrain --release`."
+        )
     if champions.pinned and not run.release:
         return f"Version {champions.champion} is pinned by a rollback. Release it with `retrain --release`."
     if champions.champion != contest.against:
@@ -34,46 +58,58 @@ def _obstacle(run: Run, contest: Contest, training: Training, champions: Champio
     return ""
 
 
-def awaits_approval(run: Run, contest: Contest, training: Training) -> bool:
-    """Whether a person must be asked: the pipeline says so, and a champion would be replaced."""
-    if not run.pipeline.approval:
-        return False
-    champions = read_champions(run.store, run.pipeline.name)
-    champion = current_champion(champions, Registry(run.pipeline.name))
-    return champion is not None and not _obstacle(run, contest, training, champions, champion)
+def _why_kept(answer: ApprovalAnswer | None, hindrance: str, needs_approval: bool) -> str:
+    """Why the champion stays; empty if it does not. A rejection counts even if something else is in the way too."""
+    if answer and answer.rejected_by:
+        return f"Rejected by {answer.rejected_by}."
+    if answer and answer.approves:
+        return f"Approved by {answer.by}, but too late. {hindrance}" if hindrance and answer.by else hindrance
+    if hindrance or not needs_approval:
+        return hindrance
+    cause = "Nobody answered in time." if answer else "Nobody approved it."
+    return f"{cause} Replace the champion with `retrain --approve`."
 
 
-def promote(run: Run, contest: Contest, training: Training, version: Version, approved: bool = False) -> Event:
+def _description(run: Run, event: Event) -> str:
+    """All decisions about the version of `event`. The newest is first, since MLflow cuts a long text."""
+    decisions = read_history(run.store, run.pipeline.name).about(event.version, event.training)
+    return for_this_run("\n\n".join(f"{old.at:%Y-%m-%d %H:%M} UTC: {old.sentence}" for old in reversed(decisions)))
+
+
+def promote(
+    run: Run, contest: Contest, training: Training, version: Version, answer: ApprovalAnswer | None = None
+) -> Event:
     """Give `version` the alias unless something speaks against it, and record the decision either way."""
     registry = Registry(run.pipeline.name)
     load_version(registry, version, "cpu")  # The registry's copy must reproduce its reference forecast on a CPU.
     reason = training.leaderboard.decision.reason
 
     def decide(champions: Champions) -> Event:
-        earlier = [e for e in champions.events if (e.training, e.version) == (training.id, version.number)]
+        earlier = champions.about(version.number, training.id)
         if appointment := next((event for event in earlier if event.made_champion), None):
             return appointment
         champion = current_champion(champions, registry)
-        obstacle = _obstacle(run, contest, training, champions, champion)
-        if not obstacle and run.pipeline.approval and champion and not approved:
-            obstacle = "Nobody approved it. Approve in the Airflow UI, or run `retrain --approve`."
-        if obstacle:
-            event = new_event(registry, version, "kept", f"{obstacle} {reason}")
+        hindrance = obstacle(run, contest, training, champions, champion)
+        if why_kept := _why_kept(answer, hindrance, run.pipeline.approval and champion is not None):
+            event = new_event(registry, version, "kept", f"{why_kept} {reason}")
+            event = event.model_copy(update={"rejected_by": answer and answer.rejected_by})
             return next((old for old in earlier if old.reason == event.reason), event)
-        ours = version.provenance
+        ours, why = version.provenance, f"Approved by {answer.by}. {reason}" if answer and answer.by else reason
         if champion and (changed := champion.provenance.differences(ours.task, ours.text_columns)):
-            why = f"Version {champion.number} was trained for another {', '.join(changed)}. {reason}"
+            why = f"Version {champion.number} was trained for another {', '.join(changed)}. {why}"
             return new_event(registry, version, "promoted", why)
-        return new_event(registry, version, "refreshed" if training.recipe == contest.champion else "promoted", reason)
+        return new_event(registry, version, "refreshed" if training.recipe == contest.champion else "promoted", why)
 
     event = commit(run.store, registry, decide)
-    registry.set_description(version.number, event.sentence)
-    registry.log_run(training.id, note=event.sentence)
+    registry.set_description(version.number, description := _description(run, event))
+    registry.log_run(training.id, note=description)
     log.info("%s", event.sentence)
     with optional_report():
         write_report(run, training, version, event)
     if event.outcome == "promoted":
         announce(run.pipeline, "promotion", event.sentence)
+    elif answer and answer != ON_THE_COMMAND_LINE:
+        announce(run.pipeline, "answer", event.sentence)
     elif not (event.made_champion or training.fair):
         announce(run.pipeline, "failure", event.sentence)
     return event
@@ -87,6 +123,16 @@ def _rollback_target(run: Run, champions: Champions, registry: Registry, publish
     if not earlier:
         raise UsageError(f"'{run.pipeline.name}' has no earlier champion. Name a version with --to, or retrain.")
     return earlier[-1]
+
+
+def _warning(champions: Champions, version: Version) -> str:
+    """For a rollback to a version that no retrain has promoted."""
+    decisions = champions.about(version.number, version.provenance.training)
+    if any(old.outcome in ("promoted", "refreshed") for old in decisions):
+        return ""
+    if rejection := next((old for old in reversed(decisions) if old.rejected_by), None):
+        return f"Warning: {rejection.rejected_by} rejected it on {rejection.at:%Y-%m-%d}."
+    return "Warning: no promotion of it is on record."
 
 
 def roll_back(run: Run, to: int | None = None) -> Event:
@@ -109,11 +155,12 @@ def roll_back(run: Run, to: int | None = None) -> Event:
         load_version(registry, version, "cpu")
         if champions.pinned and champions.appointment and champions.champion == number:
             return champions.appointment
-        event = new_event(registry, version, "rolled_back", "Retrains will not replace it until `retrain --release`.")
+        why = f"{_warning(champions, version)} Retrains will not replace it until `retrain --release`."
+        event = new_event(registry, version, "rolled_back", why.strip())
         return event.model_copy(update={"published": published})
 
     event = commit(run.store, registry, decide)
-    registry.set_description(event.version, event.sentence)
+    registry.set_description(event.version, _description(run, event))
     log.info("%s", event.sentence)
     announce(run.pipeline, "rollback", event.sentence)
     return event

@@ -1,9 +1,10 @@
-"""The report of a retrain: gathered while the model is in memory, and written once the decision is made."""
+"""The report of a retrain: gathered while the model is in memory, and written for the approval and the decision."""
 
 import logging
 from typing import TYPE_CHECKING
 
 from forecasting.errors import ForecastingError, NotFound
+from forecasting.records import Stored
 from forecasting.services.store import Store, read_if_valid, to_json
 from forecasting.state.champions import Event, read_history
 from forecasting.state.keys import Keys
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from forecasting.steps.train import Training
 
 log = logging.getLogger(__name__)
+
+
+class _Awaited(Stored):
+    """The last version that a person was asked about. It has a report before it has a place in the history."""
+
+    event: Event
 
 
 def gather_findings(run: Run, contest: "Contest", selection: "Selection", model: "Forecaster", panel: "Panel") -> None:
@@ -65,8 +72,8 @@ def _champion_before(run: Run, event: Event) -> Event | None:
     return next((old for old in earlier if old.made_champion), None)
 
 
-def write_report(run: Run, training: "Training", version: "Version", event: Event) -> None:
-    """Store the page with the training, and with its MLflow run."""
+def write_report(run: Run, training: "Training", version: "Version", event: Event, waits: bool = False) -> None:
+    """Store the page with the training, and with its MLflow run. `waits` says that nobody has yet approved `event`."""
     from forecasting.evaluation.metrics import interval
     from forecasting.report import charts
     from forecasting.report.page import render
@@ -87,6 +94,7 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
         # As stored, where a score that is not a number is None.
         training=training.model_validate_json(to_json(training)),
         event=event,
+        waits=waits,
         findings=findings,
         champion=champion,
         before=before,
@@ -99,9 +107,17 @@ def write_report(run: Run, training: "Training", version: "Version", event: Even
     log.info("Wrote the report to %s", run.store.address(key))
 
 
+def write_awaited_report(run: Run, training: "Training", version: "Version", event: Event) -> None:
+    """The report for the person who is asked to approve. The decision replaces it."""
+    write_report(run, training, version, event, waits=True)
+    run.store.write(run.keys.awaited, to_json(_Awaited(event=event)))
+
+
 def read_report(store: Store, name: str, version: int | None = None) -> bytes:
     """The report of a version, by default that of the newest retrain."""
     events = [event for event in read_history(store, name).events if event.outcome != "rolled_back"]
+    if awaited := read_if_valid(store, Keys(name).awaited, _Awaited):
+        events = sorted([*events, awaited.event], key=lambda event: event.at)
     if not events:
         raise NotFound(f"'{name}' has no report yet. Make one with `forecasting retrain`.")
     event = next((event for event in reversed(events) if version in (None, event.version)), None)
@@ -109,6 +125,6 @@ def read_report(store: Store, name: str, version: int | None = None) -> bytes:
         raise NotFound(f"'{name}' has no version {version}. Its newest is {events[-1].version}.")
     if (page := store.read(Keys(name).training(event.training).report)) is None:
         raise NotFound(
-            f"The report of version {event.version} is not in the store. `forecasting retrain` makes a new one."
+            f"The report of version {event.version} is not in the store. Make a new one with `forecasting retrain`."
         )
     return page

@@ -8,7 +8,7 @@ from forecasting.errors import ForecastingError, UsageError
 from forecasting.pipeline import Pipeline, parse_pipeline
 from forecasting.services.mlflow.registry import Registry
 from forecasting.services.store import Store, open_store
-from forecasting.state.champions import current_champion, read_champions, shorten_record
+from forecasting.state.champions import current_champion, read_champions
 from forecasting.state.keys import Keys
 from forecasting.state.pairing import require_pairing
 from forecasting.state.published import read_latest
@@ -84,7 +84,6 @@ def start(
     registry = None if dry else Registry(pipeline.name)
     if registry:
         require_pairing(store, registry, in_airflow)
-        shorten_record(store, pipeline.name)
     seen = _furthest_seen(store, pipeline.name, registry) or moment
     if moment < seen and not as_of:
         moment = seen if trains_only else max(seen, now.replace(microsecond=0))

@@ -49,6 +49,8 @@ class Leaderboard(Record):
     """With several targets, each candidate's scores for each of them."""
     attempts: dict[str, Attempt]
     """By candidate, with those that failed or were skipped."""
+    champion: str | None = None
+    """The name in `scores` of the champion's recipe, if that took part."""
     decision: Decision
     totals_coverage: tuple[TotalCoverage, ...] = ()
     """How the winner's totals held, for each level and span."""
@@ -95,6 +97,7 @@ def _judge(run: Run, contest: Contest, panel: Panel) -> tuple["Selection", Leade
         levels=selection.levels,
         targets=selection.targets,
         attempts=attempts | skipped,
+        champion=selection.champion,
         decision=selection.decision,
         totals_coverage=selection.totals_coverage,
         incumbents=selection.comparisons,

@@ -224,6 +224,6 @@ def validate(run: Run, dataset: Dataset) -> Validation:
     if not validation.passed:
         docs = run.store.address(run.keys.dataset(dataset.key).data_docs)
         listed = "".join(f"\n- {failure}" for failure in validation.failures)
-        raise DataRefused(f"The data of '{run.pipeline.name}' is refused.{listed}\nData Docs: {docs}")
+        raise DataRefused(f"The data of '{run.pipeline.name}' is refused.{listed}", dataset.key, docs)
     _log_series(validation)
     return validation

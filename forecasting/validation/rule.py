@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-ACCEPT = "If the change is real, run again with --accept, or tick 'accept' in Airflow's trigger form."
+ACCEPT = "If the change is real, run again with --accept."
 SAMPLE_ROWS = 5
 """The rows that are shown of a failure."""
 

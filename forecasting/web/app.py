@@ -29,8 +29,11 @@ from forecasting.web.access import Reader, ReaderDep, needs_login, require_reada
 from forecasting.web.drill_down import Hierarchy
 from forecasting.web.override_list import overrides_in_force
 from forecasting.web.page_clock import PageClock
+from forecasting.wording import in_form_words
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
+DatasetKey = Annotated[str | None, Query(pattern=r"^[0-9a-f]{16}$")]
+"""It becomes part of a key in the store."""
 
 _STORE_TIMEOUT_SECONDS = 10
 """S3 is tried twice, and the page then says that it does not answer before a proxy gives up, often at 30 seconds."""
@@ -52,6 +55,7 @@ def _templates(clock: PageClock) -> jinja2.Environment:
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("forecasting.report")])
     templates = environment().overlay(loader=loader)
     templates.filters = templates.filters | {"moment": clock.moment, "stretch": clock.stretch}
+    templates.filters["in_form_words"] = in_form_words
     return templates
 
 
@@ -72,7 +76,9 @@ def _page(
     root = request.scope["root_path"]
     page = _templates(browser.clock if browser else PageClock()).get_template(template)
     values |= {"browser": browser, "root": root, "airflow": root.rpartition("/")[0], "mlflow": settings.mlflow_url()}
-    return HTMLResponse(page.render(values, query=_query, bar_axis=bar_axis), status, _HEADERS)
+    return HTMLResponse(
+        page.render(values, query=_query, bar_axis=bar_axis, mlflow_link=settings.mlflow_link), status, _HEADERS
+    )
 
 
 def _stored_page(request: Request, name: str, content: bytes) -> HTMLResponse:
@@ -194,11 +200,13 @@ def report(request: Request, name: str, version: int | None = None) -> Response:
 
 
 @pipeline.get("/data-docs")
-def data_docs(request: Request, name: str) -> Response:
-    validation = overview(_store(), name).validation
-    dataset = validation.dataset if validation else None
-    if not dataset or not (page := _store().read(Keys(name).dataset(dataset).data_docs)):
+def data_docs(request: Request, name: str, dataset: DatasetKey = None) -> Response:
+    if dataset is None and (validation := overview(_store(), name).validation):
+        dataset = validation.dataset
+    if dataset is None:
         raise HTTPException(404, f"'{name}' has no Data Docs: its last data did not get as far as the rules.")
+    if not (page := _store().read(Keys(name).dataset(dataset).data_docs)):
+        raise HTTPException(404, "These Data Docs are no longer in the store. Old ones are pruned.")
     return _stored_page(request, name, page)
 
 

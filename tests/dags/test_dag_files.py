@@ -19,7 +19,7 @@ bag = DagBag(sys.argv[1])
 modules = list(sys.modules)
 dags = {
     name: {
-        "parameters": list(dag.params),
+        "parameters": {key: dag.params.get_param(key).description for key in dag.params},
         "gpu": [task.task_id for task in dag.tasks if task.queue == "gpu"],
         "outlets": {task.task_id: asset.name for task in dag.tasks for asset in task.outlets},
         "schedule": json.dumps(DagSerialization.to_dict(dag)["dag"]["timetable"]),
@@ -78,6 +78,10 @@ def test_parameters_have_the_names_of_the_flags(parsed):
         "forecast": {"as_of", "accept", "models", "preset"},
         "rollback": {"to", "accept"},
     }
+
+
+def test_the_form_of_a_rollback_warns_of_rejected_versions(parsed):
+    assert "even if it was rejected" in parsed["dags"]["plain_rollback"]["parameters"]["to"]
 
 
 def test_training_and_prediction_go_to_the_gpu_queue(parsed):

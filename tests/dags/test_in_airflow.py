@@ -196,7 +196,7 @@ def test_refused_data_fails_at_once_is_announced_once_and_leaves_the_forecast(up
         assert (validate["state"], validate["try_number"]) == ("failed", 1)
     assert states(up.airflow, runs[1])["train"] == "upstream_failed"
     eventually(lambda: len(announced(up, "refusal")) >= 2)
-    assert all("--accept" in message for message in announced(up, "refusal"))
+    assert all("'Accept a change in the data' ticked" in message for message in announced(up, "refusal"))
     assert manifest(up) == before
 
 

@@ -161,6 +161,9 @@ def test_downloads_are_the_newest_forecast(site, get):
         ("/pipelines/sales/report?version=last", 400, "bad 'version'"),
         ("/pipelines/waiting/forecast.csv", 404, "has published no forecast yet"),
         ("/pipelines/waiting/data-docs", 404, "has no Data Docs"),
+        ("/pipelines/sales/data-docs?dataset=0123456789abcdef", 404, "no longer in the store"),
+        ("/pipelines/sales/data-docs?dataset=../../single", 400, "bad 'dataset'"),
+        ("/pipelines/waiting/report", 404, "Make one with a retrain."),
     ],
 )
 def test_a_wrong_address_gets_a_plain_answer(get, path, status, message):
@@ -281,13 +284,19 @@ def test_a_person_logs_in_and_finds_a_series_in_airflows_ui(site, tab):
         pages.get_by_role("link", name="Download CSV").click()
     assert download.value.suggested_filename == "sales-2024-07-19T000000Z.csv"
     run = pages.get_by_role("link", name="MLflow run").get_attribute("href")
-    assert re.fullmatch(rf"{site.running.mlflow_url}/#/experiments/\d+/runs/\w+", run)
+    assert re.fullmatch(rf"{site.running.mlflow_url}/#/experiments/\d+/runs/\w+\?workflowType=machine_learning", run)
     pages.get_by_role("link", name="Report").first.click()
     pages.get_by_role("link", name="Back to sales").wait_for()
     tab.get_by_role("link", name="Forecasts").click()
     pages.get_by_role("link", name="waiting").click()
     pages.get_by_role("link", name="Retrain").click()
     tab.wait_for_url(f"{site.url}/dags/waiting_retrain")
+
+
+@pytest.mark.parametrize("place", ["", "/data-docs"])
+def test_a_refusal_on_the_command_line_is_shown_with_the_forms_field(get, place):
+    shown = text(get(f"/pipelines/single{place}"))
+    assert "with 'Accept a change in the data' ticked" in shown and "--accept" not in shown
 
 
 def test_the_pages_load_no_model_library_and_other_processes_load_no_pages(tmp_path, monkeypatch):

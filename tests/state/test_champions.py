@@ -13,7 +13,6 @@ from forecasting.state.champions import (
     forget_versions,
     read_champions,
     read_history,
-    shorten_record,
 )
 from forecasting.state.keys import Keys
 from tests.feeds import START
@@ -55,13 +54,13 @@ def test_the_short_record_and_its_pages_say_what_one_long_record_would(memory, s
         assert len(memory.read(KEY)) < 10_000
 
 
-def test_a_long_record_of_the_release_is_shortened_and_loses_nothing(memory):
+def test_a_long_record_of_the_release_is_shortened_by_the_next_decision_and_loses_nothing(memory):
     whole = Champions()
     for number in range(1, 501):
         whole = whole.after(event(number))
     memory.write(KEY, to_json(whole))
     assert b"earlier" not in memory.read(KEY)
-    shorten_record(memory, "sales")
+    whole = whole.after(record(memory, event(501)))
     assert len(memory.read(KEY)) < 3_000
     record(memory, event(7))  # A task that is cleared long afterwards decides nothing again.
     assert_same(memory, whole)
@@ -71,7 +70,7 @@ def test_a_long_record_of_the_release_is_shortened_and_loses_nothing(memory):
 def test_racing_and_dying_decisions_are_each_recorded_once(memory, seed):
     memory.write(KEY, to_json(Champions(events=[event(number, "kept") for number in range(1, 40 + seed)])))
     workers = [partial(record, memory, event(number)) for number in (101, 102, 103)]
-    done = race(memory, [*workers, partial(shorten_record, memory, "sales")], seed, deaths=0.05)
+    done = race(memory, workers, seed, deaths=0.05)
     versions = [found.version for found in read_history(memory, "sales").events]
     assert len(set(versions)) == len(versions)
     assert set(versions) >= {*range(1, 40 + seed), *(found.version for found in done if found)}

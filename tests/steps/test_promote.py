@@ -16,9 +16,9 @@ from tests.relay import webhook
 from tests.shop import day
 
 
-def registered(shop, at):
+def registered(shop, at, **flags):
     """The arguments of `promote`, for a version that awaits it."""
-    run = start(load_pipeline(shop.file), as_of=day(at))
+    run = start(load_pipeline(shop.file), as_of=day(at), **flags)
     contest = hold_contest(run, prepare(run)[0])
     training = train(run, contest)
     return run, contest, training, register(run, contest, training)
