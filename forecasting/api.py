@@ -19,6 +19,7 @@ from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.forecaster.suspects import screen
+from forecasting.ingest.formats.frames import Frame
 from forecasting.ingest.from_frame import Events, FrameOrPath, read_frames
 from forecasting.models.device import resolve_device
 from forecasting.panel.panel import Panel
@@ -58,6 +59,7 @@ class Model:
 
     @property
     def name(self) -> str:
+        """The winner's name on the leaderboard."""
         return self.forecaster.card.name
 
     @property
@@ -101,7 +103,7 @@ class Model:
 
     def predict(
         self,
-        history: pd.DataFrame,
+        history: Frame,
         events: Events | None = None,
         table: str | None = None,
         overrides: FrameOrPath | None = None,
@@ -109,45 +111,68 @@ class Model:
     ) -> pd.DataFrame:
         """The forecast that follows `history`, with the published columns but `revision`.
 
-        `events`, a DataFrame or a path, take the place of those given at the fit, but for past ones that came earlier.
-        `overrides`, likewise, take the place of all that were given at the fit.
-        `table` asks for totals, scenarios or explanations instead. `keys` are those keys of the pipeline file that need
-        no new fit, such as `scenarios`.
+        Args:
+            history: A table like the `data` of `fit`. It may be newer, and have new series. For `future` columns it
+                needs rows beyond the last target.
+            events: A table or a path. They replace those given at the fit, but for past ones that came earlier.
+            table: "totals", "scenarios" or "explanations", for that table in place of the forecast.
+            overrides: A table or a path. They take the place of all that were given at the fit.
+            **keys: Those keys of the pipeline file that need no new fit, such as `scenarios`.
         """
         return predict_frame(self.forecaster, history, events, table, keys, overrides)
 
     def sample_paths(
         self,
-        history: pd.DataFrame,
+        history: Frame,
         count: int = 100,
         seed: int = 0,
         events: Events | None = None,
         overrides: FrameOrPath | None = None,
     ) -> pd.DataFrame:
-        """`count` possible futures of each series, one in each column, indexed by the ids and the time.
+        """Possible futures of each series, one in each column, indexed by the ids and the time.
 
-        They follow the forecast that `predict` gives for the same `history`, `events` and `overrides`, and the same
-        `seed` gives the same paths. Sum them over time as you like, but not over series, which are drawn apart.
-        The model must have been fitted with `totals`.
+        They follow the forecast that `predict` gives. Sum them over time as you like, but not over series, which are
+        drawn apart. The model must have been fitted with `totals`.
+
+        Args:
+            history: As for `predict`.
+            count: How many futures to draw.
+            seed: The same seed gives the same paths.
+            events: As for `predict`.
+            overrides: As for `predict`.
         """
         return sample_paths(self.forecaster, history, count, seed, events, overrides)
 
-    def plot(
-        self, history: pd.DataFrame, series: str | Sequence[str] | None = None, events: Events | None = None
-    ) -> Chart:
-        """History and forecast bands of the named series, or of the largest. It shows itself in a notebook."""
+    def plot(self, history: Frame, series: str | Sequence[str] | None = None, events: Events | None = None) -> Chart:
+        """A chart of the history and the forecast's bands. It shows itself in a notebook, and has `save(path)`.
+
+        Args:
+            history: As for `predict`.
+            series: The name of a series, or several. By default, those that were largest of late.
+            events: As for `predict`.
+        """
         job, panel = read_history(Job(self.forecaster, self.forecaster.card.pipeline), history, events)
         rows = series_to_draw(panel, series, job.pipeline)
         return plot(panel, rows, predict_some(job, panel, rows), job.pipeline)
 
     def save(self, folder: str | Path) -> None:
-        """Write the model into a new folder."""
+        """Write the model to disk, without pickles.
+
+        Args:
+            folder: One that holds no model yet. It is created if it is absent.
+        """
         if Path(folder, "card.json").exists():
             raise UsageError(f"{folder} holds a model already. Name a new folder.")
         self.forecaster.save(Path(folder))
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
+        """Read a model that `save` has written.
+
+        Args:
+            folder: The folder that `save` was given.
+            device: Where it forecasts: "auto", "cpu" or "cuda".
+        """
         return cls(Forecaster.load(Path(folder), resolve_device(device)))
 
 
@@ -172,9 +197,7 @@ def _with_side_sources(keys: dict[str, Any]) -> tuple[dict[str, Any], dict[str, 
     return keys, rows
 
 
-def _contest(
-    data: pd.DataFrame, keys: dict[str, Any]
-) -> tuple[Selection, Panel, Pipeline, Schema, str, dict[str, pa.Table]]:
+def _contest(data: Frame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipeline, Schema, str, dict[str, pa.Table]]:
     keys, side_sources = _with_side_sources(keys)
     pipeline = parse_pipeline({"name": "data", "source": "data"} | keys, "The arguments")
     whole, schema, side_tables = read_frames(data, side_sources, pipeline, require_future=False)
@@ -187,18 +210,23 @@ def _contest(
 
 
 def backtest(
-    data: pd.DataFrame,
-    *,
-    time: Names,
-    target: Names,
-    horizon: int,
-    id: Names = (),
-    table: str | None = None,
-    **keys: Any,
+    data: Frame, *, time: Names, target: Names, horizon: int, id: Names = (), table: str | None = None, **keys: Any
 ) -> pd.DataFrame:
-    """Each candidate's scores, best first. `keys` are any further keys of the pipeline file.
+    """Backtest the candidates, and return their scores as a pandas DataFrame, best first.
 
-    `table="backtest"` asks for the forecasts that were scored instead, as rows.
+    Args:
+        data: The history: a DataFrame of pandas or Polars, a LazyFrame, or an Arrow table. All its rows count as known.
+        time: The time column, or the columns that hold its parts.
+        target: The column to forecast, or several.
+        horizon: How many periods to forecast.
+        id: The column or columns that name a series. Leave it out for a single series.
+        table: "backtest", for the forecasts that were scored in place of the scores.
+        **keys: Any further keys of the pipeline file, such as `preset`, `models`, `future` or `quantiles`.
+            `events`, `overrides` and each entry of `compare` take a table or a path.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DataRefused: The data cannot be read in one way only, or is too little.
     """
     if table is not None and known_table(table) != "backtest":
         raise UsageError(f"A backtest gives only the table 'backtest'. Ask `Model.predict` for '{table}'.")
@@ -209,8 +237,22 @@ def backtest(
     return _table(selection.scores, selection.tuned, selection.comparisons)
 
 
-def fit(data: pd.DataFrame, *, time: Names, target: Names, horizon: int, id: Names = (), **keys: Any) -> Model:
-    """Backtest the candidates and fit the best. `keys` are any further keys of the pipeline file."""
+def fit(data: Frame, *, time: Names, target: Names, horizon: int, id: Names = (), **keys: Any) -> Model:
+    """Backtest the candidates, and return the best, fitted on all the data.
+
+    Args:
+        data: The history: a DataFrame of pandas or Polars, a LazyFrame, or an Arrow table. All its rows count as known.
+        time: The time column, or the columns that hold its parts.
+        target: The column to forecast, or several.
+        horizon: How many periods to forecast.
+        id: The column or columns that name a series. Leave it out for a single series.
+        **keys: Any further keys of the pipeline file, such as `preset`, `models`, `future` or `quantiles`.
+            `events`, `overrides` and each entry of `compare` take a table or a path.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DataRefused: The data cannot be read in one way only, or is too little.
+    """
     keys |= {"id": id, "time": time, "target": target, "horizon": horizon}
     selection, panel, pipeline, schema, device, side_tables = _contest(data, keys)
     forecaster = replace(fit_winner(selection, panel, pipeline, schema, device), overrides=side_tables.get("overrides"))

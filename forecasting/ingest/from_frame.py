@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from forecasting.errors import DataRefused, UsageError
 from forecasting.ingest.formats.deliveries import OpenTables
+from forecasting.ingest.formats.frames import Frame, open_frame
 from forecasting.ingest.formats.raw_file import RawFile
-from forecasting.ingest.formats.table import Table, in_memory
+from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import count_set_aside
 from forecasting.ingest.shards.clean import clean
 from forecasting.ingest.shards.split import split_tables
 from forecasting.ingest.side.side_sources import open_side_source
-from forecasting.ingest.values.text import from_cells
 from forecasting.panel.event_list import EventList
 from forecasting.panel.panel import Panel
 from forecasting.panel.schema import Schema
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
-FrameOrPath: TypeAlias = pd.DataFrame | str | Path
+FrameOrPath: TypeAlias = Frame | str | Path
 Events: TypeAlias = FrameOrPath
 
 
@@ -41,22 +41,17 @@ class FrameData(NamedTuple):
     """The checked rows of each side source but `events`, by its role."""
 
 
-def _as_table(frame: pd.DataFrame, name: str) -> Table:
-    named = [level for level in frame.index.names if level is not None and level not in frame.columns]
-    rows = frame.reset_index(named) if named else frame
-    return in_memory(name, list(map(str, rows.columns)), lambda position: from_cells(rows.iloc[:, position]))
-
-
 def _side_tables(role: str, rows: FrameOrPath, pipeline: Pipeline, folder: Path) -> list[Table]:
-    if isinstance(rows, pd.DataFrame):
-        return [_as_table(rows, f"the frame of {role}")] if len(rows.columns) else []
-    if not (isinstance(rows, str | Path) and Path(rows).is_file()):
+    if not isinstance(rows, str | Path):
+        table = open_frame(rows, f"the frame of {role}")
+        return [table] if table.columns else []
+    if not Path(rows).is_file():
         raise UsageError(f"There is no file of {role} at {rows!s:.200}. Give a DataFrame, or the path of a file.")
     return open_side_source(pipeline, role, [RawFile(Path(rows), Path(rows).name)], folder)
 
 
 def read_frames(
-    frame: pd.DataFrame,
+    frame: Frame,
     side_sources: Mapping[str, FrameOrPath | None],
     pipeline: Pipeline,
     known: Schema | None = None,
@@ -70,7 +65,7 @@ def read_frames(
     """
     if known:  # A fitted model scores nothing, so its history need not hold the weights.
         pipeline = pipeline.model_copy(update={"weight": None})
-    table = _as_table(frame, "the frame")
+    table = open_frame(frame, "the frame")
     with tempfile.TemporaryDirectory() as name:
         folder, sources = Path(name), [OpenTables([table])]
         given = {
@@ -92,7 +87,7 @@ def read_frames(
 
 
 def read_frame(
-    frame: pd.DataFrame,
+    frame: Frame,
     pipeline: Pipeline,
     known: Schema | None = None,
     require_future: bool = True,

@@ -14,6 +14,7 @@ from forecasting.config.what_if import check_scenarios_on_data
 from forecasting.errors import UsageError
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.format_1_schema import format_1_schema
+from forecasting.ingest.formats.frames import Frame
 from forecasting.ingest.from_frame import Events, FrameOrPath, read_frames
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline, parse_pipeline
@@ -43,7 +44,7 @@ def _require_table(pipeline: Pipeline, table: str) -> None:
 
 
 def read_history(
-    job: Job, history: pd.DataFrame, events: Events | None = None, overrides: FrameOrPath | None = None
+    job: Job, history: Frame, events: Events | None = None, overrides: FrameOrPath | None = None
 ) -> tuple[Job, Panel]:
     """`history` has rows as in the source, with future rows for `future` columns.
 
@@ -75,7 +76,7 @@ def predict_some(job: Job, panel: Panel, rows: np.ndarray) -> pd.DataFrame:
 
 def predict_frame(
     model: Forecaster,
-    history: pd.DataFrame,
+    history: Frame,
     events: Events | None = None,
     table: str | None = None,
     keys: Mapping[str, Any] | None = None,
@@ -100,7 +101,7 @@ def predict_frame(
 
 def sample_paths(
     model: Forecaster,
-    history: pd.DataFrame,
+    history: Frame,
     count: int,
     seed: int,
     events: Events | None = None,

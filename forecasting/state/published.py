@@ -143,11 +143,13 @@ def read_published(store: Store, manifest: Manifest, table: str | None = None) -
 def read_forecast(
     name: str, store: str | None = None, max_age: timedelta | None = None, table: str | None = None
 ) -> "pd.DataFrame":
-    """The newest forecast of the pipeline `name`, checked against its checksum. The manifest is in `.attrs`.
+    """The newest forecast of a pipeline, checked against its checksum. The manifest is in `.attrs`.
 
-    `store` defaults to FORECASTING_STORE. With `max_age`, a forecast whose `as_of` is older than
-    that, or that was made from stale data, raises ForecastingError. `table` asks for one of the forecast's
-    tables in its place: totals, scenarios, explanations or backtest.
+    Args:
+        name: The pipeline's name, which is its file's stem.
+        store: A folder or an s3:// address. By default, FORECASTING_STORE.
+        max_age: With it, a forecast whose `as_of` is older, or that was made from stale data, raises ForecastingError.
+        table: "totals", "scenarios", "explanations" or "backtest", for that table in place of the forecast.
     """
     import pandas as pd
 
