@@ -79,6 +79,12 @@ def test_every_table_may_be_of_polars_or_arrow(kind, by_pandas):
         pd.testing.assert_frame_equal(found, expected, check_exact=True)
 
 
+def test_so_may_that_of_several_targets():
+    rows, keys = sales(60).assign(visits=lambda rows: 3 * rows["units"]), ROLES | {"target": ["units", "visits"]}
+    model = forecasting.fit(pl.from_pandas(rows), **keys, models=["theta"], ensemble=False)
+    assert model.predict(pl.from_pandas(rows)).equals(model.predict(rows))
+
+
 @pytest.mark.parametrize(
     "change",
     [

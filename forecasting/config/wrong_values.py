@@ -95,7 +95,9 @@ def _text(error: ErrorDetails, key: str) -> str:
         return f"unknown value '{given}'. {suggest(given, choices)}"
     if kind in ("string_pattern_mismatch", "string_too_long") and error["loc"][-1] in _PATTERNS:
         return _PATTERNS[str(error["loc"][-1])]
-    if kind == "missing":
+    if kind == "int_type" and isinstance(given, str) and given.isdigit():
+        cause = "write the number without quotes."
+    elif kind == "missing":
         cause = f"add the key '{error['loc'][-1]}'."
         key = f"{key}.{error['loc'][-1]}".lstrip(".")
     else:

@@ -121,6 +121,8 @@ def test_nor_is_a_wrong_argument_of_an_expectation(arguments, cause):
         ({"join": "\n- a.csv\n- uri: b.csv\n  decimal: 5"}, "join.decimal: give one of '.' and ',', not 5."),
         ({"join": "\n- a.csv\n- uri: b.csv\n  decimel: 5"}, "Did you mean 'decimal'? (line 11)"),
         ({"source": "[a.csv, b.csv]"}, "source: give one path or address, or a source's options, not a list of 2."),
+        ({"horizon": "'7'"}, "horizon: write the number without quotes."),
+        ({"bounds": "\n\tmin: 0"}, "on line 9. Indent with spaces, not tabs."),
         ({"gap": "yes"}, "gap: give a number, not true."),
         ({"season": "yes"}, "season: give the length of each season"),
         ({"bounds": "{min: no}"}, "bounds.min: give a number, not false."),

@@ -21,6 +21,8 @@ from forecasting.services.database import open_database
 from forecasting.services.sql_table import bulk_load, write_forecast
 from forecasting.state.published import Manifest
 from forecasting.state.run import Run
+from forecasting.steps import flows
+from forecasting.steps.publish import publish
 from forecasting.steps.publish_to_sql import publish_to_sql
 from tests.seaweed import free_ports
 from tests.shop import day, sales
@@ -222,9 +224,16 @@ def test_the_table_follows_the_store_through_an_outage_revisions_and_backfills(s
         run = Run(pipeline=pipeline, as_of=manifest["as_of"], started=AS_OF)
         publish_to_sql(run, Manifest(**manifest), pipeline.publish)
 
+    def retried_as_in_airflow(*arguments):
+        with monkeypatch.context() as outage, pytest.raises(Unavailable):
+            outage.setenv("DATABASE", unreachable)
+            publish(*arguments)
+        return publish(*arguments)
+
     shop.configure(publish={"uri": "${DATABASE}", "table": database.table})
     url = sa.make_url(database.url)
-    monkeypatch.setenv("DATABASE", url.set(port=free_ports(1)[0]).render_as_string(hide_password=False))
+    unreachable = url.set(port=free_ports(1)[0]).render_as_string(hide_password=False)
+    monkeypatch.setenv("DATABASE", unreachable)
     down = shop.attempt("forecast", at=150)
     assert down.status == 1 and "is in the store, but not in the table" in down.err and shop.manifest["rows"] == 28
     assert "Cannot reach the database" in shop.attempt("check", at=150).err
@@ -236,7 +245,9 @@ def test_the_table_follows_the_store_through_an_outage_revisions_and_backfills(s
     shop.deliver(sales(seed=1)).do("forecast", "--accept", at=150)
     repeat(first)
     assert held() == {(day(150), 2): 28}
-    newest = shop.do("forecast", at=152)["manifest"]
+    with monkeypatch.context() as patch:
+        patch.setattr(flows, "publish", retried_as_in_airflow)
+        newest = shop.do("forecast", at=152)["manifest"]
     repeat(first)
     shop.do("forecast", at=151)
     assert held() == {(day(150), 2): 28, (day(151), 1): 28, (day(152), 1): 28}
