@@ -198,6 +198,21 @@ def test_floors_and_new_series_follow_their_own_target(tmp_path):
     assert errors["units"] < 1 < 5e3 < errors["profit"]
 
 
+def test_a_series_that_has_not_seen_an_event_takes_its_effect_from_its_own_target():
+    fairs = pd.DataFrame({"name": "fair", "start": pd.date_range("2024-01-20", periods=5, freq="21D")})
+    events = pd.concat([fairs, pd.DataFrame({"name": ["sale"], "start": fairs["start"][0], "target": "price"})])
+    frame = with_revenue(sales(100)).assign(price=lambda rows: rows["revenue"] / rows["units"])
+    frame[BOTH] = frame[BOTH].mul(1 + frame["date"].isin(fairs["start"]), axis=0)
+    frame = frame[(frame["store"] != "north") | (frame["date"] > fairs["start"][3])]
+    model = forecasting.fit(frame, **ROLES, target=[*BOTH, "price"], events=events, models=["theta"], ensemble=False)
+    parts = model.predict(frame, table="explanations").set_index(["store", "date", "target"])
+    parts = parts.loc["north"].loc[fairs["start"][4]]
+    shares = parts["fair"] / parts[["base", "calendar"]].sum(axis=1)
+    assert shares.to_dict() == pytest.approx({"units": 1, "revenue": 1, "price": 0}, abs=0.1)
+    published = model.predict(frame).set_index(["store", "date", "target"])["mean"]
+    assert published["north", fairs["start"][4], "price"] == pytest.approx(1000, rel=0.1)
+
+
 def test_the_planning_keys_work_for_each_target():
     frame = with_revenue(sales(107)).assign(promo=lambda rows: rows.index % 5 == 0)
     frame[BOTH] = frame[BOTH].mul(1 + 0.3 * frame["promo"], axis=0)
@@ -238,11 +253,17 @@ def test_the_commands_the_report_and_the_registered_model(shop):
     import mlflow.pyfunc
 
     frame = with_revenue(sales())
-    shop.deliver(frame).configure(target=BOTH).do("run", at=200)
+    (shop.folder / "events.csv").write_text("name,start\nfair,2024-03-01\n")
+    shop.deliver(frame).configure(target=BOTH, events="events.csv").do("run", at=200)
     published = shop.forecast
     assert published.groupby("target")["mean"].mean().to_dict() == pytest.approx({"units": 115, "revenue": 115e3}, 0.05)
     text = Page(read_report(shop.store, shop.name).decode()).text
-    for expected in ("forecasts units, revenue for 8 series", "Typical miss in revenue", "How good is each target?"):
+    for expected in (
+        "forecasts units, revenue for 8 series",
+        "Typical miss in revenue",
+        "fair (units)",
+        "How good is each target?",
+    ):
         assert expected in text
     assert "Each target counts alike" in shop.attempt("backtest", at=200).out
 

@@ -24,7 +24,7 @@ def fit_winner(
     responses = learn_responses(panel, panel.length, pipeline.monotone)
     unplanned = responses.separate(panel, panel.length)[0]
     history = unplanned.known_at(panel.length)
-    effects = DateEffects.learn(history)
+    effects = DateEffects.learn(history, plan.problem.targets)
     known = visible(unplanned, panel.length, plan.problem, effects.adjustment(history))
     problem = final_problem(plan.problem, known, pipeline, plan.cutoffs[0])
     starts = {trial.candidate.name: trial.member for trial in selection.trials}

@@ -82,7 +82,7 @@ def run_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan
         unplanned, planned = responses.separate(panel, cutoff)
         if refits:
             history = unplanned.known_at(cutoff)
-            dates = DateEffects.learn(history).adjustment(history)
+            dates = DateEffects.learn(history, plan.problem.targets).adjustment(history)
         known = visible(unplanned, cutoff, plan.problem, dates)
         adjustment = planned.after(dates, known) if planned else dates
         if member is None or pipeline.backtest.refit:

@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from forecasting.config.targets import TARGET_COLUMN
 from forecasting.models.contract import LEVELS, Problem, State, pack
 from forecasting.models.features.encoding import Channel, Encoding, phases
 from forecasting.models.parameters import Parameters, WindowParameters
+from forecasting.panel.by_target import rows_of
 from forecasting.panel.missing import mean_of
 from forecasting.panel.panel import Panel
 from forecasting.records import Record
@@ -127,10 +127,6 @@ class _Levels(NamedTuple):
         return cls(weights, labels, left / (1 - leverage))
 
 
-def _rows_of(target: str, panel: Panel) -> np.ndarray:
-    return np.flatnonzero(panel.ids[TARGET_COLUMN] == target)
-
-
 def fit_newcomers(panel: Panel, problem: Problem, parameters: Parameters) -> State:
     """What `predict_newcomers` needs. Of several targets, each learns from its own series alone."""
     if not problem.targets:
@@ -138,7 +134,7 @@ def fit_newcomers(panel: Panel, problem: Problem, parameters: Parameters) -> Sta
     state: State = {}
     for target, nonnegative in problem.targets.items():
         own = problem.model_copy(update={"nonnegative": nonnegative})
-        learned = _fit(panel.select(_rows_of(target, panel)), own, parameters)
+        learned = _fit(panel.select(rows_of(target, panel)), own, parameters)
         state |= {f"{key} of {target}": values for key, values in learned.items()}
     return state
 
@@ -149,7 +145,7 @@ def predict_newcomers(state: State, panel: Panel, problem: Problem) -> np.ndarra
         return _predict(state, panel)
     quantiles = np.full((panel.series, problem.reach, len(LEVELS)), np.nan)
     for target in problem.targets:
-        if len(rows := _rows_of(target, panel)):
+        if len(rows := rows_of(target, panel)):
             own = {key.removesuffix(f" of {target}"): values for key, values in state.items()}
             quantiles[rows] = _predict(own, panel.select(rows))
     return quantiles

@@ -16,6 +16,10 @@ def targets_of(labels: pd.DataFrame, pipeline: Pipeline) -> np.ndarray | None:
     return labels[TARGET_COLUMN].to_numpy(object) if pipeline.several_targets else None
 
 
+def rows_of(target: str, panel: Panel) -> np.ndarray:
+    return np.flatnonzero(panel.ids[TARGET_COLUMN] == target)
+
+
 def rows_by_target(targets: np.ndarray) -> dict[str, np.ndarray]:
     return {name: np.flatnonzero(targets == name) for name in sorted(set(targets))}
 

@@ -5,6 +5,7 @@ import numpy as np
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.effects.date_keys import LAST, DateKey
 from forecasting.models.effects.day_grid import DayGrid
+from forecasting.panel.by_target import rows_of
 from forecasting.panel.panel import Panel
 from forecasting.records import Record
 
@@ -77,8 +78,8 @@ def title_of(key: DateKey) -> str:
     return (anchor if key.name else anchor[0].upper() + anchor[1:]) + _ON_WEEKENDS[key.weekend]
 
 
-def found_effects(learned: DateEffects, panel: Panel) -> FoundEffects:
-    """The largest first. An event that covers part of a period is shown for the part that it usually covers."""
+def _found(learned: DateEffects, panel: Panel, target: str = "") -> list[FoundEffect]:
+    """An event that covers part of a period is shown for the part that it usually covers."""
     grid, found = DayGrid(panel), []
     for effect in learned.effects:
         exposure, declared = grid.exposure(effect.key), effect.key.kind == "event"
@@ -87,9 +88,17 @@ def found_effects(learned: DateEffects, panel: Panel) -> FoundEffects:
         sizes *= np.median(amounts) if declared and len(amounts) else 1
         size, lowest, highest = (np.expm1(sizes) if grid.monthly else sizes).tolist()
         periods = len(grid.in_columns(exposure).positions)
-        title = title_of(effect.key)
+        title = title_of(effect.key) + (f" ({target})" if target else "")
         found.append(
             FoundEffect(title=title, declared=declared, size=size, lowest=lowest, highest=highest, periods=periods)
         )
+    return found
+
+
+def found_effects(learned: DateEffects, panel: Panel) -> FoundEffects:
+    """The largest first."""
+    found = _found(learned, panel)
+    for target, own in learned.by_target.items():
+        found += _found(own, panel.select(rows_of(target, panel)), target) if own.effects else []
     found.sort(key=lambda effect: (-abs(effect.size), effect.lowest - effect.highest))
     return FoundEffects(largest=tuple(found[:_MOST_LISTED]), count=len(found))

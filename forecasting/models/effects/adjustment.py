@@ -1,5 +1,6 @@
 """Effects as numbers for each series and period, which can be taken out of a history and put back into a forecast."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,3 +69,20 @@ class Adjustment:
 
 
 NO_ADJUSTMENT = Adjustment(np.zeros(0, int), np.zeros((1, 0)), np.zeros((1, 0)))
+
+
+def joined(parts: Sequence[tuple[np.ndarray, Adjustment]], series: int) -> Adjustment:
+    """The adjustment of a panel of so many `series`, from those of some of its rows. Other rows stay as they are."""
+    if not (parts := [(rows, part) for rows, part in parts if part is not NO_ADJUSTMENT]):
+        return NO_ADJUSTMENT
+    periods = np.unique(np.concatenate([part.periods for _, part in parts]))
+    factor, (shift, deviation) = np.ones((series, len(periods))), np.zeros((2, series, len(periods)))
+    for rows, part in parts:
+        cells = np.ix_(rows, np.searchsorted(periods, part.periods))
+        factor[cells], shift[cells] = part.factor, part.shift
+        deviation[cells] = 0 if part.deviation is None else part.deviation
+    covariates = {
+        name: joined([(rows, part.covariates.get(name, NO_ADJUSTMENT)) for rows, part in parts], series)
+        for name in dict.fromkeys(name for _, part in parts for name in part.covariates)
+    }
+    return Adjustment(periods, factor, shift, deviation if deviation.any() else None, covariates)

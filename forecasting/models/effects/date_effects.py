@@ -1,17 +1,20 @@
 """The effects that a model has learned, and what they mean for the series of any panel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
-from forecasting.models.effects.adjustment import NO_ADJUSTMENT, Adjustment
+from forecasting.models.effects.adjustment import NO_ADJUSTMENT, Adjustment, joined
 from forecasting.models.effects.date_keys import DateKey
 from forecasting.models.effects.day_grid import DayGrid, Exposure
 from forecasting.models.effects.effect_sizes import EffectFit, KeyEffect
 from forecasting.models.effects.key_search import find_keys
+from forecasting.panel.by_target import rows_of
 from forecasting.panel.panel import Panel
 from forecasting.records import Record
 
@@ -40,10 +43,16 @@ class DateEffects(Record):
 
     On Christmas Day the price of power is low, and so is the load that is expected for it.
     """
+    by_target: dict[str, "DateEffects"] = Field({}, exclude_if=lambda effects: not effects)
+    """Several targets have theirs here instead, since a fair that doubles the units does not double the price."""
 
     @classmethod
-    def learn(cls, known: Panel) -> Self:
-        """Every declared event, and the dates whose effect the history shows clearly."""
+    def learn(cls, known: Panel, targets: Iterable[str] = ()) -> Self:
+        """Every declared event, and the dates whose effect the history shows clearly, for each of several `targets`."""
+        if rows := {name: rows_of(name, known) for name in targets}:
+            return cls(
+                by_target={name: cls.learn(known.select(own)) if len(own) else cls() for name, own in rows.items()}
+            )
         grid = DayGrid(known)
         values = grid.values()
         events = [DateKey(kind="event", name=name) for name in known.events]
@@ -73,12 +82,22 @@ class DateEffects(Record):
 
         A series' numbers do not depend on the other series. An event that is new since the fit is sized like any other.
         """
+        if self.by_target:
+            return joined([(rows, own.adjustment(part, whole)) for rows, own, part in self._parts(known)], known.series)
         if not (sized := self._sized(known, whole)):
             return NO_ADJUSTMENT
         return replace(_adjustment(*sized, range(len(sized[1]))), covariates=self._in_covariates(known, whole))
 
     def adjustments_by_cause(self, known: Panel) -> tuple[Adjustment, Adjustment, dict[str, Adjustment]]:
         """The `adjustment` for all of `known`, the part of it that dates make, and that of each event."""
+        if self.by_target:
+            parts = [(rows, own.adjustments_by_cause(part)) for rows, own, part in self._parts(known)]
+            join = partial(joined, series=known.series)
+            return (
+                join([(rows, whole) for rows, (whole, _, _) in parts]),
+                join([(rows, of_dates) for rows, (_, of_dates, _) in parts]),
+                {name: join([(rows, events[name]) for rows, (_, _, events) in parts]) for name in known.events},
+            )
         if not (sized := self._sized(known, None)):
             return NO_ADJUSTMENT, NO_ADJUSTMENT, dict.fromkeys(known.events, NO_ADJUSTMENT)
         keys = [effect.key for effect in sized[0].effects]
@@ -86,6 +105,12 @@ class DateEffects(Record):
         events = {key.name: _adjustment(*sized, [n]) for n, key in enumerate(keys) if key.kind == "event"}
         whole = replace(_adjustment(*sized, range(len(keys))), covariates=self._in_covariates(known, None))
         return whole, _adjustment(*sized, dates) if dates else NO_ADJUSTMENT, events
+
+    def _parts(self, known: Panel) -> Iterator[tuple[np.ndarray, "DateEffects", Panel]]:
+        """For each of several targets: its rows in `known`, its effects and its series."""
+        for name, own in self.by_target.items():
+            if len(rows := rows_of(name, known)):
+                yield rows, own, known.select(rows)
 
     def _in_covariates(self, known: Panel, whole: Panel | None) -> dict[str, Adjustment]:
         return {
