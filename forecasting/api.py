@@ -15,6 +15,7 @@ from forecasting.evaluation.backtest_rows import BacktestRows
 from forecasting.evaluation.final_fit import fit_winner
 from forecasting.evaluation.plan import make_plan
 from forecasting.evaluation.selection import Selection, select_winner, try_trial
+from forecasting.evaluation.side_by_side import side_by_side
 from forecasting.evaluation.training_sample import draw_sample
 from forecasting.forecaster.forecaster import Forecaster
 from forecasting.forecaster.incumbent_comparison import IncumbentComparison
@@ -204,7 +205,9 @@ def _contest(data: Frame, keys: dict[str, Any]) -> tuple[Selection, Panel, Pipel
     device = resolve_device(pipeline.device)
     panel = screen(draw_sample([whole])).panel
     plan = make_plan(panel, pipeline, series=whole.series)
-    outcomes = [try_trial(candidate, panel, pipeline, plan, device) for candidate in plan.candidates]
+    outcomes = side_by_side(
+        lambda candidate: try_trial(candidate, panel, pipeline, plan, device), plan.candidates, device
+    )
     selection = select_winner(outcomes, panel, pipeline, plan).with_incumbents(side_tables.get, panel, pipeline)
     return selection, panel, pipeline, schema, device, side_tables
 

@@ -11,6 +11,8 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _LIMIT_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 """In version 2 and version 1 of control groups. Either gives microseconds of CPU, then the period they are for."""
+_SHORTEST_SPIN = "4"
+"""NumPy's OpenBLAS has threads of its own. They spin for 2 to this power of clock cycles, by default 28."""
 
 
 def _control_groups() -> Iterator[Path]:
@@ -49,9 +51,10 @@ def share_the_machine() -> None:
 
     Threads that spin while they wait take the cores from other processes. Libraries count the machine's cores, and so
     in a container of 2 on a machine of 64 they would start 64 threads each. Torch, XGBoost, Arrow and the BLAS
-    libraries all read these two variables as they load, and so do the processes that this one starts.
+    libraries all read these variables as they load, and so do the processes that this one starts.
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _SHORTEST_SPIN)
     if "OMP_NUM_THREADS" in os.environ or (cores := usable_cores()) == _visible_cores():
         return
     os.environ["OMP_NUM_THREADS"] = str(cores)

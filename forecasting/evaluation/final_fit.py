@@ -1,10 +1,12 @@
 """The winner of a backtest, fitted on all the data."""
 
 from forecasting.evaluation.selection import Selection
+from forecasting.evaluation.side_by_side import side_by_side
 from forecasting.forecaster.card import Card, without_addresses
 from forecasting.forecaster.forecaster import Blend, Forecaster
 from forecasting.forecaster.output import Output
 from forecasting.forecaster.reference_panel import reference_panel
+from forecasting.models.contract import Candidate
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.member import Member, visible
 from forecasting.models.problem.choices import final_problem
@@ -30,7 +32,11 @@ def fit_winner(
     starts = {trial.candidate.name: trial.member for trial in selection.trials}
     upper = winner.nodes.upper if winner.nodes else None
     names = winner.weights | (upper.weights if upper else {})
-    fitted = tuple(Member.fit(starts[name].candidate, known, problem, device, starts[name]) for name in names)
+
+    def refit(candidate: Candidate) -> Member:
+        return Member.fit(candidate, known, problem, device, starts[candidate.name])
+
+    fitted = tuple(side_by_side(refit, [starts[name].candidate for name in names], device))
     members, for_nodes_only = fitted[: len(winner.weights)], fitted[len(winner.weights) :]
     calendar = {"frequency": panel.frequency}
     if schema and schema.calendar:

@@ -1,11 +1,13 @@
 """Every recipe's scores on the same cutoffs."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from forecasting.cores import usable_cores
 from forecasting.evaluation.blending import blend_folds
 from forecasting.evaluation.folds import Folds
 from forecasting.evaluation.level_scores import LevelScores
@@ -21,6 +23,9 @@ from forecasting.forecaster.upper_levels import node_output
 from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
+
+_MOST_ENTRIES_AT_ONCE = 2
+"""Each takes its own memory while it is scored."""
 
 
 @dataclass(frozen=True)
@@ -130,8 +135,12 @@ def compare(
     sampled = common_windows(trials)
     scored = folds if sampled.all() else folds.within(sampled)
     node_folds = NodeFolds.of(panel, pipeline, plan, folds) if pipeline.hierarchy else None
-    entries = [
-        _entry(name, recipe, members, folds, scored, node_folds, pipeline, plan)
-        for name, (recipe, members) in _recipes(trials, pipeline, plan, champion).items()
-    ]
+    recipes = _recipes(trials, pipeline, plan, champion)
+
+    def entry_of(name: str) -> Entry:
+        return _entry(name, *recipes[name], folds, scored, node_folds, pipeline, plan)
+
+    # The ensemble comes last and takes as long as the others together, so it is begun first.
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_ENTRIES_AT_ONCE)) as threads:
+        entries = list(threads.map(entry_of, reversed(recipes)))[::-1]
     return sorted(entries, key=lambda entry: np.nan_to_num(entry.scores[pipeline.metric], nan=np.inf))

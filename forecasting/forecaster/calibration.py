@@ -75,6 +75,14 @@ def _lift(evidence: Evidence, mean: np.ndarray, width: np.ndarray, horizon: int)
     return float(_shrunk(np.asarray(np.median(lifts)), variance).clip(-_LARGEST_LIFT, _LARGEST_LIFT))
 
 
+def _gains_by_rounding(evidence: Evidence, quantiles: np.ndarray) -> bool:
+    quantiles = np.maximum(quantiles, evidence.floor[:, None])
+    plain, rounded = (
+        pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
+    )
+    return bool(rounded < _ROUNDING_GAIN * plain)
+
+
 def _drifted_mean(quantiles: np.ndarray, drift: float, steps: np.ndarray) -> np.ndarray:
     return np.asarray(expectation(quantiles) * np.exp(drift * (steps + 1)))
 
@@ -112,16 +120,12 @@ class Calibration(Record):
             stretches=tuple(tuple(prior + _shrunk(each - prior, variance)) for each in needed),
         )
         lift = _lift(evidence, _drifted_mean(for_mean, drift, evidence.step), central_width(for_mean), horizon)
-        quantiles = np.maximum(stretched._stretched(quantiles, evidence.step), evidence.floor[:, None])
-        plain, rounded = (
-            pinball(evidence.truth, each, LEVELS) @ evidence.weight for each in (quantiles, quantiles.round())
-        )
         update = {
             "lift": lift,
             "drift": drift,
             "stretches_mean": False,
             "snap": _NEAR_FLOOR if (evidence.truth == evidence.floor).mean() >= _SHARE_ON_FLOOR else 0.0,
-            "rounded": bool(whole and rounded < _ROUNDING_GAIN * plain),
+            "rounded": whole and _gains_by_rounding(evidence, stretched._stretched(quantiles, evidence.step)),
         }
         return stretched.model_copy(update=update)
 

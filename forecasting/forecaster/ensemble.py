@@ -64,7 +64,7 @@ def choose_weights(evidence: Evidence, prior: np.ndarray, metric: str, horizon: 
         # Exponentiated gradient descent, which keeps the weights positive. Logits of 0 are the prior.
         for _ in range(_ROUNDS):
             blend = weights.astype(np.float32) @ errors
-            gradient = 2 * errors @ (levels - (blend < 0)) / len(levels)
+            gradient = 2 * (errors @ (levels - (blend < 0))) / len(levels)
             gradient -= weights @ gradient
             step = min(_LARGEST_STEP, 1 / (np.abs(weights * gradient).sum() * 4 + 1e-9))
             logits = (logits - (step * gradient).clip(-1, 1)) / (1 + step * pull)

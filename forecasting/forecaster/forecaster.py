@@ -21,6 +21,7 @@ from forecasting.forecaster.recipe import Recipe
 from forecasting.forecaster.reference import Results, check_reference, save_reference
 from forecasting.forecaster.upper_levels import UpperLevels
 from forecasting.models.contract import LEVELS, Forecast
+from forecasting.models.device import batch_size
 from forecasting.models.effects.date_effects import DateEffects
 from forecasting.models.families import find_family
 from forecasting.models.member import Member, fallback_quantiles, visible
@@ -32,8 +33,8 @@ from forecasting.planning.monotone.responses import Responses
 from forecasting.planning.totals.totals_model import TotalsModel
 from forecasting.records import Stored
 
-_BATCH_CELLS = 4_000_000
-"""Series are forecast in batches of about this many quantiles, which bounds the memory."""
+_CELLS_PER_QUANTILE = 4
+"""For sizing batches: a quantile is held by each of several members, and by their blend."""
 _OVERRIDES = "overrides.parquet"
 _FORECAST = "the forecast"
 """Its key among the reference results, which no member can have for a name."""
@@ -97,7 +98,7 @@ class Forecaster:
     def forecast(self, panel: Panel) -> Forecast:
         """From the panel's origin. A series' forecast depends on no other series, unless it is `grouped`."""
         reach, grouped = self.members[0].problem.reach, self.grouped(panel)
-        count = max(1, min(panel.series, ceil(panel.series * reach * len(LEVELS) / _BATCH_CELLS)))
+        count = max(1, ceil(panel.series / batch_size(_CELLS_PER_QUANTILE * reach * len(LEVELS), self.device)))
         batches = [np.flatnonzero(grouped), *np.array_split(np.flatnonzero(~grouped), count)]
         batches = [rows for rows in batches if len(rows)] or batches[:1]
         unplanned = self.without_plan(panel)

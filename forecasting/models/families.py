@@ -68,6 +68,8 @@ class Family(NamedTuple):
     lead_on_sums: float = 0.0
     """Added to its prior for the nodes of a hierarchy, in units of all priors together. A sum is smooth and shows a
     trend that its noisy series hide, and the nodes add most where their models differ from those of the series."""
+    thread_safe: bool = False
+    """One of ours that touches no global state, such as a random generator, and so may be fitted beside another."""
 
     def predict_seconds(self, reach: int, covariates: int = 0) -> float:
         """The rough cost of forecasting `reach` periods of one series."""
@@ -125,19 +127,36 @@ BASELINE = "seasonal_naive"
 """The family that is always backtested, under this name, and that the others are measured against."""
 
 FAMILIES = {
-    BASELINE: Family(f"{_STATISTICAL}.seasonal_naive", prior=lambda problem: 0.03),
+    BASELINE: Family(f"{_STATISTICAL}.seasonal_naive", prior=lambda problem: 0.03, thread_safe=True),
     "seasonal_median": Family(
         f"{_STATISTICAL}.seasonal_median",
         series_seconds=1e-4,
         prior=lambda problem: 0.3,
+        thread_safe=True,
         shortest_season=24,  # Within a shorter cycle, a deviation seldom has time to fade.
     ),
-    "theta": Family(f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior, lead_on_sums=0.25),
-    "ets": Family(f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior, lead_on_sums=1.0),
-    "arima": Family(
-        f"{_STATISTICAL}.arima", ArimaParameters, series_seconds=3e-4, prior=_classical_prior, search_space=_ARIMA_SPACE
+    "theta": Family(
+        f"{_STATISTICAL}.theta", series_seconds=5e-5, prior=_classical_prior, lead_on_sums=0.25, thread_safe=True
     ),
-    "linear": Family(f"{_TABULAR}.linear", TableParameters, fit_seconds=0.3, series_seconds=5e-5, prior=_linear_prior),
+    "ets": Family(
+        f"{_STATISTICAL}.ets", series_seconds=1e-4, prior=_classical_prior, lead_on_sums=1.0, thread_safe=True
+    ),
+    "arima": Family(
+        f"{_STATISTICAL}.arima",
+        ArimaParameters,
+        series_seconds=3e-4,
+        prior=_classical_prior,
+        search_space=_ARIMA_SPACE,
+        thread_safe=True,
+    ),
+    "linear": Family(
+        f"{_TABULAR}.linear",
+        TableParameters,
+        fit_seconds=0.3,
+        series_seconds=5e-5,
+        prior=_linear_prior,
+        thread_safe=True,
+    ),
     "generalist": Family(
         "forecasting.models.generalist.fine_tuning",
         GeneralistParameters,
@@ -147,10 +166,20 @@ FAMILIES = {
         suits=_suits_generalist,
     ),
     "random_forest": Family(
-        f"{_TABULAR}.random_forest", ForestParameters, fit_seconds=1.0, series_seconds=1e-4, search_space=_FOREST_SPACE
+        f"{_TABULAR}.random_forest",
+        ForestParameters,
+        fit_seconds=1.0,
+        series_seconds=1e-4,
+        search_space=_FOREST_SPACE,
+        thread_safe=True,
     ),
     "xgboost": Family(
-        f"{_TABULAR}.xgboost", BoostingParameters, fit_seconds=1.5, series_seconds=1e-4, search_space=_BOOSTING_SPACE
+        f"{_TABULAR}.xgboost",
+        BoostingParameters,
+        fit_seconds=1.5,
+        series_seconds=1e-4,
+        search_space=_BOOSTING_SPACE,
+        thread_safe=True,
     ),
     "lstm": Family(
         f"{_NEURAL}.lstm",

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from forecasting.errors import UsageError
-from forecasting.forecaster.rows import published_steps
-from forecasting.serving import stages
-from forecasting.serving.outputs import FORECAST
+from forecasting.forecaster.rows import key_columns, published_steps
 from forecasting.serving.series_totals import closed_as_zero
 from forecasting.serving.stages import Finished, Job
 
@@ -38,6 +37,8 @@ def path_frame(job: Job, finished: Finished, count: int, seed: int) -> pd.DataFr
     panel, pipeline = finished.shard.panel, job.pipeline
     forecast = closed_as_zero(finished.forecast, panel, pipeline.gap)
     paths = job.model.blend.totals.paths(forecast, panel.ids, count, seed)
-    rows = stages.part_of(FORECAST, job, finished).select([*pipeline.id, pipeline.time_column]).to_pandas()
-    values = paths[published_steps(panel, pipeline.gap)[0]]
-    return pd.DataFrame(values, rows.set_index(list(rows)).index, pd.RangeIndex(count, name="path"), copy=False)
+    published = published_steps(panel, pipeline.gap)[0]
+    rows = pa.table(key_columns(panel, pipeline, published)).to_pandas()
+    return pd.DataFrame(
+        paths[published], rows.set_index(list(rows)).index, pd.RangeIndex(count, name="path"), copy=False
+    )

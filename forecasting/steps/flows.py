@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from forecasting.cores import usable_cores
 from forecasting.errors import DataRefused, ForecastingError
+from forecasting.evaluation.side_by_side import as_finished
+from forecasting.models.device import resolve_device
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
 from forecasting.serving.outputs import reconciles
@@ -82,9 +84,11 @@ def prepare(run: Run, track: Track = untracked) -> tuple[Dataset, Validation]:
 
 def hold_contest(run: Run, dataset: Dataset, track: Track = untracked) -> Contest:
     """Backtest every candidate."""
-    contest = open_contest(run, dataset)
-    for name in track(contest.candidates, "Backtesting"):
-        backtest_candidate(run, contest, name)
+    contest, device = open_contest(run, dataset), resolve_device(run.pipeline.device)
+    finished = as_finished(lambda each: backtest_candidate(run, contest, each.name), contest.plan.candidates, device)
+    with closing(finished):
+        for _ in track(contest.candidates, "Backtesting"):
+            next(finished)
     return contest
 
 

@@ -69,9 +69,7 @@ class DateEffects(Record):
             rare = key.kind == "event" or covered.sum() + (~covered[columns]).sum() <= _RARE_SHARE * grid.length
             covered[columns] |= rare and key.kind != "event"
             effects.append(KeyEffect(key=key, rare=bool(rare)))
-        fit = EffectFit(grid, values, effects, list(held.values()))
-        for position in [*range(len(effects))] + _overlapping(list(held.values()), grid) * (_LEARNING_SWEEPS - 1):
-            fit.improve(position, learn=True)
+        fit = _fitted(grid, values, effects, list(held.values()), learn=True, sweeps=_LEARNING_SWEEPS)
         smallest = _SMALLEST_EFFECT_FOR_MONTHS if grid.monthly else _SMALLEST_EFFECT
         kept = (e for e in fit.effects if e.key.kind == "event" or max(-e.lowest, e.highest) >= smallest)
         learned = tuple(kept)
@@ -128,10 +126,17 @@ class DateEffects(Record):
         grid = DayGrid(replace(known, times=whole.times) if whole else known)
         exposures = [grid.exposure(effect.key) for effect in effects]
         held = [grid.in_columns(exposure) for exposure in exposures]
-        fit = EffectFit(grid, grid.values(), effects, held)
-        for position in [*range(len(effects)), *_overlapping(held, grid)]:
-            fit.improve(position)
-        return fit, exposures, grid
+        return _fitted(grid, grid.values(), effects, held, learn=False), exposures, grid
+
+
+def _fitted(
+    grid: DayGrid, values: np.ndarray, effects: Sequence[KeyEffect], held: list[Exposure], learn: bool, sweeps: int = 2
+) -> EffectFit:
+    """The first sweep sizes every effect, and each further one those that overlap."""
+    fit = EffectFit(grid, values, effects, held)
+    for position in [*range(len(effects)), *_overlapping(held, grid) * (sweeps - 1)]:
+        fit.improve(position, learn)
+    return fit
 
 
 def _covariate_as_target(known: Panel, name: str) -> Panel:
@@ -152,9 +157,7 @@ def _covariate_effects(known: Panel, of_target: Sequence[KeyEffect]) -> dict[str
         covariate = _covariate_as_target(sample, name)
         if len(np.unique(covariate.target)) < _FEWEST_MEASURED_VALUES:
             continue
-        fit = EffectFit(grid, DayGrid(covariate).values(), dates, held)
-        for position in [*range(len(dates)), *_overlapping(held, grid)]:
-            fit.improve(position, learn=True)
+        fit = _fitted(grid, DayGrid(covariate).values(), dates, held, learn=True)
         clear = tuple(filter(_is_clear, fit.effects))
         if len(clear) > _CLEAR_BY_CHANCE * len(dates):
             found[name] = clear

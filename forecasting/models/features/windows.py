@@ -82,7 +82,8 @@ class Windows:
                 f"The model was trained on features that this version does not compute: {', '.join(missing)}. "
                 "Retrain it, or install the version of forecasting that made it."
             )
-        return values[..., [positions[name] for name in names]].contiguous()
+        chosen = torch.tensor([positions[name] for name in names], dtype=torch.long, device=values.device)
+        return values.gather(-1, chosen.expand(*values.shape[:-1], -1))
 
     def only(self, names: FeatureNames) -> Self:
         """With exactly these features."""
