@@ -10,6 +10,8 @@ class Effect(Flag):
     NOTHING = 0
     DATA = auto()
     """The snapshot must be read and judged again."""
+    PARSING = auto()
+    """A file may give other typed rows, so none that are kept can be used. A source's own options count apart."""
     MEANING = auto()
     """The series or their values are no longer the same thing, so the baseline for validation starts afresh."""
     TASK = auto()
@@ -26,16 +28,18 @@ _ROLE = Effect.DATA | Effect.TASK
 KEY_EFFECTS = {
     **dict.fromkeys(("name", "folder", "approval", "notify", "csv", "publish", "keep"), Effect.NOTHING),
     **dict.fromkeys(("source", "join", "expectations", "max_delay", "retire_after", "schedule"), Effect.DATA),
-    **dict.fromkeys(("label", "layout", "missing_values", "fill", "mask", "available_at"), _READING),
-    **dict.fromkeys(("id", "time", "target", "frequency", "timezone", "aggregate", "bounds"), _READING | Effect.TASK),
-    **dict.fromkeys(("horizon", "gap", "static", "future", "past", "holidays"), _ROLE),
-    **dict.fromkeys(("events", "closed", "exclude"), _ROLE),
+    **dict.fromkeys(("label", "fill"), _READING),
+    **dict.fromkeys(("layout", "missing_values", "mask", "available_at"), _READING | Effect.PARSING),
+    **dict.fromkeys(("frequency", "bounds"), _READING | Effect.TASK),
+    **dict.fromkeys(("id", "time", "target", "timezone", "aggregate"), _READING | Effect.TASK | Effect.PARSING),
+    **dict.fromkeys(("horizon", "gap", "holidays", "events", "exclude"), _ROLE),
+    **dict.fromkeys(("static", "future", "past", "closed"), _ROLE | Effect.PARSING),
     "overrides": Effect.DATA,
     "compare": Effect.DATA,
     "scenarios": Effect.DATA | Effect.SERVING,
     "monotone": Effect.TASK | Effect.TRAINING,
     "explain": Effect.SERVING,
-    "weight": Effect.DATA | Effect.TRAINING,
+    "weight": Effect.DATA | Effect.PARSING | Effect.TRAINING,
     "quantiles": Effect.TASK | Effect.TRAINING,
     "hierarchy": _ROLE | Effect.TRAINING,
     "totals": Effect.TASK | Effect.TRAINING,

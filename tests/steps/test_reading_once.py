@@ -60,6 +60,21 @@ def test_only_new_and_corrected_files_are_opened_by_a_forecast_or_a_retrain(tmp_
     assert len(parsed(run)) == 2  # One pack, and the source's columns.
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"hierarchy": [[]]}, {"bounds": {"min": 0}}, {"scenarios": {"cut": {"price": {"factor": 0.9}}}}, {"gap": 1}],
+    ids=str,
+)
+def test_a_key_that_changes_no_typed_row_has_no_file_opened_again(tmp_path, opened, change):
+    deliver(tmp_path, range(10), ROWS.assign(price=2.0))
+    keys = KEYS | {"future": "price"}
+    ingest(make_run(tmp_path, 10, keys, trains_only=True))
+    assert len(opened) >= 10
+    opened.clear()
+    np.testing.assert_array_equal(target(make_run(tmp_path, 10, keys | change, trains_only=True)), expected(10))
+    assert opened == []
+
+
 def test_a_changed_option_has_the_files_read_again_and_only_a_live_run_removes_the_old_reading(tmp_path):
     deliver(tmp_path, range(10))
     ingest(run := make_run(tmp_path, 10, KEYS))

@@ -30,11 +30,6 @@ _BYTES_FOR_A_FILE = 64 << 10
 """Opening a file takes about as long as parsing so many bytes."""
 _MOST_THREADS = 4
 """Each holds a chunk in memory."""
-_APPLIED_AFTER_PARSING = {
-    *("horizon", "gap", "frequency", "label", "fill", "bounds", "retire_after", "max_delay", "schedule"),
-    *("holidays", "exclude", "events", "overrides", "compare", "scenarios", "expectations", "source", "join"),
-}
-"""The keys that change no typed row, except through the columns and the source options that `Feed.reading` names."""
 _MOST_ROUNDS = 16
 """Twice what the longest chain of guesses needs: one round to find each mistake, and one to mend it."""
 _OPENED_BY = "opened by"
@@ -60,8 +55,7 @@ class FeedParser:
     _settled: RowTyper | None = None
 
     def __post_init__(self) -> None:
-        keys = settings_with(Effect.DATA, self.pipeline)
-        keys = {key: value for key, value in keys.items() if key not in _APPLIED_AFTER_PARSING}
+        keys = settings_with(Effect.PARSING, self.pipeline)
         self._folder = self.source.cache.folder(keys, self.source.wanted, self.feed.reading())
         for pack in stored_packs(self.source.cache, self._folder):
             self._take(pack)
