@@ -24,8 +24,8 @@ from forecasting.models.contract import Forecast
 from forecasting.panel.panel import Panel
 from forecasting.pipeline import Pipeline
 
-_MOST_ENTRIES_AT_ONCE = 2
-"""Each takes its own memory while it is scored."""
+_SMALL_TRIAL_BYTES = 32 << 20
+"""Scoring an entry takes several times the memory of a trial. Up to this size, two entries are scored at once."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,10 @@ def compare(
     def entry_of(name: str) -> Entry:
         return _entry(name, *recipes[name], folds, scored, node_folds, pipeline, plan)
 
-    # The ensemble comes last and takes as long as the others together, so it is begun first.
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_ENTRIES_AT_ONCE)) as threads:
-        entries = list(threads.map(entry_of, reversed(recipes)))[::-1]
+    if usable_cores() == 1 or trials[0].quantiles.nbytes > _SMALL_TRIAL_BYTES:
+        entries = list(map(entry_of, recipes))
+    else:
+        # The ensemble comes last and takes as long as the others together, so it is begun first.
+        with ThreadPoolExecutor(2) as threads:
+            entries = list(threads.map(entry_of, reversed(recipes)))[::-1]
     return sorted(entries, key=lambda entry: np.nan_to_num(entry.scores[pipeline.metric], nan=np.inf))

@@ -1,6 +1,6 @@
 """Two candidates at a time on a CPU. A fit is many small operations, which keep little more than one core busy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import TypeVar
@@ -16,7 +16,7 @@ _THREAD_SAFE = {name for name, family in FAMILIES.items() if family.thread_safe}
 
 def as_finished(
     work: Callable[[Candidate], T], candidates: Sequence[Candidate], device: str
-) -> Iterator[tuple[str, T]]:
+) -> Generator[tuple[str, T], None, None]:
     """Each candidate's name with the result of its `work`, which is the same as if they had taken turns.
 
     A second thread goes through the thread-safe families. This one does all others, and then what is left.

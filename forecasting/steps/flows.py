@@ -11,6 +11,7 @@ from forecasting.cores import usable_cores
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.evaluation.side_by_side import as_finished
 from forecasting.models.device import resolve_device
+from forecasting.services.memory import return_freed_memory
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
 from forecasting.serving.outputs import reconciles
@@ -55,6 +56,7 @@ def for_each_shard(dataset: Dataset, work: Callable[[int], None], track: Track, 
         for shard in track(range(dataset.shards), label):
             work(shard)
         return
+    return_freed_memory()
     pool = ThreadPoolExecutor(threads)
     try:
         for future in track([pool.submit(work, shard) for shard in range(dataset.shards)], label):
@@ -89,6 +91,7 @@ def hold_contest(run: Run, dataset: Dataset, track: Track = untracked) -> Contes
     with closing(finished):
         for _ in track(contest.candidates, "Backtesting"):
             next(finished)
+    return_freed_memory()
     return contest
 
 
