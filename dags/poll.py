@@ -8,9 +8,11 @@ from forecasting.scheduling.task import start_run, step
 @step(retries=1)
 def poll() -> None:
     """Add the present answers of the accumulated sources to those kept."""
-    from forecasting.steps import ingest
+    from forecasting.steps import ingest, record_health
 
-    ingest.poll(start_run())
+    run = start_run()
+    ingest.poll(run)
+    record_health.record_success(run, "poll")
 
 
 for pipeline in pipelines():

@@ -12,13 +12,14 @@ logger = logging.getLogger(__name__)
 @step()
 def prune() -> None:
     """Remove old working files and, if the pipeline file has `keep`, the snapshots that are older than that."""
-    from forecasting.steps import prune, retention
+    from forecasting.steps import prune, record_health, retention
 
     run = start_run()
     removed = prune.prune(run.store, run.pipeline.name, retention.Retention.stated(run.pipeline.keep))
     logger.info("Removed %d files (%.1f MB)", len(removed), sum(entry.size for entry in removed) / 1e6)
     if run.pipeline.keep is None:
         logger.info("Every snapshot is kept, since the pipeline file has no `keep`")
+    record_health.record_success(run, "prune")
 
 
 def _daily(name: str) -> str:

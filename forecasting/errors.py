@@ -27,6 +27,12 @@ class DataRefused(ForecastingError):
         self.cause, self.dataset = cause, dataset
 
 
+class InTrouble(ForecastingError):
+    """What `status --check` finds when a pipeline does not do its work."""
+
+    exit_status = 4
+
+
 class NotFound(ForecastingError):
     """What was asked for does not exist."""
 

@@ -5,46 +5,74 @@ import webbrowser
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forecasting import settings
 from forecasting.cli.terminal import print_json, print_leaderboard, print_status, track
-from forecasting.errors import ForecastingError, UsageError
-from forecasting.pipeline import load_pipeline, pipeline_files
+from forecasting.errors import ForecastingError, InTrouble, UsageError
+from forecasting.pipeline import Pipeline, load_pipeline, pipeline_files
 from forecasting.services.disk import make_private_file, naming_a_full_disk
 from forecasting.services.store import Store, open_store, read_record
-from forecasting.services.webhook import announce_failure, warn_if_unreachable
+from forecasting.services.webhook import warn_if_unreachable
 from forecasting.state.keys import Keys
 from forecasting.state.published import Manifest, is_latest, read_published, require_latest
 from forecasting.state.run import Run
 
 if TYPE_CHECKING:
+    from forecasting.state.health_record import Job
     from forecasting.steps.flows import Forecasted, Retrained
     from forecasting.steps.retention import Retention
 
 
-@contextmanager
-def _started(options: Namespace, dry: bool = False) -> Iterator[Run]:
-    """The run that the flags ask for. If it fails, the pipeline's webhook hears of it."""
+_JOBS: dict[str, tuple["Job", ...]] = {
+    "run": ("retrain", "forecast"),
+    "retrain": ("retrain",),
+    "forecast": ("forecast",),
+    "rollback": ("forecast",),
+}
+"""What each command does for a pipeline's health. The others only look."""
+
+
+def _start(options: Namespace, pipeline: Pipeline) -> Run:
     from forecasting.steps.start import start
 
-    pipeline = load_pipeline(options.file)
+    if pipeline.device == "cuda":
+        from forecasting.models.device import resolve_device
+
+        resolve_device(pipeline.device)  # Refuses a machine without a GPU before any work is done.
     flags = {
         key: value for key, value in vars(options).items() if key in ("as_of", "accept", "release", "models", "preset")
     }
+    trains_only, rolls_back = options.command in ("retrain", "backtest"), options.command == "rollback"
+    return start(pipeline, dry=options.command not in _JOBS, trains_only=trains_only, rolls_back=rolls_back, **flags)
+
+
+@contextmanager
+def _started(options: Namespace) -> Iterator[Run]:
+    """The run that the flags ask for. If it fails, that is recorded and announced."""
+    from forecasting.steps.record_health import FailedRun, record_broken_file, record_failure, record_place_of_file
+
+    jobs, began, started = _JOBS[options.command], datetime.now(UTC), None
+    try:
+        pipeline = load_pipeline(options.file)
+    except UsageError:
+        record_broken_file(options.file)
+        raise
     try:
         with naming_a_full_disk():
-            if pipeline.device == "cuda":
-                from forecasting.models.device import resolve_device
-
-                resolve_device(pipeline.device)  # Refuses a machine without a GPU before any work is done.
-            trains_only, rolls_back = options.command in ("retrain", "backtest"), options.command == "rollback"
-            yield start(pipeline, dry=dry, trains_only=trains_only, rolls_back=rolls_back, **flags)
+            record_place_of_file(options.file)
+            yield (started := _start(options, pipeline))
+    except BrokenPipeError:
+        raise  # The work is done, and the reader of its results has left.
     except Exception as error:
-        if not dry:
-            announce_failure(pipeline, error)
+        as_of = vars(options).get("as_of")
+        record_failure(
+            FailedRun.of(started, jobs, error)
+            if started
+            else FailedRun.at_its_start(pipeline, jobs, error, began, as_of)
+        )
         raise
 
 
@@ -114,7 +142,8 @@ def rollback(options: Namespace) -> None:
 def backtest(options: Namespace) -> None:
     from forecasting.cli.rows_file import writing_rows
 
-    with writing_rows(options.rows) if options.rows else nullcontext() as rows, _started(options, dry=True) as started:
+    with writing_rows(options.rows) if options.rows else nullcontext() as rows:
+        started = _start(options, load_pipeline(options.file))
         from forecasting.steps import flows, train
 
         dataset, _ = flows.prepare(started, track)
@@ -126,17 +155,17 @@ def backtest(options: Namespace) -> None:
 
 
 def check(options: Namespace) -> None:
-    with _started(options, dry=True) as started:
-        from forecasting.models.candidates import candidates_of
-        from forecasting.steps.flows import prepare
+    started = _start(options, load_pipeline(options.file))
+    from forecasting.models.candidates import candidates_of
+    from forecasting.steps.flows import prepare
 
-        candidates_of(started.pipeline)  # Refuses those that cannot run, as a retrain would.
-        dataset, validation = prepare(started, track)
-        warn_if_unreachable(started.pipeline)
-        if started.pipeline.publish:
-            from forecasting.services.sql_table import check_destination
+    candidates_of(started.pipeline)  # Refuses those that cannot run, as a retrain would.
+    dataset, validation = prepare(started, track)
+    warn_if_unreachable(started.pipeline)
+    if started.pipeline.publish:
+        from forecasting.services.sql_table import check_destination
 
-            check_destination(started.pipeline.publish, Path(started.pipeline.folder))
+        check_destination(started.pipeline.publish, Path(started.pipeline.folder))
     if options.json:
         print_json({"dataset": dataset, "validation": validation})
         return
@@ -185,16 +214,28 @@ def _names(options: Namespace, store: Store) -> list[str]:
 
 
 def status(options: Namespace) -> None:
-    from forecasting.state.overview import overview
+    from forecasting.state.overview import pipeline_names
+    from forecasting.state.pipeline_status import known_pipelines, read_statuses
 
     store = open_store()
-    overviews = [overview(store, name) for name in _names(options, store)]
+    for path in options.files:
+        if not path.is_file() and path.stem not in pipeline_names(store):
+            raise UsageError(f"There is no pipeline file {path}. Check the path.")
+    files = {path.stem: path for path in options.files} or known_pipelines(store)
+    statuses = read_statuses(store, files, whole_history=True)
+    nothing = f"No pipeline has run against {store.address('')} yet."
     if options.json:
-        print_json([view.model_dump() | {"champion": view.champion} for view in overviews])
-    elif overviews:
-        print_status(overviews)
-    else:
-        print(f"No pipeline has run against {store.address('')} yet. Start with `forecasting init DATA`.")
+        print_json([one.as_json() for one in statuses])
+    elif statuses:
+        print_status(statuses)
+    elif not options.check:
+        print(f"{nothing} Start with `forecasting init DATA`.")
+    if options.check and not statuses:
+        raise ForecastingError(f"{nothing} Check FORECASTING_STORE.")
+    if options.check and (troubled := [f"{one.name} ({one.health.state})" for one in statuses if one.health.trouble]):
+        raise InTrouble(f"In trouble: {', '.join(troubled)}.")
+    if unreadable := [one.health.reason for one in statuses if one.overview is None]:
+        raise ForecastingError(unreadable[0])
 
 
 def report(options: Namespace) -> None:

@@ -19,7 +19,7 @@ environment:
   FORECASTING_PIPELINES  the folder from which DAGs are built (./pipelines)
   MLFLOW_TRACKING_URI    the registry (SQLite in the home)
 
-exit status: 0 done, 2 bad usage or pipeline file, 3 data refused, 1 anything else"""
+exit status: 0 done, 2 bad usage or pipeline file, 3 data refused, 4 trouble (status --check), 1 anything else"""
 
 
 def _positive(text: str) -> int:
@@ -81,6 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     status = command("status", "show how each pipeline stands", file=False)
     status.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: all pipelines in the store")
+    status.add_argument("--check", action="store_true", help="exit with status 4 if a pipeline is in trouble")
 
     report = command("report", "open the report on the newest retrain", json=False)
     report.add_argument("-o", "--output", type=Path, metavar="HTML", help="write it here, and open nothing")

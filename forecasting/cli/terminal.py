@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from forecasting.evaluation.override_scores import OverrideScore, OverrideScores
     from forecasting.forecaster.incumbent_comparison import IncumbentComparison
     from forecasting.planning.totals.total_coverage import TotalCoverage
-    from forecasting.state.overview import Overview
+    from forecasting.state.pipeline_status import PipelineStatus
+    from forecasting.state.verdict import Validation
     from forecasting.steps.train import Leaderboard
 
 _PLAIN: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
@@ -166,25 +167,35 @@ def _print_overrides(pipeline: str, scores: "OverrideScores") -> None:
     _print_table(["author", "periods", "MAE", "model's MAE", "error removed", "closer"], rows, numbers_from=1)
 
 
-def print_status(overviews: Sequence["Overview"]) -> None:
-    def row(view: "Overview") -> list[str]:
-        latest, champion, validation, accuracy = view.latest, view.champion, view.validation, view.accuracy
+def _data_in_a_word(validation: "Validation | None") -> str:
+    if validation is None:
+        return "-"
+    return "refused" if not validation.passed else "warned" if validation.warnings else "passed"
+
+
+def print_status(statuses: Sequence["PipelineStatus"]) -> None:
+    def row(status: "PipelineStatus") -> list[str]:
+        name, view, champion = _printable(status.name), status.overview, status.champion
+        if view is None:
+            return [name, status.health.state]
+        latest, accuracy = view.latest, view.accuracy
         live = accuracy.overall if accuracy else None
         return [
-            view.name,
+            name,
+            status.health.state,
             f"{latest.as_of:%Y-%m-%d %H:%M}{' stale' if latest.stale else ''}" if latest else "none",
             f"{champion.model} v{champion.version}{' pinned' if view.champions.pinned else ''}" if champion else "none",
-            ("passed" if validation.passed else "refused") if validation else "-",
+            _data_in_a_word(view.validation),
             ("decayed " if accuracy and accuracy.decay else "") + _figure(live.error if live else None, ".3f"),
             _figure(live.backtest if live else None, ".3f"),
             _figure(live.naive if live else None, ".3f"),
         ]
 
-    headers = ["pipeline", "forecast as of (UTC)", "champion", "data", "live MASE", "backtest", "naive"]
-    _print_table(headers, map(row, overviews), numbers_from=4)
-    for view in overviews:
-        if view.validation and not view.validation.passed:
-            print(f"{view.name}: {' '.join(view.validation.failures)}")
-    for view in overviews:
-        if view.accuracy and view.accuracy.overrides:
-            _print_overrides(view.name, view.accuracy.overrides)
+    headers = ["pipeline", "state", "forecast as of (UTC)", "champion", "data", "live MASE", "backtest", "naive"]
+    _print_table(headers, map(row, statuses), numbers_from=5)
+    for status in statuses:
+        for concern in status.health.concerns:
+            print(_printable(f"{status.name}, {concern.state}: {' '.join(concern.reason.split())}"))
+    for status in statuses:
+        if status.overview and status.overview.accuracy and status.overview.accuracy.overrides:
+            _print_overrides(status.name, status.overview.accuracy.overrides)

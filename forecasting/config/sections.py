@@ -268,7 +268,7 @@ class Backtest(Section):
 
 
 class Notify(Section):
-    """Where failures, refusals, promotions and decay are announced."""
+    """Where changes of state, promotions and decay are announced."""
 
     webhook: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The name of the environment variable that holds the webhook's address."""

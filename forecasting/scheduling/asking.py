@@ -1,16 +1,19 @@
 """Asking for approval under Airflow's Required Actions."""
 
+from datetime import UTC, datetime
+
 from airflow.providers.standard.operators.hitl import request_input
 from airflow.sdk import get_current_context
 
 from forecasting.scheduling.dag_setup import APPROVAL_TIMEOUT
-from forecasting.scheduling.links import page_url, without_host
+from forecasting.scheduling.links import page_url, question_url, without_host
 from forecasting.scheduling.task import hand_on
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.state.run import Run
 from forecasting.steps.approval import Question, prepare_question
 from forecasting.steps.backtest import Contest
 from forecasting.steps.promote import ApprovalAnswer
+from forecasting.steps.record_health import record_wait
 from forecasting.steps.train import Training
 
 
@@ -28,6 +31,8 @@ def ask_for_approval(run: Run, contest: Contest, training: Training, version: Ve
         if (prepared := prepare_question(run, contest, training, version, report)) is None:
             return None
         question = hand_on(prepared)
+        link = question_url(task.dag_id, task.run_id, task.task_id)
+        record_wait(run, version.number, question.summary, datetime.now(UTC) + APPROVAL_TIMEOUT, link)
     response = request_input(
         subject=question.subject,
         body=question.body,

@@ -10,7 +10,7 @@ from airflow.sdk import DAG, Asset, CronTriggerTimetable, MultipleCronTriggerTim
 from forecasting import settings
 from forecasting.models.families import family_names
 from forecasting.pipeline import Pipeline, PresetName
-from forecasting.scheduling.failure import announce_failed_run, end_log_on_cause
+from forecasting.scheduling.failure import end_log_on_cause, record_failed_run
 from forecasting.scheduling.pipeline_folder import pipeline_name, read_pipelines
 from forecasting.scheduling.priorities import BACKGROUND_WEIGHT, URGENT_WEIGHT
 from forecasting.wording import FIELD_TITLES
@@ -108,7 +108,7 @@ def pipeline_dag(
             "on_failure_callback": end_log_on_cause,
             "on_retry_callback": end_log_on_cause,
         },
-        on_failure_callback=announce_failed_run,
+        on_failure_callback=record_failed_run,
     ) as dag:
         yield
     # Parameters that are set before the tasks are copied into each, which makes parsing several times slower.

@@ -15,9 +15,13 @@ def page_url(name: str, page: str, **query: str) -> str:
     return f"{_airflow_url()}/plugin/forecasts#pipelines/{quote(name)}/{page}?{urlencode(query)}"
 
 
+def run_url(dag_id: str, run_id: str) -> str:
+    return f"{_airflow_url()}/dags/{dag_id}/runs/{quote(run_id, safe='')}"
+
+
 def question_url(dag_id: str, run_id: str, task_id: str) -> str:
     """Where a waiting task's question is answered."""
-    return f"{_airflow_url()}/dags/{dag_id}/runs/{quote(run_id, safe='')}/tasks/{task_id}/required_actions"
+    return f"{run_url(dag_id, run_id)}/tasks/{task_id}/required_actions"
 
 
 def without_host(url: str) -> str:

@@ -401,6 +401,10 @@ class Keys(NamedTuple):
         return f"{self.private}/state/validation.json"
 
     @property
+    def health(self) -> str:
+        return f"{self.private}/state/health.json"
+
+    @property
     def last_accuracy(self) -> str:
         return f"{self.private}/state/accuracy.json"
 

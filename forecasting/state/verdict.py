@@ -18,6 +18,8 @@ class Validation(Stored):
     passed: bool
     stale: bool = False
     failures: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """The failures of rules that only warn."""
     accepted: tuple[str, ...] = ()
     """The failures that a person accepted."""
     repairs: dict[str, int] = {}

@@ -9,7 +9,7 @@ from forecasting.errors import ForecastingError
 from forecasting.panel.schema import Schema
 from forecasting.services.expectations.suites import check_suites
 from forecasting.services.store import read_if_valid
-from forecasting.services.webhook import announce_failure
+from forecasting.services.webhook import announce
 from forecasting.state.champions import read_champions
 from forecasting.state.datasets import Dataset
 from forecasting.state.published import read_latest
@@ -17,6 +17,7 @@ from forecasting.state.run import Run
 from forecasting.state.verdict import Validation
 from forecasting.steps.ingest import ingest
 from forecasting.steps.publish import Request
+from forecasting.steps.record_health import FailedRun, record_failure
 from forecasting.steps.train import Training
 from forecasting.steps.validate import cleaning_of_all
 from forecasting.validation.freshness_rules import freshness_suite
@@ -60,5 +61,6 @@ def accepted_data(run: Run, cause: ForecastingError) -> Iterator[tuple[Dataset, 
             continue
         news = f"The rollback forecasts from the last accepted data, that of {pull.as_of:%Y-%m-%d %H:%M} UTC."
         log.warning("%s", news)
-        announce_failure(run.pipeline, type(cause)(f"{cause}\n{news}"))
+        record_failure(FailedRun.of(run, ("forecast",), type(cause)(f"{cause}\n{news}")))
+        announce(run.pipeline, "rollback", news)
         yield dataset, Validation(dataset=dataset.key, as_of=pull.as_of, passed=True, stale=_is_stale(run, dataset))

@@ -21,6 +21,7 @@ from forecasting.state.published import Manifest, is_latest
 from forecasting.state.run import Run
 from forecasting.steps.choose_model import Serving
 from forecasting.steps.publish import joined
+from forecasting.steps.record_health import record_success
 from forecasting.steps.score_overrides import score_overrides
 
 log = logging.getLogger(__name__)
@@ -53,10 +54,7 @@ def _earlier_forecasts(run: Run, since: datetime, origin: datetime) -> dict[date
     return forecasts
 
 
-def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
-    """The live accuracy, or None for a forecast that only joined the history, and while no truth has arrived."""
-    if not (run.live and is_latest(run.store, manifest)):
-        return None
+def _live_accuracy(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
     origin = manifest.origin.astimezone(UTC).replace(tzinfo=None) if manifest.origin.tzinfo else manifest.origin
     task = digest(task_of(run.pipeline, manifest.frequency))
     _keep_for_scoring(run, serving, origin, task=task, model=manifest.model.name, as_of=stamp(run.as_of))
@@ -98,4 +96,17 @@ def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
         news = f"Live error has stayed at {ratio:.1f} times the backtest's. A retrain is due."
         log.warning("%s", news)
         announce(run.pipeline, "decay", news)
+    return accuracy
+
+
+def monitor(run: Run, serving: Serving, manifest: Manifest) -> Accuracy | None:
+    """The live accuracy, or None for a forecast that only joined the history, and while no truth has arrived.
+
+    This ends a forecast, and records its success. A rollback that could not use the present data has recorded that.
+    """
+    if not (run.live and is_latest(run.store, manifest)):
+        return None
+    accuracy = _live_accuracy(run, serving, manifest)
+    if manifest.data_as_of is None:
+        record_success(run, "forecast")
     return accuracy

@@ -3,7 +3,7 @@
 import logging
 
 from forecasting.config.key_effects import changed_keys, task_of
-from forecasting.errors import UsageError
+from forecasting.errors import ForecastingError, UsageError
 from forecasting.records import Record
 from forecasting.services.mlflow.model_versions import Version
 from forecasting.services.mlflow.registry import Registry
@@ -12,6 +12,7 @@ from forecasting.state.champions import Champions, Event, commit, current_champi
 from forecasting.state.published import read_latest
 from forecasting.state.run import Run
 from forecasting.steps.backtest import Contest
+from forecasting.steps.record_health import FailedRun, record_failure, record_success
 from forecasting.steps.register import load_version
 from forecasting.steps.report import write_report
 from forecasting.steps.train import Training, optional_report
@@ -110,8 +111,10 @@ def promote(
         announce(run.pipeline, "promotion", event.sentence)
     elif answer and answer != ON_THE_COMMAND_LINE:
         announce(run.pipeline, "answer", event.sentence)
-    elif not (event.made_champion or training.fair):
-        announce(run.pipeline, "failure", event.sentence)
+    if event.made_champion or training.fair:
+        record_success(run, "retrain")
+    else:
+        record_failure(FailedRun.of(run, ("retrain",), ForecastingError(event.sentence)))
     return event
 
 

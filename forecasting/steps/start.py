@@ -15,7 +15,7 @@ from forecasting.state.published import read_latest
 from forecasting.state.run import Run
 
 
-def _resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> datetime:
+def resolve_as_of(given: str | datetime, pipeline: Pipeline, now: datetime) -> datetime:
     try:
         moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
         moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(pipeline.timezone or "UTC")).astimezone(UTC)
@@ -76,7 +76,7 @@ def start(
     if changes:
         pipeline = parse_pipeline(pipeline.model_dump() | changes, "The run's parameters")
     now = datetime.now(UTC)
-    moment = _resolve_as_of(as_of or min(due or now, now), pipeline, now)
+    moment = resolve_as_of(as_of or min(due or now, now), pipeline, now)
 
     store, keys = open_store(), Keys(pipeline.name)
     # The key under `index` also lists the pipeline, which a run that only looks must not do.

@@ -191,6 +191,7 @@ def _judge(run: Run, dataset: Dataset, stored: Baseline | None) -> Validation:
         passed=not failures,
         stale=any(outcome.rule.name == "freshness" for outcome in failed),
         failures=failures,
+        warnings=tuple(outcome.message for outcome in warned),
         accepted=tuple(outcome.message for outcome in accepted),
         repairs=cleaning.repairs,
         set_aside=inspection.profile.set_aside,

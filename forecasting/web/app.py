@@ -20,8 +20,10 @@ from forecasting.errors import ForecastingError, NotFound, Unavailable
 from forecasting.report.charts import bar_axis
 from forecasting.report.page import environment
 from forecasting.services.store import Store, open_store
+from forecasting.state.file_condition import file_in_folder
 from forecasting.state.keys import Keys, stamp
 from forecasting.state.overview import overview, read_accuracy
+from forecasting.state.pipeline_status import PipelineStatus, known_pipelines, read_statuses
 from forecasting.state.published import Manifest, read_latest
 from forecasting.steps.report import read_report
 from forecasting.web import downloads, views
@@ -29,6 +31,7 @@ from forecasting.web.access import Reader, ReaderDep, needs_login, require_reada
 from forecasting.web.drill_down import Hierarchy
 from forecasting.web.override_list import overrides_in_force
 from forecasting.web.page_clock import PageClock
+from forecasting.web.prometheus import CONTENT_TYPE, metrics_of
 from forecasting.wording import in_form_words
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
@@ -94,7 +97,7 @@ def _query(**parameters: object) -> str:
 
 
 def _require_known(name: str) -> None:
-    if name not in views.known_names(_store()):
+    if name not in known_pipelines(_store()):
         raise HTTPException(404, f"There is no pipeline '{name}'.")
 
 
@@ -110,10 +113,19 @@ app = FastAPI(
 pipeline = APIRouter(prefix="/pipelines/{name}", dependencies=[Depends(require_readable), Depends(_require_known)])
 
 
+def _statuses(reader: Reader) -> list[PipelineStatus]:
+    files = {name: path for name, path in known_pipelines(_store()).items() if reader.may_read(name)}
+    return read_statuses(_store(), files)
+
+
 @app.get("/")
 def list_page(request: Request, reader: ReaderDep) -> Response:
-    names = [name for name in views.known_names(_store()) if reader.may_read(name)]
-    return _page(request, "pipelines.html", rows=views.rows(_store(), names))
+    return _page(request, "pipelines.html", rows=_statuses(reader))
+
+
+@app.get("/metrics")
+def metrics(reader: ReaderDep) -> Response:
+    return Response(metrics_of(_statuses(reader)), headers=_HEADERS, media_type=CONTENT_TYPE)
 
 
 @app.get("/frame.js")
@@ -125,9 +137,9 @@ def frame() -> Response:
 def pipeline_page(
     request: Request, name: str, q: Annotated[str, Query(max_length=500)] = "", status: str = "", page: PageNumber = 1
 ) -> Response:
-    row = views.row(_store(), name)
+    (row,) = read_statuses(_store(), {name: file_in_folder(name)}, whole_history=True)
     if row.overview is None:
-        raise ForecastingError(row.problem)
+        raise ForecastingError(row.health.reason)
     browser, found, levels, problem = None, None, {}, ""
     if latest := row.overview.latest:
         try:

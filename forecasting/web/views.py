@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from croniter import croniter
 
-from forecasting import settings
 from forecasting.config.total_spans import SERIES
-from forecasting.errors import ForecastingError, Unavailable, UsageError
-from forecasting.pipeline import load_pipeline, pipeline_files
+from forecasting.errors import ForecastingError, Unavailable
 from forecasting.report.charts import by_step, history_with_bands
 from forecasting.report.drawing import Drawing
 from forecasting.report.traces import Fan, Trace
@@ -31,7 +27,7 @@ from forecasting.state.earlier_forecasts import (
     read_series_forecast,
 )
 from forecasting.state.keys import Keys
-from forecasting.state.overview import Accuracy, Overview, overview, pipeline_names
+from forecasting.state.overview import Accuracy
 from forecasting.state.published import Manifest
 from forecasting.state.series_index import Match, SeriesIndex, read_series_index
 from forecasting.state.table_rows import opened, rows_where
@@ -47,23 +43,10 @@ from forecasting.web.plan_views import (
 )
 from forecasting.web.run_changes import ChangeSinceLastRun, Movers, model_and_overrides, movers
 
-_GRACE = timedelta(hours=1)
-"""How long a scheduled forecast may take before it is overdue."""
-_THREADS = 8
 _EARLIER = 5
 _CHOICES = 400
 _MATCHES = 12
 """As many as stand beside the chart of the first."""
-
-
-class Row(NamedTuple):
-    """A pipeline in the list."""
-
-    name: str
-    overview: Overview | None
-    overdue: datetime | None = None
-    """When the forecast that has not come was due."""
-    problem: str = ""
 
 
 class Earlier(NamedTuple):
@@ -96,39 +79,6 @@ class SeriesPlans(NamedTuple):
     explanation: ExplanationShown | None = None
     scenarios: ScenariosShown | None = None
     last_run: ChangeSinceLastRun | None = None
-
-
-def known_names(store: Store) -> list[str]:
-    """The pipelines that have a file or have run."""
-    return sorted({*pipeline_names(store), *(path.stem for path in pipeline_files(settings.pipelines_folder()))})
-
-
-def _overdue(latest: Manifest) -> datetime | None:
-    """A broken pipeline file or schedule is left for Airflow's import errors to show."""
-    for suffix in ("yaml", "yml"):
-        with suppress(UsageError, ValueError):
-            pipeline = load_pipeline(settings.pipelines_folder() / f"{latest.pipeline}.{suffix}")
-            if pipeline.schedule.forecast:
-                local = latest.as_of.astimezone(ZoneInfo(pipeline.timezone or "UTC"))
-                due = croniter(pipeline.schedule.forecast, local).get_next(datetime)
-                return due if due + _GRACE < datetime.now(UTC) else None
-    return None
-
-
-def row(store: Store, name: str, whole_history: bool = True) -> Row:
-    """One damaged record spoils only its own row."""
-    try:
-        found = overview(store, name, whole_history)
-    except Unavailable:
-        raise
-    except ForecastingError as error:
-        return Row(name, None, problem=str(error))
-    return Row(name, found, _overdue(found.latest) if found.latest else None)
-
-
-def rows(store: Store, names: Sequence[str]) -> list[Row]:
-    with ThreadPoolExecutor(_THREADS) as threads:
-        return list(threads.map(lambda name: row(store, name, whole_history=False), names))
 
 
 def live_chart(accuracy: Accuracy) -> Drawing:

@@ -55,7 +55,7 @@ def parsed(tmp_path_factory):
 def test_each_sound_file_gives_its_dags(parsed):
     kinds = ("retrain", "forecast", "rollback", "prune")
     expected = {f"{name}_{kind}" for name in ("plain", "sales_eu") for kind in kinds}
-    assert set(parsed["dags"]) == expected | {"sales_eu_poll"}
+    assert set(parsed["dags"]) == expected | {"sales_eu_poll", "forecasting_health"}
 
 
 def test_every_broken_file_is_named_in_the_error_of_a_file_without_dags(parsed):

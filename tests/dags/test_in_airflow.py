@@ -9,11 +9,13 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import boto3
+import numpy as np
 import psutil
 import pytest
 import requests
 
 from forecasting.local.client import AirflowClient
+from forecasting.services.mlflow.aliases import read_aliases
 from tests.dags.runs import events, eventually, finished, forecast_on_s3, history_on_s3, states, task_of
 from tests.relay import webhook
 from tests.seaweed import free_ports
@@ -66,8 +68,8 @@ def manifest(up):
     return json.load(up.s3.get_object(Bucket=BUCKET, Key="forecasts/sales/latest.json")["Body"])
 
 
-def announced(up, event):
-    return [news["message"] for news in up.announced if news["event"] == event]
+def announced(up, event, name="sales"):
+    return [news["message"] for news in up.announced if (news["pipeline"], news["event"]) == (name, event)]
 
 
 def answer(airflow, run, option):
@@ -99,7 +101,8 @@ def test_a_broken_file_is_an_import_error_and_spares_the_others(up):
     assert "broken.yaml" in error["stack_trace"]
     assert "Did you mean 'horizon'?" in error["stack_trace"]
     dags = up.airflow.get("dags")["dags"]
-    assert {dag["dag_id"] for dag in dags} == {"sales_retrain", "sales_forecast", "sales_rollback", "sales_prune"}
+    own = {"sales_retrain", "sales_forecast", "sales_rollback", "sales_prune"}
+    assert {dag["dag_id"] for dag in dags} == {*own, "forecasting_health"}
     assert not any(dag["is_paused"] or dag["has_import_errors"] for dag in dags)
 
 
@@ -237,7 +240,66 @@ def test_a_new_files_first_forecast_trains_a_model_and_outlasts_a_passing_fault(
         finished(up.airflow, run)
     assert len(forecast_on_s3(up.s3, BUCKET, "fresh")) == 4 * 7
     assert [event["outcome"] for event in events(up.airflow, "fresh_champion")] == ["promoted"]
-    assert (len(announced(up, "refusal")), announced(up, "failure")) == (3, [])
+    assert (len(announced(up, "refusal")), announced(up, "failure"), announced(up, "failure", "fresh")) == (2, [], [])
+
+
+@pytest.fixture
+def beside(up, s3_endpoint, monkeypatch):
+    """Commands in this process use the servers' store, registry and folder."""
+    monkeypatch.setenv("FORECASTING_HOME", str(up.home))
+    monkeypatch.setenv("FORECASTING_STORE", f"s3://{BUCKET}")
+    monkeypatch.setenv("FORECASTING_PIPELINES", str(up.shop.folder))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+
+
+def test_a_forecast_that_finds_decay_starts_a_retrain(up, beside):
+    rows = sales()
+    rows["units"] += np.where(rows["date"] >= day(151), np.random.default_rng(1).choice([-25, 25], len(rows)), 0)
+    shop = Shop(up.shop.folder, "drifting").deliver(rows).configure(notify={"webhook": "HOOK"})
+    for at in range(151, 155):
+        shop.do("forecast", at=at)
+    eventually(lambda: up.airflow.knows("drifting_forecast") and up.airflow.knows("drifting_retrain"))
+    finished(up.airflow, up.airflow.trigger("drifting_forecast", as_of=day(155)))
+
+    assert [event["ratio"] > 1.5 for event in events(up.airflow, "drifting_decay")] == [True]
+    (started,) = eventually(lambda: up.airflow.get("dags/drifting_retrain/dagRuns")["dag_runs"])
+    assert started["run_type"] == "asset_triggered"
+    finished(up.airflow, f"dags/drifting_retrain/dagRuns/{started['dag_run_id']}")
+    assert (shop.champion, len(announced(up, "decay", "drifting"))) == (2, 1)
+
+
+def test_mlflows_server_says_which_versions_have_the_alias(up, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{up.ports[1]}")
+    assert read_aliases().versions == {}
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "admin")
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", up.shown["Password"])
+    monkeypatch.setattr("forecasting.services.mlflow.aliases._LARGEST_PAGE", 1)
+    assert read_aliases().versions["drifting"] == 2
+
+
+def test_failed_runs_and_a_broken_file_are_recorded_and_announced_once(up, beside):
+    shop, airflow = Shop(up.shop.folder, "drifting"), up.airflow
+
+    def health():
+        return shop.do("status")[0]["health"]
+
+    # A mistyped parameter is no state of the pipeline. A failure after validation is.
+    finished(airflow, airflow.trigger("drifting_forecast", as_of="soon"), "failed")
+    eventually(lambda: announced(up, "failure", "drifting"))
+    assert not health()["trouble"]
+    for model in (up.home / "artifacts/drifting").rglob("forecaster.json"):
+        model.write_text("{}")
+    run = finished(airflow, airflow.trigger("drifting_forecast"), "failed")
+    eventually(lambda: len(announced(up, "failure", "drifting")) == 2)
+    assert health()["state"] == "failed" and "cannot be loaded" in health()["reason"]
+    assert health()["concerns"][0]["link"].endswith(run.replace("dagRuns", "runs"))
+
+    for keys in ({"horizn": 3}, {"horizn": 3}, {}):
+        shop.configure(notify={"webhook": "HOOK"}, **keys)
+        finished(airflow, airflow.trigger("forecasting_health"))
+    _, _, broken = announced(up, "failure", "drifting")
+    (recovery,) = announced(up, "recovery", "drifting")
+    assert "Did you mean 'horizon'?" in broken and "The file is in order again. The state is now 'failed'" in recovery
 
 
 def test_nothing_is_left_after_ctrl_c_in_the_middle_of_a_task(up):

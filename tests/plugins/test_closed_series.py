@@ -1,6 +1,7 @@
 from fastapi import Request
 
-from forecasting.web import app, views
+from forecasting.state.pipeline_status import read_statuses
+from forecasting.web import app
 from tests.report.pages import Page
 from tests.shop import sales
 
@@ -16,5 +17,5 @@ def test_a_series_that_is_closed_in_the_whole_horizon_has_a_page_and_is_counted(
     store, request = shop.store, Request({"type": "http", "root_path": "/forecasting"})
     page = app.series_page(request, "sales", ["closed"])
     assert "at times when it never has data" in Page(page.body.decode()).text
-    page = app._page(request, "pipelines.html", rows=views.rows(store, ["sales"]))
+    page = app._page(request, "pipelines.html", rows=read_statuses(store, {"sales": None}))
     assert "2 series" in Page(page.body.decode()).text

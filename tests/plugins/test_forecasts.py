@@ -12,6 +12,8 @@ from urllib.parse import urlencode
 import pandas as pd
 import pytest
 import requests
+from mlflow import MlflowClient
+from prometheus_client.parser import text_string_to_metric_families
 
 from forecasting.local import servers
 from tests.plugins.homes import home_in
@@ -22,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 NAMES = ("0150", "150", "=1+1", MARKUP, "a/b?c=d#e %20 ü")
 PLACES = ("", "/series?id=150", "/changes", "/report", "/data-docs", "/forecast.csv", "/forecast.parquet")
 ROUTES = ("/", "/frame.js", "/docs", "/openapi.json", "/static/x", *(f"/pipelines/sales{place}" for place in PLACES))
-ROUTES += ("/pipelines/sales/total", "/pipelines/sales/overrides")
+ROUTES += ("/metrics", "/pipelines/sales/total", "/pipelines/sales/overrides")
 
 
 def with_a_viewer(configure):
@@ -100,20 +102,55 @@ def test_a_viewer_sees_only_the_pipelines_whose_dag_they_may_read(site, get):
     assert viewer("/pipelines/unheard_of").status_code == 403
 
 
-def test_the_list_says_how_each_pipeline_stands(get):
-    sound, refused, waiting = re.split(" single | waiting ", text(get("/")))
+def test_the_list_says_how_each_pipeline_stands_with_trouble_first(get):
+    _, refused, waiting, sound = re.split(" single refused | waiting new | sales ok ", text(get("/")))
     assert re.search(
         r"data up to 18 Jul 2024 theta version 2, .* passed .* MASE 0\.\d+ \d+% less error than naive", sound
     )
-    assert re.search("overdue .* refused", refused)
+    assert re.search("overdue .* refused .* The data of 'single' is refused. - .*scale", refused)
     assert waiting.count("none yet") == 4
+
+
+def test_the_list_shows_a_broken_and_a_removed_file_and_an_alias_that_was_moved(site, get):
+    broken, removed = site.folder / "waiting.yaml", site.folder / "single.yaml"
+    files = {path: path.read_text() for path in (broken, removed)}
+    uri = f"sqlite:///{site.folder}/home/mlflow.db"
+    try:
+        broken.write_text(json.dumps({MARKUP: 1}))
+        removed.unlink()
+        MlflowClient(uri, uri).set_registered_model_alias("sales", "champion", "1")
+        answer = get("/")
+        assert re.search("waiting broken .* sales warning .* version 1, set in MLflow .* single removed", text(answer))
+        assert MARKUP in text(answer) and MARKUP not in answer.text
+        assert "The alias was moved to version 1 in MLflow" in text(get("/pipelines/sales"))
+    finally:
+        MlflowClient(uri, uri).set_registered_model_alias("sales", "champion", "2")
+        for path, content in files.items():
+            path.write_text(content)
+
+
+def test_the_metrics_have_the_states_of_the_pipelines_that_the_user_may_read(site, get):
+    def samples(answer):
+        families = text_string_to_metric_families(answer.text)
+        return {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
+
+    (odd := site.folder / 'a"b\\c} 1\n.yaml').write_text("")
+    try:
+        found = samples(get("/metrics"))
+    finally:
+        odd.unlink()
+    states = {key[1]: key[2] for key, value in found.items() if key[0] == "forecasting_pipeline_state" and value}
+    assert states == {odd.stem: "broken", "single": "refused", "waiting": "new", "sales": "ok"}
+    assert [found["forecasting_pipeline_trouble", name] for name in ("single", "sales")] == [1, 0]
+    assert found["forecasting_champion_version", "sales"] == 2
+    assert found["forecasting_forecast_as_of_timestamp_seconds", "sales"] == pd.Timestamp("2024-07-19").timestamp()
+    assert {key[1] for key in samples(visitor(site, "single", "a viewer's password")("/metrics"))} == {"single"}
 
 
 def test_a_pipeline_shows_its_history_and_what_is_wrong(get):
     assert re.search("refitted version 2, theta .* promoted version 1, theta", text(get("/pipelines/sales")))
     single = text(get("/pipelines/single"))
-    assert "The data was refused." in single
-    assert "A forecast was due on 18 Jul 2024, 05:00 UTC\N{MINUS SIGN}05" in single
+    assert "The data of 'single' is refused." in single and "overdue" in single
     assert "was refused" in text(get("/pipelines/single/data-docs"))
     assert "Forecast of units" in text(get("/pipelines/single/series"))
     assert "none yet" in text(get("/pipelines/waiting"))
@@ -175,7 +212,7 @@ def test_one_damaged_record_spares_the_other_pipelines(site, get):
     sound = record.read_bytes()
     record.write_text("{")
     try:
-        assert re.search("sales .* theta .* single .* is corrupt", text(get("/")))
+        assert re.search("single unknown .* is corrupt.* sales .* theta", text(get("/")))
         assert "is corrupt" in text(get("/pipelines/single"), 500)
     finally:
         record.write_bytes(sound)

@@ -1,6 +1,7 @@
 """A home that release 0.1.0 wrote, opened with the present code. `make_home.py` says what it holds."""
 
 import io
+import json
 import tarfile
 from pathlib import Path
 
@@ -39,6 +40,13 @@ def test_the_published_forecast_is_shown_and_read(team):
     assert_as_released(forecasting.read_forecast("sales"), team, "sales", 1)
 
 
+def test_a_refusal_that_the_release_stored_is_the_state(team):
+    verdict = team / ".forecasting/store/pipelines/sales/state/validation.json"
+    verdict.write_text(json.dumps(json.loads(verdict.read_text()) | {"passed": False, "failures": ["A rule."]}))
+    result = run_cli("status", "--check")
+    assert result.status == 4 and "sales, refused: The data was refused. A rule." in result.out
+
+
 def test_status_knows_the_champion_the_pin_and_the_live_accuracy(team):
     sales, visits = run_cli("status", "--json").json
     assert (sales["champion"]["version"], sales["standing"]["pinned"], sales["validation"]["passed"]) == (1, True, True)
@@ -47,6 +55,7 @@ def test_status_knows_the_champion_the_pin_and_the_live_accuracy(team):
     assert sales["accuracy"]["overall"]["promise"] > 0
     assert visits["champion"]["version"] == 1
     assert "ensemble v1 pinned" in run_cli("status").out
+    assert run_cli("status", "--check").status == 0
 
 
 @pytest.mark.parametrize("version", [1, 2])

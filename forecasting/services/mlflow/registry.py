@@ -24,6 +24,11 @@ _LONGEST_NOTE = 4000
 """Within MLflow's limit for tags and descriptions."""
 
 
+def trial_tag() -> str:
+    """Ends the name of a registered model that belongs to the present store as a trial."""
+    return f"trial-{digest(settings.store_location())[:8]}"
+
+
 class Registry:
     """One pipeline's part of MLflow. Every write can be repeated without a second run or version."""
 
@@ -37,7 +42,7 @@ class Registry:
         self.name = name
         self.model_name = name
         """That of the registered model and its experiment. It differs from the pipeline's `name` in a trial store."""
-        self._trial_tag = f"trial-{digest(settings.store_location())[:8]}"
+        self._trial_tag = trial_tag()
         uri = settings.tracking_uri()
         with answering():
             if not settings.tracks_in_database():
