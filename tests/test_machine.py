@@ -123,7 +123,7 @@ def test_other_users_can_read_the_forecasts_and_nothing_else(tmp_path, home):
     ],
 )
 def test_check_refuses_what_run_refuses(shop, monkeypatch, keys, words):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("forecasting.models.device._cuda_fault", lambda: "Found no NVIDIA driver")
     checked, run = shop.configure(**keys).attempt("check"), shop.attempt("run")
     assert checked.status == run.status != 0 and words in checked.err and words in run.err
 

@@ -53,6 +53,8 @@ class Attempt(Record):
 
     seconds: float = 0.0
     device: str | None = None
+    unused_gpu: str | None = None
+    """The error for which the worker's GPU was passed over."""
     problem: str | None = None
     """Why the candidate failed or was skipped."""
     tuning: Tuning | None = None
@@ -133,7 +135,7 @@ def is_decided(run: Run, contest: Contest) -> bool:
 def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
     """Backtest one candidate and store its trial. If the model fails, that is recorded and the others go on."""
     from forecasting.evaluation.selection import try_trial
-    from forecasting.models.device import resolve_device
+    from forecasting.models.device import resolve_device, unused_gpu
 
     trial_key = run.keys.work(contest.id).trial(name)
     if read_attempt(run, contest, name) and (
@@ -149,10 +151,12 @@ def backtest_candidate(run: Run, contest: Contest, name: str) -> None:
         device, panel = resolve_device(run.pipeline.device), load_sample(run, contest)
         began = time.perf_counter()
         trial = try_trial(candidate, panel, run.pipeline, contest.plan, device)
+        seconds = time.perf_counter() - began
+        gpu_fault = unused_gpu(run.pipeline.device) if device == "cpu" else None
         if isinstance(trial, str):
-            attempt = Attempt(device=device, problem=trial)
+            attempt = Attempt(device=device, unused_gpu=gpu_fault, problem=trial)
         else:
-            attempt = Attempt(seconds=time.perf_counter() - began, device=device, tuning=trial.tuning)
+            attempt = Attempt(seconds=seconds, device=device, unused_gpu=gpu_fault, tuning=trial.tuning)
             log.info("Backtested %s in %.1f s on %s", name, attempt.seconds, device)
             with writing_folder(run.store, trial_key) as folder:
                 trial.save(folder)

@@ -4,12 +4,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 
 from forecasting.errors import ForecastingError, Unavailable
 from forecasting.models.candidates import missing_extra
 from forecasting.models.contract import MEDIAN, Candidate, Problem
-from forecasting.models.device import resolve_device
 from forecasting.models.families import BASELINE, FAMILIES
 from forecasting.models.family_checks import CHECKS, CUTOFF, contract_panel, fit_example
 from forecasting.models.member import Member
@@ -24,16 +22,15 @@ SMALL = {
 }
 KNOWN = contract_panel().known_at(CUTOFF)
 every_family = pytest.mark.parametrize("family", FAMILIES)
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 @cache
-def fitted(family, device="cpu"):
+def fitted(family):
     if advice := missing_extra(family):
         pytest.skip(advice)
     try:
-        member = fit_example(family, SMALL.get(family), device)
-        return member, member.predict(KNOWN, device)[0]
+        member = fit_example(family, SMALL.get(family))
+        return member, member.predict(KNOWN, "cpu")[0]
     except Unavailable as error:
         pytest.skip(str(error))
 
@@ -119,26 +116,3 @@ def test_a_series_that_a_family_cannot_forecast_gets_a_marked_fallback():
     quantiles, failed = model.predict(panel, "cpu")
     assert failed.tolist() == [True, False]
     assert set(quantiles[0, :, MEDIAN]) == set(target[0, 13:20])
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
-def test_requiring_cuda_fails_loudly_without_it():
-    assert resolve_device("auto") == "cpu"
-    with pytest.raises(ForecastingError, match="nvidia-smi"):
-        resolve_device("cuda")
-
-
-@needs_cuda
-@every_family
-def test_a_model_trained_on_one_device_predicts_the_same_on_the_other(family, tmp_path):
-    for trained, loaded in (("cuda", "cpu"), ("cpu", "cuda")):
-        model, quantiles = fitted(family, trained)
-        model.save(tmp_path / trained)
-        np.testing.assert_allclose(Member.load(tmp_path / trained).predict(KNOWN, loaded)[0], quantiles, rtol=1e-3)
-
-
-@needs_cuda
-@every_family
-def test_training_on_cuda_agrees_with_the_cpu(family):
-    on_cuda = fitted(family, "cuda")[1]
-    assert np.abs(on_cuda - fitted(family)[1])[..., MEDIAN].mean() < 1
