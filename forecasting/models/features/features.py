@@ -6,6 +6,7 @@ the window's origin. Divisions by 2 and the like only bring a feature to about u
 
 import torch
 from torch import Tensor
+from torch.nn.functional import hardshrink
 
 from forecasting.models.features.covariate_features import add_future_covariates, add_past_covariates
 from forecasting.models.features.encoding import calendar_names
@@ -24,6 +25,8 @@ _ROBUST_LEVELS = {"adjusted_low": 0.15, "adjusted_middle": 0.5, "adjusted_high":
 _LONG_RUN_SPANS = 3
 """The long run is this many contexts. An older series counts as no older."""
 _TREND_DAMPING = 0.9
+_ROUNDING = 1e-6
+"""A smaller scaled change is a rounding error, whose sign differs between devices."""
 _LARGEST_LOG = 8
 """Bounds the features that grow with the logarithm of the level."""
 
@@ -113,7 +116,7 @@ def _add_trends(
     groups.guides.add("damped_trend", slopes[:, Memory.MEDIUM, None] * (1 - _TREND_DAMPING**ahead) * damped_periods)
     groups.guides.add("straight_trend", slopes[:, Memory.LONG, None] * ahead)
     groups.traits.add("context_rise", (folded.slope * len(periods)).asinh())
-    groups.traits.add("rising_share", 2 * folded.adjusted.diff().sign().nanmean(1))
+    groups.traits.add("rising_share", 2 * hardshrink(folded.adjusted.diff(), _ROUNDING).sign().nanmean(1))
 
 
 def build_features(history: History, rows: Tensor, origins: Tensor, steps: Tensor) -> Windows:

@@ -14,7 +14,7 @@ from forecasting.models.parameters import SklearnParameters
 from forecasting.models.tabular.regressors import dump_regressor, fit_regressor, load_regressor, new_regressor
 from forecasting.models.tabular.residual_quantiles import fit_spread, predict_corrected
 from forecasting.models.tabular.ridge import fit_ridge
-from forecasting.models.tabular.trees import STEPS, TrainingRows
+from forecasting.models.tabular.trees import STEPS, TrainingRows, on_grid
 from forecasting.panel.panel import Panel
 
 _MAX_ROWS = 10_000
@@ -23,8 +23,8 @@ _CLIPPED_AT = (0.01, 0.99)
 """Most regressors minimise squared errors, which a few spikes would dominate. Residuals are held to these quantiles."""
 
 
-def _correct(regressor: Any, features: Tensor) -> Tensor:
-    predicted = regressor.predict(features.double().cpu().numpy())
+def _correct(regressor: Any, features: Tensor, rounded: bool = True) -> Tensor:
+    predicted = regressor.predict((on_grid(features) if rounded else features).double().cpu().numpy())
     return torch.tensor(predicted, device=features.device).float().flatten()
 
 
@@ -33,11 +33,13 @@ def fit(panel: Panel, problem: Problem, parameters: SklearnParameters, device: s
     budget = parameters.rows or min(_MAX_ROWS, 2 * sampler.observations)
     examples = sampler.draw_rows(budget, STEPS)
     ridge = fit_ridge(examples, sampler.observations)
-    features, residual, weight = (part.double().cpu().numpy() for part in TrainingRows.of(examples, ridge))
+    rows = TrainingRows.of(examples, ridge)
+    rows = rows._replace(features=on_grid(rows.features))  # A regressor may split on rounding errors.
+    features, residual, weight = (part.double().cpu().numpy() for part in rows)
     regressor = new_regressor(parameters)
     fit_regressor(regressor, features, np.clip(residual, *np.quantile(residual, _CLIPPED_AT)), weight)
     spread = fit_spread(sampler, ridge, partial(_correct, regressor), parameters.seed)
-    return spread | {"regressor": pack(dump_regressor(regressor))}
+    return spread | {"regressor": pack(dump_regressor(regressor)), "rounded": np.array([True])}
 
 
 def predict(state: State, panel: Panel, problem: Problem, parameters: SklearnParameters, device: str) -> np.ndarray:
@@ -45,4 +47,5 @@ def predict(state: State, panel: Panel, problem: Problem, parameters: SklearnPar
         regressor = load_regressor(state["regressor"].tobytes(), parameters.estimator)
     except ValueError as error:
         raise ForecastingError(f"The model's {parameters.estimator} cannot be loaded: {error}") from None
-    return predict_corrected(state, panel, problem, parameters, device, partial(_correct, regressor))
+    correct = partial(_correct, regressor, rounded="rounded" in state)  # Models of 0.1.0 learned from exact features.
+    return predict_corrected(state, panel, problem, parameters, device, correct)

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from forecasting.models.contract import LEVELS, State, pack
+from forecasting.models.device import as_array
 from forecasting.models.features.sampler import Examples
 from forecasting.models.features.windows import PROFILE, Windows
 from forecasting.models.tabular.ridge import apply_ridge
@@ -24,6 +25,8 @@ STEPS = 3
 """Steps drawn per window: few, since rows of one window say much the same."""
 _BINS = 48
 _ROWS_FOR_BINS = 4000
+_GRID = 2.0**-13
+"""Far above the rounding errors of features, which are of about unit size, and far below a change that matters."""
 _KEPT_FORESTS = 4
 """Enough for an ensemble, whose forests serve batch after batch."""
 _NO_CHILD = -1
@@ -67,16 +70,22 @@ class TrainingRows(NamedTuple):
         return cls(features[scored.flatten()], ((examples.target - base) / noise)[scored], weight / weight.mean())
 
 
-def native(values: Tensor) -> np.ndarray:
-    """A tensor as XGBoost takes it. It reads device memory only through CuPy, so on CUDA this is a copy."""
-    return values.cpu().numpy()
+def on_grid(features: Tensor) -> Tensor:
+    """Rounded, so that what differs only by rounding errors is equal."""
+    return (features / _GRID).round_().mul_(_GRID)
 
 
 def binned(features: Tensor, bins: int | None = None) -> xgboost.DMatrix:
-    """Features in bins whose edges come from a sample, which is much quicker than from all rows."""
+    """Features in bins whose edges come from a sample, which is much quicker than from all rows.
+
+    XGBoost splits at values that it was shown. At one that many rows share, such as the 0 of a flat stretch, another
+    device's rounding errors would send those rows the other way. So it is shown the lower edge of each value's cell
+    in a grid: splits then lie between the cells, and prediction needs no rounding.
+    """
+    features = on_grid(features).sub_(_GRID / 2)
     sample = features[:: max(1, len(features) // _ROWS_FOR_BINS)].contiguous()
-    edges = xgboost.QuantileDMatrix(native(sample), max_bin=bins or _BINS)
-    return xgboost.QuantileDMatrix(native(features), max_bin=bins or _BINS, ref=edges)
+    edges = xgboost.QuantileDMatrix(as_array(sample), max_bin=bins or _BINS)
+    return xgboost.QuantileDMatrix(as_array(features), max_bin=bins or _BINS, ref=edges)
 
 
 def new_booster(matrix: xgboost.DMatrix, device: str, **settings: Any) -> xgboost.Booster:
@@ -90,12 +99,8 @@ def load_booster(stored: np.ndarray, device: str) -> xgboost.Booster:
 
 
 def outputs(booster: xgboost.Booster, features: Tensor, rounds: tuple[int, int] = (0, 0)) -> Tensor:
-    """What the trees of these rounds predict; by default, all. A CPU needs no copy of the features."""
-    if features.is_cuda:
-        predicted = booster.predict(xgboost.DMatrix(native(features)), iteration_range=rounds)
-    else:
-        predicted = booster.inplace_predict(native(features), iteration_range=rounds)
-    return torch.as_tensor(predicted, device=features.device)
+    """What the trees of these rounds predict; by default, all."""
+    return torch.as_tensor(booster.inplace_predict(as_array(features), iteration_range=rounds), device=features.device)
 
 
 @lru_cache(maxsize=_KEPT_FORESTS)
@@ -140,7 +145,7 @@ def fit_leaves(rows: TrainingRows, trees: int, depth: int, leaf: float, seed: in
     )
     for round_, target in enumerate(targets):
         gradient = weight * ((target * weight).mean() - target)
-        forest.boost(matrix, round_, grad=native(gradient), hess=native(weight))
+        forest.boost(matrix, round_, grad=as_array(gradient), hess=as_array(weight))
 
     # With the rows sorted by leaf and then by residual, a quantile is found in the running sum of their weights.
     order = residual.argsort(stable=True)

@@ -7,11 +7,12 @@ import torch
 import xgboost
 
 from forecasting.models.contract import Problem, State, pack
+from forecasting.models.device import as_array
 from forecasting.models.features.sampler import Examples, Sampler
 from forecasting.models.parameters import BoostingParameters
 from forecasting.models.tabular.residual_quantiles import fit_spread, predict_corrected
 from forecasting.models.tabular.ridge import fit_ridge
-from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, native, new_booster, outputs
+from forecasting.models.tabular.trees import STEPS, TrainingRows, binned, load_booster, new_booster, outputs
 from forecasting.panel.panel import Panel
 
 _ROWS, _ROUNDS = 60_000, 120
@@ -55,7 +56,8 @@ def _boost(rows: TrainingRows, rounds: int, leaf: float, parameters: BoostingPar
         # Reweighted least squares stands in for XGBoost's own absolute error, which sorts every leaf.
         curvature = rows.weight / (errors.abs() + floor)
         curvature /= curvature.mean()
-        booster.boost(matrix, round_, grad=native(curvature * errors), hess=native(curvature))
+        booster.boost(matrix, round_, grad=as_array(curvature * errors), hess=as_array(curvature))
+        # XGBoost keeps this sum of the trees so far up to date, and hands it over only through host memory.
         errors = torch.as_tensor(booster.predict(matrix, output_margin=True), device=device) - rows.residual
     return booster
 
