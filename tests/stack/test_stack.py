@@ -95,6 +95,22 @@ def test_a_worker_killed_while_it_publishes_leaves_exactly_one_forecast(site):
     assert len(forecast_on_s3(site.s3, BUCKET, "sales")) == 4 * 7
 
 
+def test_a_forecast_overtakes_the_backtests_that_were_queued_before_it(site):
+    def is_queued(run, task):
+        return states(site.airflow, run).get(task) == "queued"
+
+    site.stack.processes.stop("gpu-worker")
+    retrain = site.airflow.trigger("sales_retrain", as_of=day(200))
+    eventually(partial(is_queued, retrain, "backtest_candidate:1"))
+    forecast = site.airflow.trigger("sales_forecast", as_of=day(200))
+    eventually(partial(is_queued, forecast, "choose_model"))
+    site.stack.start("gpu-worker")
+
+    chosen = task_of(site.airflow, finished(site.airflow, forecast), "choose_model")
+    tasks = site.airflow.tasks(finished(site.airflow, retrain))
+    assert chosen["start_date"] < min(task["start_date"] for task in tasks if task["task_id"] == "backtest_candidate")
+
+
 def test_every_health_check_passes(site):
     for name, service in site.stack.services.items():
         if "healthcheck" in service:
