@@ -4,7 +4,7 @@ BIN := .venv/bin
 SYNC := $(BIN)/uv sync --locked --inexact --python $(BIN)/python
 PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.tools/bin" OMP_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: install demo lint test test-stack
+.PHONY: install demo lint test test-stack test-cuda
 
 install: .venv/.installed-all
 
@@ -23,6 +23,16 @@ test: lint
 test-stack: install
 	.ci/tools
 	$(PYTEST) tests/stack
+
+# Refuses a machine without a working GPU, where the tests would use the emulated one. SUITE adds the public sets.
+test-cuda: install
+	$(BIN)/python -c 'from forecasting.models.device import resolve_device; resolve_device("cuda")'
+	$(PYTEST) tests/cuda
+	$(BIN)/python -m benchmarks.devices
+ifdef SUITE
+	$(BIN)/python -m benchmarks.accuracy "$(SUITE)" --again --run fast balanced best lstm xgboost random_forest \
+		--results .forecasting/cuda --page .forecasting/cuda/accuracy.md
+endif
 
 $(BIN)/uv:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -21,7 +21,7 @@ from forecasting.models.statistical import seasonal_naive
 from forecasting.panel.panel import Panel
 from forecasting.records import Record
 
-_CUDA_EFFORT = 4
+CUDA_EFFORT = 4
 """Training budgets are this many times as large on a GPU."""
 
 
@@ -85,7 +85,7 @@ class Member:
         parameters, closures = parameters_of(candidate), ClosureFlags.learn(panel)
         panel = closures.apply(panel)[0]
         if fit := getattr(_family(candidate), "fit", None):
-            effort = problem.effort * (_CUDA_EFFORT if device == "cuda" else 1)
+            effort = problem.effort * (CUDA_EFFORT if device == "cuda" else 1)
             prepared = _prepared(candidate, panel, problem)
             budgeted = prepared.problem.model_copy(update={"effort": effort})
             earlier = start.state if start and same_windows(start.problem, problem) else None
