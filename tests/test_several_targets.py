@@ -254,7 +254,8 @@ def test_the_commands_the_report_and_the_registered_model(shop):
 
     frame = with_revenue(sales())
     (shop.folder / "events.csv").write_text("name,start\nfair,2024-03-01\n")
-    shop.deliver(frame).configure(target=BOTH, events="events.csv").do("run", at=200)
+    shop.deliver(frame).do("run", at=197)  # It had one target at first.
+    shop.configure(target=BOTH, events="events.csv").do("run", at=200)
     published = shop.forecast
     assert published.groupby("target")["mean"].mean().to_dict() == pytest.approx({"units": 115, "revenue": 115e3}, 0.05)
     text = Page(read_report(shop.store, shop.name).decode()).text
@@ -267,5 +268,5 @@ def test_the_commands_the_report_and_the_registered_model(shop):
         assert expected in text
     assert "Each target counts alike" in shop.attempt("backtest", at=200).out
 
-    served = mlflow.pyfunc.load_model(shop.mlflow.get_model_version_download_uri(shop.name, "1")).predict(frame)
+    served = mlflow.pyfunc.load_model(shop.mlflow.get_model_version_download_uri(shop.name, "2")).predict(frame)
     pd.testing.assert_frame_equal(served[["store", "target", "mean"]], published[["store", "target", "mean"]])

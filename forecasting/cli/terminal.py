@@ -113,7 +113,7 @@ def _print_levels(board: "Leaderboard") -> None:
 def _print_targets(board: "Leaderboard") -> None:
     def row(target: str, scores: dict[str, float | None]) -> list[str]:
         error, naive = scores[board.metric], board.targets.get(BASELINE, {}).get(target, {}).get(board.metric)
-        errors = _figure(error, "#.4g"), _figure(scores["mae"], "#.4g")
+        errors = _figure(error, "#.4g"), _figure(scores["mae"], ",.6g")
         return [_printable(target), *errors, *_beside_naive(scores, error, naive)]
 
     print(f"\nEach target counts alike in these scores. By target, for the series of {board.decision.winner}:")

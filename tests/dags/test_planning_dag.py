@@ -5,9 +5,11 @@ import sqlite3
 
 import pandas as pd
 
+import forecasting
 from tests.dags.one_process import run_with_airflow
 from tests.planned_chain import DAYS, SMALL_SHARD, assert_same, by_the_api, open_chain, published
-from tests.shop import day
+from tests.shop import Shop, day, sales
+from tests.test_several_targets import BOTH, ROLES, with_revenue
 
 # `dags test` runs every task in its own process, in which shards can be made small.
 AIRFLOW = """
@@ -16,11 +18,13 @@ from functools import partial
 from forecasting.ingest.shards.split import split
 from forecasting.steps import ingest
 
-conf, small_shard, warehouse = arguments
+conf, small_shard, warehouse, days = arguments
 airflow("connections", "add", "warehouse", "--conn-uri", warehouse)
 airflow("dags", "test", "whole_forecast", "--conf", conf)
 ingest.split = partial(split, shard_cells=int(small_shard))
 airflow("dags", "test", "sharded_forecast", "--conf", conf)
+ingest.split = partial(split, shard_cells=3 * int(days))  # Some stores have their two targets in different shards.
+airflow("dags", "test", "two_forecast", "--conf", conf)
 """
 
 
@@ -31,8 +35,10 @@ def test_the_dag_publishes_the_tables_of_the_api_however_many_shards(shop, postg
     (folder / "base.yaml").write_text("publish: {connection: warehouse, table: planned}")
     for chain in (whole, sharded):
         chain.file.write_text(f"extends: base.yaml\n{chain.file.read_text()}")
+    two, keys = with_revenue(sales(DAYS)), {"target": BOTH, "hierarchy": [[]]}
+    Shop(folder, "two").deliver(two).configure(**keys)
     conf = json.dumps({"as_of": day(DAYS)})
-    run_with_airflow(AIRFLOW, conf, SMALL_SHARD, postgres, home=shop.folder / "airflow", pipelines=folder)
+    run_with_airflow(AIRFLOW, conf, SMALL_SHARD, postgres, DAYS + 10, home=shop.folder / "airflow", pipelines=folder)
 
     database = sqlite3.connect(shop.folder / "airflow/airflow.db")
     succeeded = database.execute("SELECT dag_id, task_id FROM task_instance WHERE state = 'success'").fetchall()
@@ -51,3 +57,8 @@ def test_the_dag_publishes_the_tables_of_the_api_however_many_shards(shop, postg
     rows = pd.read_sql("SELECT pipeline, mean FROM planned", postgres.replace("postgresql", "postgresql+psycopg2"))
     for chain in (whole, sharded):
         assert sorted(rows.loc[rows["pipeline"] == chain.name, "mean"]) == sorted(chain.forecast["mean"])
+
+    model = forecasting.fit(two, **ROLES, **keys, models=["theta"], ensemble=False)
+    for table in (None, "totals"):
+        frames = forecasting.read_forecast("two", table=table), model.predict(two, table=table)
+        pd.testing.assert_frame_equal(*(frame[["store", "target", "mean", "p90"]] for frame in frames))
