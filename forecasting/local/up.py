@@ -4,14 +4,16 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from forecasting import settings
 from forecasting.errors import UsageError
 from forecasting.local.servers import running
+from forecasting.pipeline import Pipeline
 from forecasting.scheduling.pipeline_folder import read_pipelines
+from forecasting.services.mlflow.registry import Registry
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +38,13 @@ def stopping_once() -> Iterator[None]:
             signal.signal(stop, handler)
 
 
+def _mlflow_page(url: str, pipelines: Sequence[Pipeline]) -> str:
+    """The first pipeline's runs, since MLflow's home leads to an empty view. Another's server is not asked."""
+    if not (pipelines and settings.tracks_in_database()):
+        return url
+    return settings.mlflow_link(url, Registry(pipelines[0].name).runs_page())
+
+
 def serve(folder: Path, port: int, mlflow_port: int) -> None:
     """Run Airflow and MLflow, print their addresses and the login, and leave nothing running at the end."""
     folder = folder.expanduser().resolve()
@@ -53,7 +62,7 @@ def serve(folder: Path, port: int, mlflow_port: int) -> None:
         sys.stdout.write(
             f"Airflow    {servers.airflow.url}\n"
             f"Forecasts  {servers.airflow.url}/forecasting/\n"
-            f"MLflow     {servers.mlflow_url}\n"
+            f"MLflow     {_mlflow_page(servers.mlflow_url, pipelines)}\n"
             f"User       {servers.user}\n"
             f"Password   {servers.password}\n"
             f"Pipelines  {folder}\n"

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -18,6 +21,7 @@ from forecasting.local.client import AirflowClient
 from forecasting.services.mlflow.aliases import read_aliases
 from tests.dags.runs import events, eventually, finished, forecast_on_s3, history_on_s3, states, task_of
 from tests.relay import webhook
+from tests.report.pages import Page
 from tests.seaweed import free_ports
 from tests.shop import Shop, day, sales
 from tests.web import serving
@@ -72,8 +76,36 @@ def announced(up, event, name="sales"):
     return [news["message"] for news in up.announced if (news["pipeline"], news["event"]) == (name, event)]
 
 
-def answer(airflow, run, option):
+def question(airflow, run):
     eventually(lambda: task_of(airflow, run, "promote")["state"] == "awaiting_input")
+    return airflow.get(f"{run}/taskInstances/promote/-1/hitlDetails")
+
+
+def asked_again(airflow):
+    """The retrain that decay started, with its question put once more."""
+    (found,) = airflow.get("dags/sales_retrain/dagRuns?run_type=asset_triggered")["dag_runs"]
+    clear = {"dry_run": False, "only_failed": False, "task_ids": ["promote"], "dag_run_id": found["dag_run_id"]}
+    airflow.call("POST", "dags/sales_retrain/clearTaskInstances", clear)
+    question(airflow, run := f"dags/sales_retrain/dagRuns/{found['dag_run_id']}")
+    return run
+
+
+def page(up, link):
+    """The text of the Forecasts page that a link into Airflow's UI shows."""
+    login = {"username": up.shown["User"], "password": up.shown["Password"]}
+    token = requests.post(f"{up.airflow.url}/auth/token", json=login).json()["access_token"]
+    address = f"{up.airflow.url}/forecasting/{link.split('/plugin/forecasts#')[1]}"
+    return Page(requests.get(address, headers={"Authorization": f"Bearer {token}"}).text).text
+
+
+def log_of(airflow, run, task_id):
+    """The messages of a task's last try, without the marks of folds."""
+    lines = airflow.get(f"{run}/taskInstances/{task_id}/logs/{task_of(airflow, run, task_id)['try_number']}")["content"]
+    return [line["event"] for line in lines if not line["event"].startswith("::")]
+
+
+def answer(airflow, run, option):
+    question(airflow, run)
     airflow.call("PATCH", f"{run}/taskInstances/promote/-1/hitlDetails", {"chosen_options": [option]})
 
 
@@ -84,7 +116,7 @@ def test_the_servers_listen_on_loopback_alone_and_ask_for_a_login(up):
     assert listening == {("127.0.0.1", port) for port in up.ports}
     assert requests.get(f"{up.shown['Airflow']}/api/v2/dags").status_code == 401
     for page in ("", "api/2.0/mlflow/registered-models/search"):
-        address = f"{up.shown['MLflow']}/{page}"
+        address = f"http://127.0.0.1:{up.ports[1]}/{page}"
         assert requests.get(address).status_code == 401
         assert requests.get(address, auth=("admin", up.shown["Password"])).status_code == 200
 
@@ -133,11 +165,12 @@ def test_both_dags_put_a_forecast_on_s3(up):
 
 def test_mlflow_shows_the_champion_of_the_embedded_registry(up):
     found = requests.get(
-        f"{up.shown['MLflow']}/api/2.0/mlflow/registered-models/alias?name=sales&alias=champion",
+        f"http://127.0.0.1:{up.ports[1]}/api/2.0/mlflow/registered-models/alias?name=sales&alias=champion",
         auth=("admin", up.shown["Password"]),
     )
     assert found.json()["model_version"]["version"] == "1"
     assert (up.home / "mlflow.db").exists()
+    assert up.shown["MLflow"].endswith(f":{up.ports[1]}/#/experiments/1/runs?workflowType=machine_learning")
 
 
 def test_a_backfill_adds_to_the_history_and_tells_nobody(up):
@@ -161,9 +194,14 @@ def test_a_lost_candidate_does_not_stop_the_retrain_and_an_approval_promotes(up)
     airflow.call("PATCH", f"{run}/taskInstances/backtest_candidate/{theta}", {"new_state": "failed"})
     airflow.call("PATCH", "pools/gpu?update_mask=slots", {"pool": "gpu", "slots": 1, "include_deferred": False})
 
+    body = question(airflow, run)["body"]
+    assert "Champion: version 1" in body and "Error in this backtest" in body
+    assert "awaits approval" in page(up, re.search(r"\[Open the report\]\((.+?)\)", body)[1])
+    assert "awaits approval to replace version 1" in page(up, "/plugin/forecasts#pipelines/sales")
     answer(airflow, run, "Approve")
     assert list(states(airflow, finished(airflow, run)).values()).count("failed") == 1
     assert [event["version"] for event in events(airflow, "sales_champion")] == [1, 2]
+    assert "Approved by admin." in airflow.get(run)["note"] and len(announced(up, "approval")) == 1
 
 
 def test_decay_starts_a_retrain_and_a_rejection_is_recorded(up):
@@ -180,11 +218,36 @@ def test_decay_starts_a_retrain_and_a_rejection_is_recorded(up):
     assert "source" not in resolved["pipeline"]
     standing = json.load(up.s3.get_object(Bucket=BUCKET, Key="pipelines/sales/state/standing.json")["Body"])
     assert (standing["events"][-1]["version"], standing["events"][-1]["outcome"]) == (3, "kept")
+    assert standing["events"][-1]["rejected_by"] == "admin" and "Rejected by admin." in airflow.get(run)["note"]
     assert len(events(airflow, "sales_champion")) == 2
 
 
-def test_a_rollback_publishes_the_earlier_champions_forecast(up):
+def test_a_question_that_nobody_answers_in_three_days_leaves_the_champion(up):
+    run = asked_again(up.airflow)
+    waiting = "task_id = 'promote' AND state = 'awaiting_input'"
+    with closing(sqlite3.connect(up.home / "servers/airflow/airflow.db", timeout=60)) as database, database:
+        ((days,),) = database.execute(
+            f"SELECT julianday(trigger_timeout) - julianday('now') FROM task_instance WHERE {waiting}"
+        )
+        # The three days pass, and Airflow's scheduler does the rest.
+        database.execute(f"UPDATE task_instance SET trigger_timeout = '2020-01-01 00:00:00.000000' WHERE {waiting}")
+    assert days == pytest.approx(3, abs=0.01)
+    assert "not promoted. Nobody answered in time." in up.airflow.get(finished(up.airflow, run))["note"]
+    assert "Nobody answered in time." in announced(up, "answer")[-1]
+    assert "awaits approval" not in page(up, "/plugin/forecasts#pipelines/sales")
+    assert len(events(up.airflow, "sales_champion")) == 2
+
+
+def test_a_rollback_publishes_the_earlier_champions_forecast_and_overtakes_an_approval(up):
+    retrain = asked_again(up.airflow)
+    tries = task_of(up.airflow, retrain, "promote")["try_number"]
     finished(up.airflow, up.airflow.trigger("sales_rollback"))
+    answer(up.airflow, retrain, "Approve")
+    assert "the pin overtook it" in up.airflow.get(finished(up.airflow, retrain))["note"]
+    assert task_of(up.airflow, retrain, "promote")["try_number"] == tries
+    told = "\n".join([*log_of(up.airflow, retrain, "promote"), *announced(up, "answer"), *announced(up, "rollback")])
+    assert "'Release a pinned champion' ticked" in told and "--release" not in told
+
     assert manifest(up)["model"]["version"] == 1
     assert events(up.airflow, "sales_champion")[-1]["outcome"] == "rolled_back"
     assert len(events(up.airflow, "sales_forecast")) == 2
@@ -197,6 +260,9 @@ def test_refused_data_fails_at_once_is_announced_once_and_leaves_the_forecast(up
     for run in runs:
         validate = task_of(up.airflow, finished(up.airflow, run, "failed"), "validate")
         assert (validate["state"], validate["try_number"]) == ("failed", 1)
+        cause, data_docs = log_of(up.airflow, run, "validate")[-1].split("\nData Docs: ")
+        assert cause.startswith("The data of 'sales' is refused.") and "--accept" not in cause
+        assert data_docs.startswith(up.airflow.url) and "the data was refused" in page(up, data_docs)
     assert states(up.airflow, runs[1])["train"] == "upstream_failed"
     eventually(lambda: len(announced(up, "refusal")) >= 2)
     assert all("'Accept a change in the data' ticked" in message for message in announced(up, "refusal"))

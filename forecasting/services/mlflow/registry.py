@@ -99,9 +99,12 @@ class Registry:
         self.model_name = f"{self.name}.{self._trial_tag}"
 
     @answering()
+    def runs_page(self) -> str:
+        """The list of the pipeline's runs, relative to the address of MLflow's UI."""
+        return f"#/experiments/{self._experiment(self.model_name).experiment_id}/runs"
+
     def page(self, mlflow_run: str) -> str:
-        """A run's page, relative to the address of MLflow's UI."""
-        return f"#/experiments/{self._experiment(self.model_name).experiment_id}/runs/{mlflow_run}"
+        return f"{self.runs_page()}/{mlflow_run}"
 
     @answering()
     def log_run(
