@@ -31,6 +31,7 @@ _PHRASES = {
     r"with --accept\b(, or tick \S+ in Airflow\S+ trigger form)?": "with '{accept}' ticked",
     r"--accept believes": "ticking '{accept}' believes",
     r"with --to\b": "in '{to}'",
+    r"with --as-of\b": "with '{as_of}' set to",
     r"\bas-of(?= ['\d])": "'{as_of}'",
 }
 """Whole phrases, so that a user's own text in a message stays as it is. None adds a character that HTML must escape."""

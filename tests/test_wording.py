@@ -15,7 +15,11 @@ COMMAND_LINE_ONLY = (
     "models/generalist/pretrain.py",
     "wording.py",
 )
-WITHOUT_A_FORM = ("`forecasting adopt FILE`", "`forecasting backtest FILE --rows OUT.parquet`")
+WITHOUT_A_FORM = (
+    "`forecasting status --check`",
+    "`forecasting adopt FILE`",
+    "`forecasting backtest FILE --rows OUT.parquet`",
+)
 FLAG_OR_COMMAND = re.compile(r"(?<![\w-])--[a-z]|`forecasting [a-z]|`(retrain|rollback)\b")
 
 
