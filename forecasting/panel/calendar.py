@@ -92,7 +92,7 @@ class Calendar(Record):
         if self.unit == "business_day":
             return np.busday_count("1970-01-01", np.busday_offset(days, 0, roll="backward"))
         if self.unit == "month" and self._label_follows:
-            return (days - 1).astype("M8[M]").astype(np.int64) + 1
+            return (days - np.timedelta64(1, "D")).astype("M8[M]").astype(np.int64) + 1
         return days.astype("M8[M]" if self.unit == "month" else "M8[D]").astype(np.int64)
 
     def periods(self, times: np.ndarray, snap: bool = False) -> np.ndarray:

@@ -34,7 +34,7 @@ def days_from_easter(times):
 
 def business_days_left(times):
     days = times.to_numpy().astype("M8[D]")
-    return np.busday_count(days, (days.astype("M8[M]") + 1).astype("M8[D]"))
+    return np.busday_count(days, (days.astype("M8[M]") + np.timedelta64(1, "M")).astype("M8[D]"))
 
 
 def holds(times, days):

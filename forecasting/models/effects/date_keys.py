@@ -62,9 +62,11 @@ class Days:
         self.years = year_of(self.days[0]), year_of(self.days[-1])
         self._dates = self.days.astype("M8[D]")
         self._months = self._dates.astype("M8[M]")
+        self._next_dates = self._dates + np.timedelta64(1, "D")
+        self._next_months = self._months + np.timedelta64(1, "M")
         self._month = self._months.astype(np.int64) % 12 + 1
         self._since_start = (self._dates - self._months).astype(np.int64)
-        self._to_end = (self._months + 1 - self._dates).astype(np.int64) - 1
+        self._to_end = (self._next_months - self._dates).astype(np.int64) - 1
         self._weekday = weekday_of(self.days)
         self._coded: dict[Kind, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -78,8 +80,8 @@ class Days:
             "weekday_of_year": lambda: self._weekdays(100 * self._month),
             "day_of_month": lambda: [self._since_start + 1],
             "days_to_month_end": lambda: [self._to_end],
-            "business_day": lambda: [self._business_days(self._months, self._dates + 1)],
-            "business_days_to_month_end": lambda: [self._business_days(self._dates + 1, self._months + 1)],
+            "business_day": lambda: [self._business_days(self._months, self._next_dates)],
+            "business_days_to_month_end": lambda: [self._business_days(self._next_dates, self._next_months)],
             "day_of_quarter": lambda: [self._in_month_of_quarter(1, "day_of_month")],
             "days_to_quarter_end": lambda: [self._in_month_of_quarter(3, "days_to_month_end")],
             "business_days_to_quarter_end": lambda: [self._in_month_of_quarter(3, "business_days_to_month_end")],
