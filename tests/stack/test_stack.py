@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import socket
 from functools import partial
 from types import SimpleNamespace
@@ -16,7 +17,7 @@ from forecasting.ingest.shards.split import SHARD_CELLS
 from tests.dags.runs import eventually, finished, forecast_on_s3, history_on_s3, states, task_of
 from tests.shop import Shop, day, sales
 from tests.stack.native import running_stack
-from tests.stack.proxy import domains
+from tests.stack.proxy import browsing, domains, start_proxy
 
 BUCKET = "forecasting"
 LISTINGS = ("api/v2/dags/~/dagRuns", "api/v2/dags/~/dagRuns/~/taskInstances?task_id=publish", "forecasting/")
@@ -197,6 +198,49 @@ def test_only_a_pipelines_operator_may_run_it_or_answer_an_approval(site, team):
 
 def test_airflows_own_viewer_has_the_forecasts_menu(team):
     assert "Forecasts" in team["Viewer"]("GET", "api/v2/plugins").text
+
+
+def test_a_colleague_goes_through_the_proxy_from_a_link_to_the_download_and_to_mlflow(site, team):
+    settings = site.stack.environment("api-server")
+    airflow, mlflow = settings["AIRFLOW__API__BASE_URL"], settings["FORECASTING_MLFLOW_URL"]
+    start_proxy(site.stack)
+    login = {"username": "admin", "password": settings["MLFLOW_TRACKING_PASSWORD"], "origin": mlflow}
+    with browsing(http_credentials=login) as (tab, faults):
+        assert tab.goto(f"{airflow}/forecasting/pipelines/sales").status == 401
+        tab.get_by_role("link", name="Log in").click()
+        tab.locator("[name=username]").fill("sales_viewer")
+        tab.locator("[name=password]").fill(PASSWORD)
+        tab.keyboard.press("Enter")
+        tab.wait_for_url(re.compile(r"^[^?]*pipelines/sales$"))
+        assert tab.locator("h1").inner_text() == "sales"
+        assert {cookie["name"]: cookie["secure"] for cookie in tab.context.cookies()} == {
+            "_token": True,
+            "session": True,
+        }
+
+        tab.goto(f"{airflow}/dags")
+        tab.get_by_role("link", name="Forecasts", exact=True).click()
+        pages = tab.frame_locator("iframe[title=Forecasts]")
+        pages.get_by_role("link", name="sales", exact=True).click()
+        with tab.expect_download() as download:
+            pages.get_by_role("link", name="Download CSV").click()
+        assert len(pd.read_csv(download.value.path())) == 4 * 7
+        assert pages.get_by_role("link", name="MLflow").first.get_attribute("href").startswith(f"{mlflow}/")
+        assert [fault for fault in faults if fault.startswith("no TLS")] == []
+
+        faults.clear()
+        tab.goto(f"{mlflow}/#/experiments/1/runs")
+        tab.get_by_text(re.compile(r"^[1-9]\d* matching runs")).wait_for()  # The UI searches by POST.
+        assert [fault for fault in faults if mlflow in fault] == []
+
+        # A new password ends the sessions of the old one.
+        admin = session_of(site, "admin", site.stack.environment("initialize")["AIRFLOW_PASSWORD"])
+        admin(
+            "PATCH", "auth/fab/v1/users/sales_viewer?update_mask=password", password=PASSWORD[::-1]
+        ).raise_for_status()
+        assert tab.goto(f"{airflow}/forecasting/pipelines/sales").status in (401, 403)
+        tab.get_by_role("link", name="Log in").click()
+        tab.locator("[name=password]").wait_for()
 
 
 def test_a_restart_keeps_the_users_and_gives_the_admin_the_password_in_the_settings(site, team):
