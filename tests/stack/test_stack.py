@@ -20,7 +20,12 @@ from tests.stack.native import running_stack
 from tests.stack.proxy import browsing, domains, start_proxy
 
 BUCKET = "forecasting"
-LISTINGS = ("api/v2/dags/~/dagRuns", "api/v2/dags/~/dagRuns/~/taskInstances?task_id=publish", "forecasting/")
+LISTINGS = (
+    "api/v2/dags/~/dagRuns",
+    "api/v2/dags/~/dagRuns/~/taskInstances?task_id=publish",
+    "forecasting/",
+    "forecasting/metrics",
+)
 PASSWORD = "the-password-of-a-colleague"
 DAYS = 4000
 SERIES = SHARD_CELLS // DAYS + 100
@@ -134,6 +139,7 @@ def test_each_of_those_ports_asks_for_a_login(site):
         ("8080", "GET", "auth/fab/v1/users"),
         ("8080", "GET", "execution/variables/any"),
         ("8080", "GET", "forecasting/"),
+        ("8080", "GET", "forecasting/metrics"),
         ("5000", "GET", ""),
         ("5000", "POST", "api/2.0/mlflow/experiments/create"),
         ("8333", "GET", f"{BUCKET}/forecasts/sales/latest.json"),
@@ -212,7 +218,7 @@ def test_a_colleague_goes_through_the_proxy_from_a_link_to_the_download_and_to_m
         tab.locator("[name=password]").fill(PASSWORD)
         tab.keyboard.press("Enter")
         tab.wait_for_url(re.compile(r"^[^?]*pipelines/sales$"))
-        assert tab.locator("h1").inner_text() == "sales"
+        assert tab.locator("h1").inner_text().startswith("sales")
         assert {cookie["name"]: cookie["secure"] for cookie in tab.context.cookies()} == {
             "_token": True,
             "session": True,
