@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from forecasting.config.destination import Destination
 from forecasting.errors import ForecastingError
+from forecasting.services.mlflow.registry import Registry
 from forecasting.state.keys import folder_of
 from forecasting.state.latest import checksum_mismatch, stored_checksum
 from forecasting.state.published import Manifest, read_latest
@@ -33,6 +34,9 @@ def publish_to_sql(run: Run, manifest: Manifest, destination: Destination) -> No
     """Safe to repeat. A failure leaves the table as it was."""
     from forecasting.services.sql_table import write_forecast
 
+    if Registry(manifest.pipeline).is_trial:
+        log.warning("The table '%s' stays as it is: it is production's, and this store is a trial.", destination.table)
+        return
     file, folder = manifest.files[0], Path(run.pipeline.folder)
     key, is_due = run.keys.published.file(file.key), partial(_is_due, run, manifest, destination)
     try:

@@ -18,7 +18,7 @@ from forecasting.errors import ForecastingError, Unavailable, UsageError
 from forecasting.pipeline import load_pipeline
 from forecasting.services import sql_table
 from forecasting.services.database import open_database
-from forecasting.services.sql_table import bulk_load, write_forecast
+from forecasting.services.sql_table import bulk_load, check_destination, write_forecast
 from forecasting.state.published import Manifest
 from forecasting.state.run import Run
 from forecasting.steps import flows
@@ -189,6 +189,29 @@ def test_a_schema_and_an_airflow_connection_and_their_faults(database, monkeypat
     database.write(forecast(), **keys)
     database.run('create table @ as select * from @."Daily"')
     assert list(database.rows()["store"]) == IDS
+
+
+@pytest.mark.parametrize(("first", "then"), [(None, "UTC"), ("UTC", None)])
+def test_times_with_and_without_a_zone_never_share_a_column(database, first, then):
+    database.write(forecast(zone=first))
+    with pytest.raises(UsageError, match=r"The column 'date' .* name a new table"):
+        database.write(forecast(zone=then), days=1)
+    assert len(database.rows()) == len(IDS)
+
+
+def test_a_check_finds_that_the_schema_is_absent(database):
+    with pytest.raises(UsageError, match="The schema 'absent' does not exist"):
+        check_destination(Destination(uri="${DATABASE}", table="absent.forecasts"), database.folder)
+
+
+def test_a_trial_store_leaves_the_table_alone(shop, monkeypatch):
+    database = Database("sqlite:///out.db", shop.file.parent, "forecasts")
+    shop.configure(publish={"uri": database.url, "table": database.table}).do("run", at=150)
+    before = database.rows()
+    monkeypatch.setenv("FORECASTING_STORE", str(shop.folder / "trial"))
+    trial = shop.attempt("run", "--models", "seasonal_naive", at=150)
+    assert trial.status == 0 and "The table 'forecasts' stays as it is" in trial.err
+    assert database.rows().equals(before)
 
 
 @pytest.mark.parametrize("uri", ["sqlite://", "sqlite:///:memory:", "sqlite:///absent/out.db"])

@@ -15,7 +15,7 @@ from forecasting.services.credentials import expand, find_connection
 from forecasting.services.database import connected, open_database, sqlite_file
 from forecasting.services.sources import source_label
 from forecasting.services.sql_table.bulk_load import insert_rows, storable, take_write_lock
-from forecasting.services.sql_table.table_columns import prepare_table, reflect_table
+from forecasting.services.sql_table.table_columns import prepare_table, reflect_table, refuse_mixed_times
 
 BATCH_ROWS = 50_000
 """Rows that are held in memory at once."""
@@ -68,6 +68,7 @@ def write_forecast(
         table = prepare_table(connection, destination, stored(no_rows).schema)
         replaced = marks if destination.history else [PIPELINE_COLUMN]
         connection.execute(table.delete().where(*(table.c[name] == marks[name].as_py() for name in replaced)))
+        refuse_mixed_times(connection, table, forecast.schema_arrow)
         for rows in forecast.iter_batches(BATCH_ROWS):
             insert_rows(connection, table, stored(rows))
         connection.commit()

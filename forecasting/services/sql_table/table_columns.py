@@ -41,6 +41,10 @@ def reflect_table(connection: sa.Connection, destination: Destination) -> dict[s
     """The table's columns by their names in lower case, or None if there is no such table."""
     _refuse_long_names(connection, destination.table.split("."))
     inspector = sa.inspect(connection)
+    if destination.schema_name and not inspector.has_schema(destination.schema_name):
+        raise UsageError(
+            f"The schema '{destination.schema_name}' does not exist. Create it, or correct 'table' under 'publish'."
+        )
     if not inspector.has_table(destination.name, destination.schema_name):
         return None
     found = inspector.get_columns(destination.name, destination.schema_name)
@@ -79,3 +83,18 @@ def prepare_table(connection: sa.Connection, destination: Destination, schema: p
                 f"{column.type.compile(connection.dialect)}. Change the column, or name a new table under 'publish'."
             )
     return table
+
+
+def refuse_mixed_times(connection: sa.Connection, table: sa.Table, schema: pa.Schema) -> None:
+    """Where times are kept as text, no type keeps those in UTC apart from those without a zone. A stored row tells."""
+    for field in schema:
+        column = table.c[field.name]
+        if not (pa.types.is_timestamp(field.type) and isinstance(column.type, sa.Text)):
+            continue
+        stored = connection.scalar(sa.select(column).where(column.is_not(None)).limit(1))
+        if stored is not None and stored.endswith("Z") != bool(field.type.tz):
+            has, needs = ("without a zone", "in UTC") if field.type.tz else ("in UTC", "without a zone")
+            raise UsageError(
+                f"The column '{column.name}' of the table '{table.fullname}' has times {has}, and those of the "
+                f"forecast are {needs}. Change the column, or name a new table under 'publish'."
+            )
