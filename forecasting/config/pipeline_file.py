@@ -103,14 +103,19 @@ def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _addresses(keys: dict[str, Any]) -> Iterator[KeyPath]:
-    """Where `keys` hold the text of an address, unless it is a path on the server of a connection."""
+def _endpoints(keys: dict[str, Any]) -> dict[KeyPath, Any]:
+    """Each value that may say where rows come from or go to, by its place among `keys`."""
     joins, compared = keys.get("join"), keys.get("compare")
     found: dict[KeyPath, Any] = {(key,): keys.get(key) for key in ("source", "events", "overrides", "publish")}
     found |= {("join", n): each for n, each in enumerate(joins)} if isinstance(joins, list) else {("join",): joins}
     is_named = by_name(compared) is compared
     found |= {("compare", name) if is_named else ("compare",): each for name, each in by_name(compared).items()}
-    for path, value in found.items():
+    return found
+
+
+def _addresses(keys: dict[str, Any]) -> Iterator[KeyPath]:
+    """Where `keys` hold the text of an address, unless it is a path on the server of a connection."""
+    for path, value in _endpoints(keys).items():
         if isinstance(value, str):
             yield path
         elif isinstance(value, dict) and isinstance(value.get("uri"), str) and not value.get("connection"):
@@ -143,12 +148,21 @@ class PipelineFile:
         places = "; ".join(f"{key}: {self._place((key,))}" for key in words if key in self._written)
         return f"{fault} ({places})" if places else str(fault)
 
+    def _refuse_addresses_as_connections(self) -> None:
+        """Messages and stored models quote a connection's name, and would so give away the secret in an address."""
+        for path, value in (_endpoints(self._written) | {("notify",): self._written.get("notify")}).items():
+            if isinstance(value, dict) and re.search(r"://|[@=]", str(value.get("connection"))):
+                cure = "give the name of an Airflow connection, such as warehouse, and not its address."
+                fault = KeyFault((*path, "connection"), f"{path[0]}.connection", cure)
+                raise UsageError(f"{self._layers[0].path}: {self.with_place(fault)}")
+
     def keys(self, known: Collection[str]) -> dict[str, Any]:
         """The keys of the pipeline, which must be among the `known`. Relative paths now start at its own folder."""
         own, valid = self._layers[0], [*(key for key in known if key not in FROM_THE_PATH), EXTENDS]
         for key in (key for key in self._written if key not in valid):
             cure = "The file's name and place give it: remove the key." if key in known else suggest(str(key), valid)
             raise UsageError(f"{own.path}: unknown key '{key}'. {cure} ({self._place((key,))})")
+        self._refuse_addresses_as_connections()
         keys = dict(self._written)
         for path in _addresses(self._written):
             if (written_in := self._layer_with(path).folder) != own.folder:

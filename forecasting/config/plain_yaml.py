@@ -28,7 +28,7 @@ def read_yaml(text: bytes, holding_text: Collection[str]) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         tabbed = any(re.match(rb" *\t", written) for written in text.splitlines()[line - 1 : line])
-        cure = "Indent with spaces, not tabs." if tabbed else "Put quotes around values with * % : or #."
+        cure = "Indent with spaces, not tabs." if tabbed else "Put quotes around values with * % : # or ${VARIABLE}."
         raise ValueError(f"{error.problem} on line {line}. {cure}") from None
     except yaml.YAMLError:
         raise ValueError("it is not UTF-8 text. Save it as UTF-8.") from None

@@ -68,8 +68,8 @@ def _is_written_out(value: str) -> bool:
 
 
 def _no_secret_in_address(uri: str | None) -> str | None:
-    scheme, _, rest = (uri or "").partition("://")
-    passwords = re.findall(r"^[^/?:@]*:(?!\d+[/?])(.*)@", rest) if scheme != "s3" else []
+    rest = (uri or "").partition("://")[2]
+    passwords = re.findall(r"^[^/?:@]*:(?!\d+[/?])(.*)@", rest)
     parameters = re.findall(r"[?&;]([^=&;?]+)=([^&;]*)", rest)
     secrets = (value for name, value in parameters if names_a_secret(name))
     if any(map(_is_written_out, (*passwords, *secrets))):

@@ -40,6 +40,8 @@ def _holidays(value: object) -> object:
         if list(value) != ["column"] or not isinstance(value["column"], str | int) or value["column"] == "":
             raise ValueError("name the column that holds each series' country, as in {column: country}")
         return value
+    if isinstance(value, str) and len(codes := re.findall(r"[^\s,;]+", value)) > 1 and all(map(str.isupper, codes)):
+        raise ValueError(f"give several countries as a list: [{', '.join(codes)}].")
     places = sorted({known_place(str(place)) for place in (value if isinstance(value, list | tuple) else [value])})
     return places if len(places) > 1 else next(iter(places), None)
 

@@ -257,6 +257,8 @@ def family_of(name: str, keys: dict[str, Any]) -> str:
         return family
     if "estimator" in keys and "family" not in keys:
         return "sklearn"
+    if "," in family:
+        raise ValueError(f"give several models as a list: [{family}].")
     raise ValueError(f"unknown model '{family}'. {suggest(family, family_names())} If it is a plug-in's, install that.")
 
 

@@ -142,3 +142,24 @@ def test_two_countries_are_no_fault(refusal):
 )
 def test_a_misplaced_secret_is_not_repeated(refusal, keys):
     assert "hunter2" not in refusal(**keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cure"),
+    [
+        ({"holidays": "FR, US-NY"}, "as a list: [FR, US-NY]."),
+        ({"holidays": "FR DE"}, "as a list: [FR, DE]."),
+        ({"holidays": "United Kingdom"}, "Use an ISO code"),
+        ({"models": "ets, theta"}, "as a list: [ets, theta]."),
+        ({"publish": "{uri: ${DATABASE}, table: a}"}, "or ${VARIABLE}."),
+    ],
+)
+def test_missing_brackets_or_quotes_are_named(refusal, keys, cure):
+    assert cure in refusal(**keys)
+
+
+@pytest.mark.parametrize("address", ["postgresql://me:hunter2@db/a", "https://chat/hunter2", "host=a password=hunter2"])
+@pytest.mark.parametrize(("key", "more"), [("source", "query: select 1"), ("publish", "table: a"), ("notify", "")])
+def test_an_address_in_place_of_a_connections_name_is_not_repeated(refusal, address, key, more):
+    message = refusal(**{key: f"{{connection: '{address}', {more}}}"})
+    assert "give the name of an Airflow connection" in message and "hunter2" not in message

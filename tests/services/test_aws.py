@@ -242,3 +242,14 @@ def test_a_certificate_that_is_not_trusted_is_named_until_verify_names_it(monkey
         assert lake(monkeypatch, tmp_path, endpoint_url=f"https://localhost:{server.port}", verify=certificate)
     finally:
         server.shutdown()
+
+
+@pytest.mark.parametrize("scheme", ["s3", "s3a"])
+def test_keys_in_an_address_are_refused_and_not_repeated(scheme):
+    address = f"{scheme}://AKIA:hunter2/x@lake/sales"
+    with pytest.raises(UsageError, match="holds a login") as of_store:
+        open_store(address)
+    with pytest.raises(ValueError, match="a password or key is written") as of_source:
+        Source(uri=address)
+    assert "hunter2" not in f"{of_store.value} {of_source.value}"
+    assert Source(uri="s3://lake/at=05:00/a@b.csv")

@@ -1,5 +1,6 @@
 """The store: keys to bytes, written whole or not at all, in a folder or on S3."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from pydantic import ValidationError
 
 from forecasting import settings
-from forecasting.errors import ForecastingError, Unavailable
+from forecasting.errors import ForecastingError, Unavailable, UsageError
 from forecasting.records import Record
 
 R = TypeVar("R", bound=Record)
@@ -74,6 +75,11 @@ def open_store(address: str | None = None, timeout: float | None = None) -> Stor
     With a `timeout`, a request to S3 is given up once it has twice been silent for so many seconds.
     """
     address = address or settings.store_address()
+    if re.match(r"\w+://[^/:]*:.*@", address):  # Every message about a store quotes its address.
+        raise UsageError(
+            "The store's address holds a login. Write it as s3://bucket/prefix, and set "
+            "FORECASTING_STORE_ACCESS_KEY_ID and FORECASTING_STORE_SECRET_ACCESS_KEY."
+        )
     if address.startswith("s3://"):
         from forecasting.services.store.bucket import S3Store
 

@@ -24,7 +24,7 @@ _CURES = {
     "NoSuchBucket": "Check the bucket's name.",
     **dict.fromkeys(
         ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidClientTokenId"),
-        "Check the AWS credentials.",
+        "Check the AWS credentials. Those of a connection, or in FORECASTING_STORE_*, go before those in AWS_*.",
     ),
     "ExpiredToken": "The AWS credentials have expired. Renew them.",
     "RequestTimeTooSkewed": "This machine's clock is wrong. Set it.",
