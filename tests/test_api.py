@@ -83,6 +83,7 @@ def test_so_may_that_of_several_targets():
     rows, keys = sales(60).assign(visits=lambda rows: 3 * rows["units"]), ROLES | {"target": ["units", "visits"]}
     model = forecasting.fit(pl.from_pandas(rows), **keys, models=["theta"], ensemble=False)
     assert model.predict(pl.from_pandas(rows)).equals(model.predict(rows))
+    assert list(model.plot(rows, "north").drawings) == ["north / units", "north / visits"]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,8 @@ def test_so_may_that_of_several_targets():
         pl.col("date").dt.strftime("%d.%m.%Y"),
         pl.col("units").cast(pl.Decimal(9, 1)),
         pl.col("units").cast(pl.String),
+        (pl.col("units") * 1e3).round().cast(pl.Int64).cast(pl.Duration("ms")),
+        (pl.col("units") * 1e9).round().cast(pl.Int64).cast(pl.Duration("ns")),
         pl.col("units").fill_null(np.nan),
         pl.lit([Decimal(1)]).alias("unused"),
     ],
@@ -126,3 +129,21 @@ def test_public_docstrings_list_their_parameters():
         section = inspect.getdoc(function).partition("Args:\n")[2].partition("\n\n")[0]
         parameters = [name for name in inspect.signature(function).parameters if name != "self"]
         assert re.findall(r"(?m)^    \**(\w+): \S", section) == parameters, function.__name__
+
+
+@pytest.mark.parametrize("keys", [{}, {"future": "price", "monotone": {"price": "down"}}])
+def test_a_model_of_counts_does_not_round_a_series_with_fractions(keys):
+    random, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=127)
+    price = random.choice([1.0, 2.0], len(days))
+
+    def rows(store, units):
+        return pd.DataFrame({"store": store, "date": days, "price": price, "units": units}).assign(
+            units=lambda rows: rows["units"].where(rows.index < 120)
+        )
+
+    counts = pd.concat([rows(str(store), random.poisson(2 / price)) for store in range(8)])
+    model = forecasting.fit(counts, **ROLES, **keys, models=["ets"], ensemble=False)
+    forecast = model.predict(pd.concat([counts, rows("by weight", random.uniform(0.3, 0.4, len(days)) / price)]))
+    weighed = forecast["store"] == "by weight"
+    assert (forecast.loc[~weighed, "p90"] % 1 == 0).all()
+    assert forecast.loc[weighed, "p50"].between(0.1, 0.5).all()

@@ -142,9 +142,17 @@ class Calibration(Record):
         return stretched
 
     def apply(
-        self, combined: Combined, failed: np.ndarray, floors: np.ndarray, output: Output
+        self,
+        combined: Combined,
+        failed: np.ndarray,
+        floors: np.ndarray,
+        output: Output,
+        counts: np.ndarray | slice = slice(None),
     ) -> tuple[Forecast, np.ndarray]:
-        """The forecast and its median, from raw forecasts (series, horizon, LEVELS)."""
+        """The forecast and its median, from raw forecasts (series, horizon, LEVELS).
+
+        `counts` chooses the series that may be rounded.
+        """
 
         def bounded(values: np.ndarray) -> np.ndarray:
             return values.clip(floors.reshape(-1, *[1] * (values.ndim - 1)), output.high, out=values)
@@ -160,10 +168,10 @@ class Calibration(Record):
             np.copyto(lower, floor, where=lower - floor < self.snap * central_width(quantiles)[..., None])
         wanted, median = interpolate(quantiles, LEVELS, output.levels), quantiles[..., MEDIAN].copy()
         if self.rounded:
-            whole, median = wanted.round(), median.round()
+            whole, median[counts] = wanted[counts].round(), median[counts].round()
             # From 0 to 0 says that no sale is likely. Any other count is not as certain as a single point claims.
             collapsed = (whole[..., :1] == whole[..., -1:]) & (whole[..., :1] != 0) & (len(output.levels) > 1)
-            wanted = np.where(collapsed & output.keeps_width, wanted, whole)
+            wanted[counts] = np.where(collapsed & output.keeps_width, wanted[counts], whole)
         distribution = bounded(interpolate(quantiles, LEVELS, FINE_LEVELS)) if output.keeps_distribution else None
         forecast = Forecast(bounded(mean), bounded(wanted), failed, mean_deviation(quantiles), distribution)
         return forecast, bounded(median)

@@ -70,6 +70,11 @@ def _checksums(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): checksum(path) for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
+def _counts(panel: Panel) -> np.ndarray:
+    """(series,): whether all its values are whole. Goods sold by weight may have joined since a fit on counts."""
+    return ~(panel.target % 1 > 0).any(axis=1)
+
+
 @dataclass(frozen=True)
 class Forecaster:
     card: Card
@@ -102,7 +107,9 @@ class Forecaster:
         batches = [np.flatnonzero(grouped), *np.array_split(np.flatnonzero(~grouped), count)]
         batches = [rows for rows in batches if len(rows)] or batches[:1]
         unplanned = self.without_plan(panel)
-        parts = [self._combined(self._predictions(batch), batch) for batch in map(unplanned.select, batches)]
+        parts = [
+            self._combined(self._predictions(part), part, _counts(part)) for part in map(unplanned.select, batches)
+        ]
         return self.with_plan(Forecast.concat(parts).select(np.concatenate(batches).argsort()), panel)
 
     def without_plan(self, panel: Panel) -> Panel:
@@ -114,7 +121,9 @@ class Forecaster:
         if not (effect := self.blend.responses.separate(panel, panel.length)[1]):
             return forecast
         floors = self.blend.output.floors(panel.known_at(panel.length))
-        return effect.put_into(forecast, floors, self.blend.output.high, self.blend.calibration.rounded)
+        return effect.put_into(
+            forecast, floors, self.blend.output.high, _counts(panel) & self.blend.calibration.rounded
+        )
 
     def with_fallbacks(self, forecast: Forecast, panel: Panel) -> Forecast:
         """Seasonal naive takes the place of each forecast that is far from its history, and is marked as `failed`."""
@@ -123,7 +132,8 @@ class Forecaster:
             return forecast
         series, problem = panel.select(np.flatnonzero(far)), self.members[0].problem
         quantiles = fallback_quantiles(series.known_at(series.length), problem)
-        fallback = self._calibrated(Combined(quantiles, quantiles), np.ones(series.series, bool), series)
+        failed = np.ones(series.series, bool)
+        fallback = self._calibrated(Combined(quantiles, quantiles), failed, series, _counts(series))
         return forecast.replaced(far, fallback)
 
     def _predictions(self, panel: Panel, members: Sequence[Member] = ()) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -137,7 +147,9 @@ class Forecaster:
         with one_forecast():
             return [(adjustment.put_back(quantiles, panel.length), failed) for quantiles, failed in predictions]
 
-    def _combined(self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], panel: Panel) -> Forecast:
+    def _combined(
+        self, predictions: Sequence[tuple[np.ndarray, np.ndarray]], panel: Panel, counts: np.ndarray
+    ) -> Forecast:
         """The members' predictions, blended and calibrated."""
         members, failures = zip(*predictions, strict=True)
         weights, families = list(self.blend.weights.values()), [member.candidate.family for member in self.members]
@@ -146,9 +158,9 @@ class Forecaster:
             combined = Combined(average, average)
         else:
             combined = combine(members, weights, families, self.members[0].problem)
-        return self._calibrated(combined, np.any(failures, axis=0), panel)
+        return self._calibrated(combined, np.any(failures, axis=0), panel, counts)
 
-    def _calibrated(self, raw: Combined, failed: np.ndarray, panel: Panel) -> Forecast:
+    def _calibrated(self, raw: Combined, failed: np.ndarray, panel: Panel, counts: np.ndarray) -> Forecast:
         """The forecast from `raw` quantiles (series, reach, LEVELS). A closed period is zero, whatever the bounds."""
         output = self.blend.output
         raw, floors = Combined(*(part[:, output.gap :] for part in raw)), output.floors(panel.known_at(panel.length))
@@ -156,7 +168,7 @@ class Forecaster:
         calibration = self.blend.calibration.model_copy(
             update={"rounded": False} if self.blend.responses.curves else {}
         )
-        forecast = calibration.apply(raw, failed, floors, output)[0]
+        forecast = calibration.apply(raw, failed, floors, output, counts)[0]
         closed = panel.during(CLOSED)[:, panel.length + output.gap :][:, : forecast.mean.shape[1]]
         forecast.mean[closed], forecast.quantiles[closed] = 0, 0
         return forecast
@@ -164,7 +176,8 @@ class Forecaster:
     def _reference_results(self, panel: Panel) -> Results:
         """Each member's own quantiles, since a small weight or a bound could hide it, and the forecast."""
         predictions = self._predictions(panel, (*self.members, *self.for_nodes_only))
-        forecast = self._combined(predictions[: len(self.members)], panel)
+        # The generated series stand for counts too, though they have fractions.
+        forecast = self._combined(predictions[: len(self.members)], panel, np.ones(panel.series, bool))
         names = (*self.blend.weights, *self.blend.for_nodes_only)
         results = {name: quantiles for name, (quantiles, _) in zip(names, predictions, strict=True)}
         return results | {_FORECAST: np.concatenate([forecast.mean[..., None], forecast.quantiles], axis=-1)}

@@ -48,7 +48,7 @@ def _label(ids: tuple[str, ...], name: str, has_namesake: bool) -> str:
 def series_to_draw(panel: Panel, series: str | Sequence[str] | None, pipeline: Pipeline) -> np.ndarray:
     """The positions of the named series, by default of the four that were largest of late.
 
-    Several ids make one name: `paris / bread`.
+    Several ids make one name: `paris / bread`. Without its target, a name stands for the series of each target.
     """
     active = np.flatnonzero(panel.status() != "retired")
     if series is None:
@@ -57,10 +57,12 @@ def series_to_draw(panel: Panel, series: str | Sequence[str] | None, pipeline: P
         return active[np.argsort(-sizes, kind="stable")[:_LARGEST]]
     names = series_names(panel.ids)[active]
     wanted = [str(name) for name in np.atleast_1d(np.array(series, object))]
+    own_ids = list(pipeline.in_data(pipeline.id))
+    without_target = series_names(panel.ids[own_ids])[active] if own_ids else names
     for name in wanted:
-        if name not in names:
+        if name not in names and name not in without_target:
             raise UsageError(f"The forecast has no series '{name}'. {suggest(name, names)}")
-    return np.array([row for name in wanted for row in active[names == name]], int)
+    return np.array([row for name in wanted for row in active[(names == name) | (without_target == name)]], int)
 
 
 def plot(panel: Panel, rows: np.ndarray, forecast: pd.DataFrame, pipeline: Pipeline) -> Chart:

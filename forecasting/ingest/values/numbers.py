@@ -26,6 +26,11 @@ def code_of(text: str) -> float:
     return float(zlib.crc32(text.encode()) >> 8)
 
 
+def _in_seconds(durations: pa.Array) -> pa.Array:
+    """Their own numbers are ticks, whose length differs between libraries and between their versions."""
+    return pa.array(durations.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
+
+
 class Numbers(ColumnReader):
     """Its choices are the decimal mark, the words that stand for 1 and 0, and whether a covariate holds text.
 
@@ -69,6 +74,8 @@ class Numbers(ColumnReader):
 
     def read(self, column: pa.Array, decimal_commas: bool = False) -> ReadNumbers:
         self.evidence.note("decimal commas", count=decimal_commas)
+        if pa.types.is_duration(column.type):
+            column = _in_seconds(column)
         values, has_points = self._note_plain(column)
         cells = self._note_spelt(column) if values is None else None
         as_text = self._assume_text()

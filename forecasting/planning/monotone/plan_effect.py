@@ -22,8 +22,8 @@ class PlanEffect:
         factor = self.factor[steps]
         return np.asarray(np.where((values > 0) | (factor == 0), values * factor, values) + self.shift[steps])
 
-    def put_into(self, forecast: Forecast, floors: np.ndarray, high: float | None, rounded: bool) -> Forecast:
-        """Within the `floors` (series,) and `high`, and with whole quantiles if `rounded`. A closed step stays zero.
+    def put_into(self, forecast: Forecast, floors: np.ndarray, high: float | None, rounded: np.ndarray) -> Forecast:
+        """Within the `floors` (series,) and `high`, with whole quantiles where `rounded`. A closed step stays zero.
 
         Each of these operations keeps the order of any two values, and none depends on the plan.
         """
@@ -35,7 +35,7 @@ class PlanEffect:
         mean = bounded(self.applied(forecast.mean[..., None]))[..., 0]
         planned = forecast.moved(mean, lambda quantiles: bounded(self.applied(quantiles)))
         spread = None if forecast.spread is None else forecast.spread * self.factor[:, -mean.shape[1] :]
-        quantiles = bounded(planned.quantiles.round()) if rounded else planned.quantiles
+        quantiles = np.where(rounded[:, None, None], bounded(planned.quantiles.round()), planned.quantiles)
         return replace(planned, quantiles=quantiles, spread=spread)
 
     def after(self, dates: Adjustment, known: Panel) -> Adjustment:
