@@ -95,6 +95,19 @@ def test_each_target_is_cleaned_as_it_would_be_alone_in_any_number_of_shards(key
     assert bytes_of(read(rows, stores, weather, target=["y", "z"], shard_cells=60, **keys).panel) == bytes_of(both)
 
 
+@pytest.mark.parametrize("shard_cells", [30, 10_000])
+@pytest.mark.parametrize("keys", [{"fill": "zero"}, {"aggregate": "sum"}])
+def test_a_target_that_comes_later_than_the_others_does_not_end_in_zeros(keys, shard_cells):
+    rows = shops("abc", days(20))
+    age = rows.groupby("shop").cumcount(ascending=False)
+    rows = rows.assign(z=np.where(age < 3, np.nan, 5.0))[(rows["shop"] != "c") | (age > 4)]
+    both = read(rows, id="shop", target=["y", "z"], shard_cells=shard_cells, **keys).panel
+    late, on_time = (both.select(np.flatnonzero(both.ids["target"] == name)) for name in "zy")
+    same(late.target[:, :17], read(rows, id="shop", target="z", **keys).panel.target)
+    assert np.isnan(late.target[:, 17:]).all() and set(late.status()) == {"late"}
+    assert (on_time.target[2, 15:] == 0).all()
+
+
 def feed(count):
     """Ten shops with four targets, so that a fault in one touches only a quarter of the series."""
     rows = feeds.sales(121)

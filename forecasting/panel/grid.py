@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from forecasting.panel.calendar import Calendar, to_datetime, to_index
 from forecasting.records import Record
@@ -24,6 +25,8 @@ class Grid(Record):
     """Ranges of positions in which the whole feed was absent, so that no rows do not mean zero."""
     delayed: tuple[tuple[int, int], ...] = ()
     """The positions that were an outage until their rows came, each with the first cutoff that saw any."""
+    lagging: dict[str, int] = Field({}, exclude_if=lambda lagging: not lagging)
+    """For each of several targets that ends before the origin, the position from which no series has it yet."""
     listings: dict[str, Listing] = {}
     """By covariate."""
     categorical: tuple[str, ...] = ()

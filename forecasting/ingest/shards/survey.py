@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.typed_rows import COVARIATE
 from forecasting.ingest.grid.origin import Activity
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.placement import RowArrays, TimeRange, cells_with_rows
-from forecasting.ingest.shards.shard_rows import KEY, Shard
+from forecasting.ingest.shards.shard_rows import ID, KEY, Shard
+from forecasting.panel.by_target import rows_by_target
 from forecasting.panel.calendar import DAY, NEVER
 from forecasting.panel.grid import Grid, Listing
 from forecasting.pipeline import Pipeline
@@ -46,6 +48,7 @@ def survey(
     listed = np.zeros(length, int)
     arrived = np.full(length, np.iinfo(np.int64).max)
     firsts, repeats, adjacent = [], False, False
+    target_reported: dict[str, np.ndarray] = {}
     weight = COVARIATE + (pipeline.weight_column or "")
     constant_weight = pipeline.weight_column is not None
     for shard in shards:
@@ -57,6 +60,9 @@ def survey(
         firsts.append(np.where(with_rows.any(axis=1), with_rows.argmax(axis=1), width))
         by_period = reported.sum(axis=0, dtype=np.int32)
         reporters += by_period[:length]
+        if pipeline.several_targets and pipeline.fills_zero:
+            for name, own in rows_by_target(shard.columns(ID)[TARGET_COLUMN].to_numpy(object)).items():
+                target_reported[name] = reported[own].any(axis=0) | target_reported.get(name, False)
         one_row_each = by_period.sum() == np.count_nonzero(valued)
         rows += by_period if one_row_each else np.bincount(period[valued], minlength=width)
         listed += (by_period if valued.all() else with_rows.sum(axis=0))[:length]
@@ -98,6 +104,7 @@ def survey(
         length=length,
         retire_after=pipeline.retire_after or max(round(days * DAY / window.calendar.span), pipeline.reach, 3),
         outages=activity.outages(length) if pipeline.fills_zero and pipeline.fill is None else (),
+        lagging=_lagging(target_reported, length),
         categorical=tuple(categorical),
         listings=listings,
         constant_weight=constant_weight,
@@ -111,6 +118,12 @@ def survey(
         [name for name, periods in known.items() if not periods[length + pipeline.gap : length + pipeline.reach].any()],
         int(rows[length : window.length].sum()),
     )
+
+
+def _lagging(target_reported: dict[str, np.ndarray], length: int) -> dict[str, int]:
+    """From whether any series has each target in each period: where those end that stop before the others do."""
+    ends = {name: int(np.flatnonzero(own[:length]).max(initial=-1)) + 1 for name, own in target_reported.items()}
+    return {name: end for name, end in sorted(ends.items()) if end < max(ends.values())}
 
 
 def _is_constant(rows: RowArrays, column: str) -> bool:

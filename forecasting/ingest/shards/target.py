@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forecasting.config.targets import TARGET_COLUMN
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.shards.aggregate import ADDITIVE
 from forecasting.ingest.shards.feed_cells import FeedCells
@@ -71,6 +72,8 @@ def _presence(feed: FeedCells, reported: np.ndarray, has_row: np.ndarray) -> tup
     for start, stop in grid.outages:
         without_row[start:stop] = UNKNOWN
     presence = np.where(reported, np.int8(REPORTED), np.where(has_row, np.int8(blank), without_row))
+    for name, end in grid.lagging.items():  # Alone, that target would have its origin there, and no zeros after it.
+        presence[(feed.ids[TARGET_COLUMN] == name).to_numpy(), end:] = UNKNOWN
     if "available" not in feed.rows:
         return presence, None
     _, earlier = feed.cells(feed.pipeline.target_name, 1.0 - np.isnan(feed.rows["target"]), "sum")
