@@ -310,7 +310,7 @@ def test_a_person_logs_in_and_finds_a_series_in_airflows_ui(site, tab):
         return pages.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")
 
     # Airflow's theme, and not the system's, decides; and a reload keeps the place.
-    tab.wait_for_url("**/plugin/forecasts#pipelines/sales")
+    arrives(tab, "sales", "#pipelines/sales")
     assert background() == "rgb(255, 255, 255)"
     tab.evaluate("localStorage.setItem('theme', 'dark')")
     tab.reload()
