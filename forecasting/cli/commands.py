@@ -230,10 +230,10 @@ def status(options: Namespace) -> None:
         print_status(statuses)
     elif not options.check:
         print(f"{nothing} Start with `forecasting init DATA`.")
-    if options.check and not statuses:
-        raise ForecastingError(f"{nothing} Check FORECASTING_STORE.")
     if options.check and (troubled := [f"{one.name} ({one.health.state})" for one in statuses if one.health.trouble]):
         raise InTrouble(f"In trouble: {', '.join(troubled)}.")
+    if options.check and not pipeline_names(store):  # In a mistyped store, every file would pass as `new`.
+        raise ForecastingError(f"{nothing} Check FORECASTING_STORE.")
     if unreadable := [one.health.reason for one in statuses if one.overview is None]:
         raise ForecastingError(unreadable[0])
 

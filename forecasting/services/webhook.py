@@ -23,7 +23,11 @@ def post(name: str, notify: Notify, event: News, message: str, **facts: str) -> 
     import requests
 
     from forecasting.services.credentials import connection_url
+    from forecasting.services.mlflow.aliases import is_trial
 
+    if is_trial(name):
+        log.warning("No %s is announced: the webhook is production's, and this store is a trial.", event)
+        return False
     message = for_this_run(message)
     # Chat programs read <...> as links and mentions, and messages quote users' data.
     text = html.escape(f"{name}: {message}", quote=False)

@@ -114,7 +114,10 @@ def _warnings(view: Overview, serving: int | None) -> Iterator[tuple[str, str]]:
     latest, decided = view.latest, view.champions.champion
     if view.accuracy and view.accuracy.decay:
         yield "decay", f"Live error has stayed at {view.accuracy.decay:.1f} times the backtest's."
-    if serving != decided:
+    if serving is None and decided is not None:
+        lost = "No version has the alias in MLflow, so programs that load the champion from there fail."
+        yield "alias", f"{lost} The next run gives it back to version {decided}, if that still exists."
+    elif serving != decided:
         moved = f"The alias was moved to version {serving} in MLflow"
         if view.champions.pinned:
             yield "alias", f"{moved}. Version {decided} is pinned, so the next run moves it back."
@@ -129,7 +132,9 @@ def _warnings(view: Overview, serving: int | None) -> Iterator[tuple[str, str]]:
         yield "series", f"The newest forecast has {' and '.join(listed)} series."
 
 
-def _concerns(record: HealthRecord, view: Overview, serving: int | None, now: datetime) -> Iterator[Concern]:
+def _concerns(
+    record: HealthRecord, view: Overview, serving: int | None, now: datetime, lost_file: str | None
+) -> Iterator[Concern]:
     file, wait = record.file, record.wait
     if file and file.condition == "removed":
         reason = f"Its file {file.path} is gone, so it no longer runs. What it has published stays."
@@ -138,6 +143,9 @@ def _concerns(record: HealthRecord, view: Overview, serving: int | None, now: da
     if file and file.condition == "broken":
         yield Concern(subjects=("file",), state="broken", reason=f"Its file does not load. {file.fault}")
     yield from _failures(record, view)
+    if lost_file:
+        reason = f"The newest forecast cannot be read: {lost_file} is gone or empty. Restore it, or forecast again."
+        yield Concern(subjects=("published forecast",), state="failed", reason=reason)
     yield from _missed_runs(record, view, now)
     if wait and now < wait.until:
         yield Concern(subjects=("approval",), state="waiting", reason=wait.reason, since=wait.since, link=wait.link)
@@ -145,9 +153,12 @@ def _concerns(record: HealthRecord, view: Overview, serving: int | None, now: da
         yield Concern(subjects=(subject,), state="warning", reason=reason)
 
 
-def assess(record: HealthRecord, view: Overview, serving: int | None, now: datetime) -> Health:
-    """The health of a pipeline whose version `serving` has the alias."""
-    if concerns := sorted(_concerns(record, view, serving, now), key=lambda concern: STATES.index(concern.state)):
+def assess(
+    record: HealthRecord, view: Overview, serving: int | None, now: datetime, lost_file: str | None = None
+) -> Health:
+    """The health of a pipeline whose version `serving` has the alias, and whose forecast may have a `lost_file`."""
+    found = _concerns(record, view, serving, now, lost_file)
+    if concerns := sorted(found, key=lambda concern: STATES.index(concern.state)):
         return Health(state=concerns[0].state, reason=concerns[0].reason, concerns=tuple(concerns))
     if view.latest is None:
         return Health(state="new", reason="It has published no forecast yet.")

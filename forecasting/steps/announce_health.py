@@ -8,9 +8,10 @@ from forecasting.services.store import Store
 from forecasting.services.webhook import News, post
 from forecasting.state.health import Health
 from forecasting.state.health_record import HealthRecord, update_health_record
-from forecasting.state.pipeline_status import status_from
+from forecasting.state.pipeline_status import status_from, status_or_unknown
 
 _EVENTS: dict[str, News] = {
+    "unknown": "failure",
     "broken": "failure",
     "failed": "failure",
     "refused": "refusal",
@@ -22,6 +23,7 @@ _EVENTS: dict[str, News] = {
 _ANNOUNCED_ELSEWHERE = {"decay", "earlier refusal"}
 """Decay is announced with each call for a retrain."""
 _ENDS_QUIETLY = {"waiting", "warning"}
+_HIDES_THE_REST = {"removed", "unknown"}
 
 
 class _Announcement(NamedTuple):
@@ -31,9 +33,9 @@ class _Announcement(NamedTuple):
 
 
 def _to_be_known(health: Health, known: dict[str, str]) -> dict[str, str]:
-    """By subject, the states that the webhook should know. A removed file mends nothing, though it hides the rest."""
+    """By subject, the states that the webhook should know. A concern that is hidden is not mended."""
     states = {subject: str(concern.state) for concern in health.concerns for subject in concern.subjects}
-    kept = known if health.state == "removed" else {}
+    kept = known if health.state in _HIDES_THE_REST else {}
     return kept | {subject: state for subject, state in states.items() if subject not in _ANNOUNCED_ELSEWHERE}
 
 
@@ -62,7 +64,8 @@ def announce_changes(store: Store, name: str, notify: Notify, aliases: Aliases |
     assessed: list[Health] = []
 
     def mark(record: HealthRecord) -> HealthRecord:
-        assessed.append(health := status_from(store, name, record, aliases or read_aliases()).health)
+        status = status_or_unknown(name, lambda: status_from(store, name, record, aliases or read_aliases()))
+        assessed.append(health := status.health)
         return record.model_copy(update={"announced": _to_be_known(health, record.announced)})
 
     before, after = (record.announced for record in update_health_record(store, name, mark))

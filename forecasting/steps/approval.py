@@ -68,7 +68,7 @@ def _basis(training: Training, champion: Version) -> str:
     """How far the table's errors can be compared."""
     board = training.leaderboard
     if board.champion is None:
-        return f"The recipe of version {champion.number} took no part in this backtest, so there is no fair comparison."
+        return f"Version {champion.number} could not be scored in this backtest, so there is no fair comparison."
     if board.champion == board.decision.winner:
         return "Both have the same recipe, and so the same backtest. The new version has learned from newer data."
     return f"Both recipes were refitted and scored on the same {words.counted(board.windows, 'window')}."

@@ -127,7 +127,56 @@ def test_a_missed_run_a_moved_alias_and_a_removed_file_need_no_run_to_show(shop,
     assert shop.attempt("status", "--check").status == 4
 
 
+def test_damage_behind_a_green_run_shows_and_is_announced_once(shop, hook):
+    shop.do("run", at=150)
+    published = Keys("sales").published
+    in_history = published.file(shop.manifest["files"][0]["key"])
+    for key in (published.latest, published.latest_parquet, in_history):
+        content = shop.store.read(key)
+        shop.store.delete(key)
+        watch_pipelines()
+        assert health()[0] == "failed" and key in health()[1]
+        shop.store.write(key, content)
+        watch_pipelines()
+        assert (health()[0], heard(hook)) == ("ok", ["failure", "recovery"])
+
+    shop.store.delete(in_history)
+    watch_pipelines()
+    manifest = shop.store.read(published.latest)
+    shop.store.write(published.latest, b"{")
+    watch_pipelines()
+    watch_pipelines()
+    assert [(post["event"], post["state"]) for post in hook.posts] == [("failure", "failed"), ("failure", "unknown")]
+    shop.store.write(published.latest, manifest)
+    shop.do("forecast", at=151)
+    assert (health()[0], heard(hook)[2:]) == ("ok", ["recovery"])
+
+    shop.mlflow.delete_registered_model_alias("sales", "champion")
+    assert health()[0] == "warning" and "No version has the alias" in health()[1]
+    shop.do("forecast", at=152)
+    assert (health()[0], shop.champion) == ("ok", 1)
+
+
+def test_a_trial_announces_nothing_and_its_model_counts_only_until_it_is_adopted(shop, hook, monkeypatch):
+    shop.do("run", at=150)
+    hook.posts.clear()
+    monkeypatch.setenv("FORECASTING_STORE", str(shop.folder / "trial"))
+    for at in (151, 152):
+        shop.do("run", at=at)
+    assert health()[0] == "ok" and shop.do("status")[0]["champion"]["version"] == 2
+    assert shop.configure(source="absent.csv", **NOTIFY).attempt("forecast").status == 3
+    assert (health()[0], hook.posts) == ("refused", [])
+
+    assert shop.attempt("adopt").status == 0
+    watch_pipelines()
+    assert heard(hook) == ["refusal"]
+    shop.configure(**NOTIFY).do("forecast")
+    status = shop.do("status")[0]
+    assert status["champion"]["version"] == 1 and "alias" not in json.dumps(status["health"])
+
+
 def test_the_run_that_started_last_has_the_last_word_and_of_many_only_one_posts(shop, hook):
+    shop.do("run", at=150)
     older, newer = (start(load_pipeline(shop.file)) for _ in range(2))
     failure = FailedRun.of(newer, ("forecast",), ForecastingError("It broke."))
     with ThreadPoolExecutor(6) as threads:
@@ -139,7 +188,7 @@ def test_the_run_that_started_last_has_the_last_word_and_of_many_only_one_posts(
     failed_at = datetime.now(UTC)
     record_success(newer, "forecast")
     record_failure(failure, failed_at)
-    assert (health()[0], heard(hook)) == ("new", ["recovery"])
+    assert (health()[0], heard(hook)) == ("ok", ["recovery"])
 
 
 def test_what_the_webhook_did_not_take_is_posted_again(shop, hook, monkeypatch):
@@ -176,6 +225,8 @@ def test_no_secret_in_an_error_reaches_the_record(shop, hook, monkeypatch, kind)
 def test_status_puts_trouble_first_and_a_check_of_nothing_is_no_success(shop, monkeypatch):
     assert run_cli("status", "--check").status == 1
     monkeypatch.setenv("FORECASTING_PIPELINES", str(shop.folder))
+    shop.configure()
+    assert run_cli("status", "--check").status == 1  # As with a mistyped store.
     Shop(shop.folder, "typo").configure(**{"\x1b[2J": 1})
     Shop(shop.folder, "unreadable").configure()
     shop.store.write(Keys("unreadable").health, b"{")
