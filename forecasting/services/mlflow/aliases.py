@@ -36,7 +36,9 @@ def _select(query: str, *parameters: str) -> list[Any]:
     uri = settings.tracking_uri()
     if not uri.startswith(_SQLITE) or not (path := Path(uri.removeprefix(_SQLITE))).exists():
         return []
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", _PATIENCE_SECONDS, uri=True)) as database:
+    with closing(
+        sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", timeout=_PATIENCE_SECONDS, uri=True)
+    ) as database:
         return database.execute(query, parameters).fetchall()
 
 
