@@ -44,7 +44,8 @@ def leaderboard(panel, pipeline, champion=None):
 
 
 def forecaster_of(entry, trials, panel, pipeline, plan, device):
-    selection = Selection(plan, trials, [entry], Decision(winner=entry.name, reason=""), fair=True)
+    members = {trial.candidate.name: trial.member for trial in trials}
+    selection = Selection(plan, members, [entry], Decision(winner=entry.name, reason=""), fair=True)
     return fit_winner(selection, panel, pipeline, None, device)
 
 

@@ -29,7 +29,7 @@ def fit_winner(
     effects = DateEffects.learn(history, plan.problem.targets)
     known = visible(unplanned, panel.length, plan.problem, effects.adjustment(history))
     problem = final_problem(plan.problem, known, pipeline, plan.cutoffs[0])
-    starts = {trial.candidate.name: trial.member for trial in selection.trials}
+    starts = selection.members
     upper = winner.nodes.upper if winner.nodes else None
     names = winner.weights | (upper.weights if upper else {})
 

@@ -19,6 +19,7 @@ from forecasting.evaluation.tuning import tune
 from forecasting.forecaster.incumbent_comparison import IncumbentComparison
 from forecasting.forecaster.recipe import Recipe
 from forecasting.models.contract import Candidate
+from forecasting.models.member import Member
 from forecasting.models.search_space import with_values
 from forecasting.panel.incumbent_forecasts import IncumbentForecasts
 from forecasting.panel.panel import Panel
@@ -32,7 +33,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Selection:
     plan: Plan
-    trials: Sequence[Trial]
+    members: Mapping[str, Member]
+    """Each trial's, by its name. The trials' forecasts are not kept: they would crowd out the final fit."""
     entries: Sequence[Entry]
     """Best first."""
     decision: Decision
@@ -40,6 +42,10 @@ class Selection:
     """False if there is a champion whose recipe could not be refitted."""
     champion: str | None = None
     """The name of the entry that is the champion's recipe."""
+    sampled: int | None = None
+    """How many pairs of a series and a window have every trial's forecast, if not all do."""
+    tuned: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The values that each search chose, by the name of its candidate."""
     incumbents: Mapping[str, ScoredIncumbent] = field(default_factory=dict)
     """By their names under `compare`. They are no entries, and cannot win."""
     totals: TotalsModel = field(default_factory=TotalsModel)
@@ -89,17 +95,6 @@ class Selection:
             if entry.by_target
         }
 
-    @property
-    def sampled(self) -> int | None:
-        """How many pairs of a series and a window have every trial's forecast, if not all do."""
-        windows = common_windows(self.trials)
-        return None if windows.all() else int(windows.sum())
-
-    @property
-    def tuned(self) -> dict[str, dict[str, Any]]:
-        """The values that each search chose, by the name of its candidate."""
-        return {trial.candidate.name: trial.tuning.chosen for trial in self.trials if trial.tuning}
-
 
 def try_trial(candidate: Candidate, panel: Panel, pipeline: Pipeline, plan: Plan, device: str) -> Trial | str:
     """The candidate's trial, or why there is none: one that fails must not stop the others."""
@@ -124,6 +119,16 @@ def select_winner(
     losses = {entry.name: entry.losses for entry in entries}
     decision = decide(losses, incumbent, plan.cutoffs, pipeline.horizon, pipeline.backtest.margin)
     fair = champion is None or incumbent is not None
-    selection = Selection(plan, trials, entries, decision, fair, incumbent)
+    windows = common_windows(trials)
+    selection = Selection(
+        plan,
+        {trial.candidate.name: trial.member for trial in trials},
+        entries,
+        decision,
+        fair,
+        incumbent,
+        sampled=None if windows.all() else int(windows.sum()),
+        tuned={trial.candidate.name: trial.tuning.chosen for trial in trials if trial.tuning},
+    )
     totals, coverage = learn_totals(selection.winner, panel, pipeline, plan)
     return replace(selection, totals=totals, totals_coverage=coverage)

@@ -158,14 +158,16 @@ def _losses(
 
 def importance(selection: "Selection", forecaster: "Forecaster", panel: Panel, pipeline: Pipeline) -> Importance:
     """Measured on backtest windows, with the winner's members as they were before they saw them."""
-    trials = {trial.candidate.name: trial.member for trial in selection.trials}
-    left_out = tuple(name for name in selection.winner.weights if find_family(trials[name].candidate.family).pretrained)
+    members = selection.members
+    left_out = tuple(
+        name for name in selection.winner.weights if find_family(members[name].candidate.family).pretrained
+    )
     weights = {name: weight for name, weight in selection.winner.weights.items() if name not in left_out}
     if not weights:
         return Importance(drivers=(), series=0, windows=0, left_out=left_out)
     shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
     blend = forecaster.blend.model_copy(update={"weights": shares})
-    tested = replace(forecaster, blend=blend, members=tuple(trials[name] for name in weights))
+    tested = replace(forecaster, blend=blend, members=tuple(members[name] for name in weights))
     static = panel.static.loc[:, (panel.static.nunique() > 1).to_numpy()]
     static = static[list(pipeline.in_data(tuple(static)))]
     plan, timed = selection.plan, len(panel.future) + len(panel.past)

@@ -19,6 +19,7 @@ from forecasting.forecaster.recipe import Recipe
 from forecasting.panel.panel import Panel
 from forecasting.planning.totals.total_coverage import TotalCoverage
 from forecasting.records import Record, Stored
+from forecasting.services.memory import return_freed_memory
 from forecasting.services.pyfunc import MODEL_FOLDER
 from forecasting.services.store import clear, read_if_valid, to_json
 from forecasting.services.store.working_files import reading_folder, write_sealed, writing_folder
@@ -144,10 +145,12 @@ def train(run: Run, contest: Contest) -> Training:
 
     panel, device = load_sample(run, contest), resolve_device(run.pipeline.device)
     selection, leaderboard = _judge(run, contest, panel)
+    return_freed_memory()
     model = fit_winner(selection, panel, run.pipeline, contest.dataset.data_schema, device)
     model = replace(model, overrides=side_table(run, contest.dataset, "overrides"))
     with writing_folder(run.store, run.keys.work(contest.id).model) as folder:
         model.save(folder / MODEL_FOLDER)
+    return_freed_memory()
     _keep_rows(run, contest, selection, panel)
     with optional_report():
         gather_findings(run, contest, selection, model, panel)

@@ -53,7 +53,7 @@ def searches(**keys):
 
 def test_it_finds_a_setting_that_then_wins_the_backtest():
     selection = contest(echoing(), ORDERS | {"untuned": {"family": "arima"}})
-    assert selection.trials[1].tuning.chosen["p"] >= 5
+    assert selection.tuned["arima"]["p"] >= 5
     assert selection.scores["arima"]["sql"] < 0.8 * selection.scores["untuned"]["sql"]
 
 
