@@ -4,9 +4,13 @@ from datetime import datetime, timedelta
 
 from pydantic import Field
 
+from forecasting.cores import usable_cores
 from forecasting.panel.grid import Grid
 from forecasting.panel.schema import Schema
 from forecasting.records import Stored
+
+_MOST_SHARDS_AT_ONCE = 4
+"""Each takes its own memory. Further cores are left to the libraries' own threads."""
 
 
 class Dataset(Stored):
@@ -26,6 +30,10 @@ class Dataset(Stored):
     """Those made while reading; cleaning the shards adds to them."""
     raw_chunks: int = 0
     """How many files hold the raw rows, where these are too many for the expectations to judge as one table."""
+
+    def shards_at_once(self) -> int:
+        """How many of them this process should work on at a time."""
+        return min(self.shards, usable_cores(), _MOST_SHARDS_AT_ONCE)
 
     @property
     def observed_until(self) -> datetime:

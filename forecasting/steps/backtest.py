@@ -2,6 +2,7 @@
 
 import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from forecasting.config.key_effects import Effect, settings_with, task_of
@@ -62,7 +63,13 @@ class Attempt(Record):
 
 def _draw_sample(run: Run, dataset: Dataset, trusted: tuple[str, ...]) -> Panel:
     """Without its suspect values, which are neither learned from nor scored."""
-    return screen(draw_sample(load_shard(run, dataset, shard) for shard in range(dataset.shards)), trusted).panel
+
+    def sample_of(shard: int) -> Panel:
+        return draw_sample([load_shard(run, dataset, shard)])
+
+    with ThreadPoolExecutor(threads := dataset.shards_at_once()) as pool:
+        samples = (pool.map if threads > 1 else map)(sample_of, range(dataset.shards))
+        return screen(draw_sample(samples), trusted).panel
 
 
 def load_sample(run: Run, contest: Contest) -> Panel:

@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from forecasting.cores import usable_cores
 from forecasting.errors import DataRefused, ForecastingError
 from forecasting.evaluation.side_by_side import as_finished
 from forecasting.models.device import resolve_device
@@ -38,8 +37,6 @@ log = logging.getLogger(__name__)
 
 _MOST_PREDICTIONS = 3
 """How often one run looks whether the champion has changed under it, before it gives up."""
-_MOST_SHARDS_AT_ONCE = 4
-"""Each takes its own memory. Further cores are left to the libraries' own threads."""
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
 """Goes through items of work under a label, and may show how far it is."""
@@ -51,7 +48,7 @@ def untracked(items: Sequence[Any], _label: str) -> Iterable[Any]:
 
 def for_each_shard(dataset: Dataset, work: Callable[[int], None], track: Track, label: str) -> None:
     """Work on several shards at once, one for each core. A failure ends the work once those under way are done."""
-    threads = min(dataset.shards, usable_cores(), _MOST_SHARDS_AT_ONCE)
+    threads = dataset.shards_at_once()
     if threads <= 1:
         for shard in track(range(dataset.shards), label):
             work(shard)

@@ -16,6 +16,9 @@ from forecasting.ingest.parsed.shelf import FolderShelf
 from forecasting.ingest.shards import shard_plan
 from forecasting.ingest.shards.clean import clean
 from forecasting.ingest.shards.split import split
+from forecasting.steps.ingest import ingest
+from forecasting.steps.validate import load_shard
+from tests.feeds import make_run
 from tests.ingest.reading import bytes_of, days, pipeline_of, read, same, series, shops
 
 AS_OF = datetime(2026, 6, 1, tzinfo=UTC)
@@ -130,6 +133,19 @@ def test_after_any_changes_to_the_files_the_result_is_that_of_reading_afresh(see
 
 def as_csv(rows, **options):
     return rows.to_csv(index=False, **options).encode()
+
+
+def test_files_that_list_the_same_series_share_their_ids_and_any_other_order_keeps_its_own(tmp_path, small_packs):
+    orders = [["Zu\u0308rich", "b", "a"]] * 3 + [["a", "Z\u00fcrich", "b"], ["Zu\u0308rich", "b", "a"], ["b", "a"]] * 3
+    values = {"a": 100, "b": 200}
+    for day, names in enumerate(orders):
+        rows = {"date": f"2026-01-{day + 1:02}", "shop": names, "units": [values.get(n, 0) + day for n in names]}
+        pd.DataFrame(rows).to_parquet(tmp_path / f"{day:02}.parquet")
+    run = make_run(tmp_path, len(orders), {"source": "*.parquet"})
+    panel, days = load_shard(run, ingest(run), 0), np.arange(len(orders))
+    assert panel.ids["shop"].tolist() == ["Z\u00fcrich", "a", "b"]
+    listed = np.array([len(names) == 3 for names in orders])
+    np.testing.assert_array_equal(panel.target, [np.where(listed, days, np.nan), 100 + days, 200 + days])
 
 
 def test_a_later_file_that_settles_a_doubt_has_the_earlier_ones_read_again(tmp_path):

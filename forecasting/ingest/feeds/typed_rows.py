@@ -13,12 +13,13 @@ from forecasting.errors import DataRefused
 from forecasting.ingest.feeds.bad_rows import among, masked_rows, notes_among, set_aside
 from forecasting.ingest.feeds.joins import Feed
 from forecasting.ingest.feeds.layout import Batch
+from forecasting.ingest.feeds.row_owners import OwnerReader
 from forecasting.ingest.formats.raw_file import refusing_damage
 from forecasting.ingest.formats.table import Table
 from forecasting.ingest.repairs import RepairLog
 from forecasting.ingest.values.column_evidence import ColumnEvidence, ColumnReader
 from forecasting.ingest.values.numbers import Numbers
-from forecasting.ingest.values.text import as_text, joined_keys, to_joint_codes
+from forecasting.ingest.values.text import as_text, joined_keys
 from forecasting.ingest.values.times import Times
 from forecasting.panel.calendar import NEVER
 from forecasting.panel.schema import ColumnType, Schema
@@ -49,7 +50,7 @@ class RowTyper:
     """The readers of a feed's columns."""
 
     def __init__(self, pipeline: Pipeline, feed: Feed, known: Schema) -> None:
-        self._pipeline, self._feed = pipeline, feed
+        self._pipeline, self._feed, self._owners = pipeline, feed, OwnerReader()
 
         def numbers(name: str, may_be_text: bool = False) -> Numbers:
             return Numbers(
@@ -112,8 +113,7 @@ class RowTyper:
         codes, distinct_times, later = self._times.read([batch[name] for name in pipeline.time], table.name)
         rows, times = len(codes), distinct_times[codes]
         keys, ids = pipeline.in_data(feed.keys), pipeline.in_data(pipeline.id)
-        owners, texts = to_joint_codes([batch[key] for key in keys]) if keys else (np.zeros(rows, int), [])
-        series = pa.DictionaryArray.from_arrays(owners.astype(np.int32, copy=False), joined_keys(texts), safe=False)
+        series, texts = self._owners.read([batch[key] for key in keys], rows)
         if (distinct_times != later).any():
             times = _in_order_of_arrival(series, times, later[codes], findings)
         columns, faults = self._values(table, batch, rows, repairs)
@@ -125,7 +125,7 @@ class RowTyper:
         nameless = np.zeros(rows, bool)
         if feed.main and ids:  # The ids come first among the keys.
             blank = [pc.binary_length(text).to_numpy() == 0 for text in texts[: len(ids)]]
-            nameless = np.logical_and.reduce(blank)[owners]
+            nameless = np.logical_and.reduce(blank)[series.indices.to_numpy()]
 
         keep = ~(timeless | nameless)
         if not keep.all():

@@ -1,6 +1,7 @@
 """Typed rows on disk. A *chunk* is sorted by series and cut into *blocks*, so that a shard reads only its own rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from itertools import accumulate
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -62,9 +63,17 @@ def distinct(parts: Sequence[np.ndarray]) -> np.ndarray:
     return times[np.diff(times, prepend=times[:1] - 1) > 0]
 
 
+def dictionary_address(series: pa.DictionaryArray) -> Hashable:
+    """The same for batches that share one list of keys in memory, for as long as they are kept."""
+    keys = series.dictionary
+    return keys.offset, len(keys), *(buffer.address for buffer in keys.buffers() if buffer is not None)
+
+
 def _sorted_by_series(series: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """The keys in order; then for each row in that order, the position of its key and its own former position."""
-    listed = pc.dictionary_encode(pa.chunked_array([part.dictionary for part in series], pa.string()))
+    lists = {dictionary_address(part): part.dictionary for part in series}
+    starts = dict(zip(lists, accumulate(map(len, lists.values()), initial=0), strict=False))
+    listed = pc.dictionary_encode(pa.chunked_array(list(lists.values()), pa.string()))
     keys, numbers = listed.chunks[-1].dictionary, pa.concat_arrays([part.indices for part in listed.chunks]).to_numpy()
     order = pc.sort_indices(keys).to_numpy()
     ranks = np.empty(len(keys), np.uint32)
@@ -72,11 +81,12 @@ def _sorted_by_series(series: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, n
     # Each row is a pair of 32-bit numbers. Sorting these as 64-bit numbers is several times quicker than `argsort`.
     pairs = np.empty((sum(map(len, series)), 2), "<u4")
     pairs[:, 0] = np.arange(len(pairs), dtype=np.uint32)
-    row = listed_from = 0
+    row = 0
     for part in series:
-        own_ranks = ranks[numbers[listed_from : listed_from + len(part.dictionary)]]
+        start = starts[dictionary_address(part)]
+        own_ranks = ranks[numbers[start : start + len(part.dictionary)]]
         pairs[row : row + len(part), 1] = own_ranks[part.indices.to_numpy()]
-        row, listed_from = row + len(part), listed_from + len(part.dictionary)
+        row += len(part)
     pairs.view("<u8").ravel().sort()
     return keys.take(order), pairs[:, 1], pairs[:, 0]
 

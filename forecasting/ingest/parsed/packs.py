@@ -6,7 +6,7 @@ which list the checksums of the rest.
 
 import json
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 from forecasting.ingest.feeds.typed_rows import WHOLE_FILE, FileFindings
 from forecasting.ingest.formats.deliveries import MemberFile
 from forecasting.ingest.parsed.cache import ParseCache
-from forecasting.ingest.parsed.chunks import Chunk, write_chunk
+from forecasting.ingest.parsed.chunks import Chunk, dictionary_address, write_chunk
 from forecasting.ingest.parsed.shelf import ByteRange, Lost, Shelf, decode_tables, encode_tables, read_parts
 
 CHUNK_BYTES = 256 << 20
@@ -128,6 +128,7 @@ class PackWriter:
         self._file = tempfile.NamedTemporaryFile(dir=folder, delete=False)  # noqa: SIM115
         self._batches: list[pa.RecordBatch] = []
         self._bytes = 0
+        self._dictionaries: set[Hashable] = set()
         self._chunks: list[Chunk] = []
         self._listed: dict[str, list[tuple[object, ...]]] = {name: [] for name in _SCHEMAS}
 
@@ -140,17 +141,24 @@ class PackWriter:
 
     def add_rows(self, batch: pa.RecordBatch) -> None:
         """Rows that have their `file` and `line`."""
-        size = batch.get_total_buffer_size()
-        if self._bytes + size > CHUNK_BYTES:
+        if self._bytes + self._added_bytes(batch) > CHUNK_BYTES:
             self._end_chunk()
         if len(batch):
+            self._bytes += self._added_bytes(batch)
             self._batches.append(batch)
-            self._bytes += size
+            self._dictionaries.add(dictionary_address(batch["series"]))
+
+    def _added_bytes(self, batch: pa.RecordBatch) -> int:
+        """Keys that it shares with an earlier batch take no more memory."""
+        series = batch["series"]
+        shared = series.dictionary.get_total_buffer_size() if dictionary_address(series) in self._dictionaries else 0
+        return int(batch.get_total_buffer_size() - shared)
 
     def _end_chunk(self) -> None:
         if self._batches:
             self._chunks.append(write_chunk(self._batches, self._file))
         self._bytes = 0
+        self._dictionaries.clear()
 
     def list_delivery(self, sha256: str, members: Sequence[MemberFile]) -> None:
         """An archive without data is listed as an empty file, so that it need not be opened again."""

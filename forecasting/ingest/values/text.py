@@ -57,7 +57,10 @@ def as_text(column: pa.Array) -> pa.Array:
         digits = pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.string())
         column = pc.if_else(pc.is_nan(column), "", pc.coalesce(digits, column.cast(pa.string())))
     text = pc.utf8_trim(column.cast(pa.string()), _PADDING).fill_null("")
-    return text if pc.all(pc.string_is_ascii(text)).as_py() is not False else pc.utf8_normalize(text, "NFC")
+    accented = pc.invert(pc.string_is_ascii(text))
+    if not pc.any(accented).as_py():
+        return text
+    return pc.replace_with_mask(text, accented, pc.utf8_normalize(text.filter(accented), "NFC"))
 
 
 def cast_or_none(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
