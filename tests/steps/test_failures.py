@@ -2,10 +2,10 @@
 
 import hashlib
 import io
-import itertools
 import json
 import shutil
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -114,9 +114,17 @@ def test_s3_answering_503_is_ridden_out_or_named(on_s3, s3_endpoint, monkeypatch
     monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
     with relay(s3_endpoint) as s3:
         monkeypatch.setenv("AWS_ENDPOINT_URL", s3.address)
-        requests = itertools.count()
-        s3.refuses = lambda request: next(requests) % 10 < 2
+        numbers, attempts = {}, Counter()
+
+        def every_fifth_twice(request):
+            """boto3 gives all attempts at one request the same id, however those of its threads interleave."""
+            identity = request.headers["amz-sdk-invocation-id"]
+            attempts[identity] += 1
+            return numbers.setdefault(identity, len(numbers)) % 5 == 0 and attempts[identity] <= 2
+
+        s3.refuses = every_fifth_twice
         on_s3.do("run", at=150)
+        assert max(attempts.values()) == 3
 
         s3.refuses = lambda request: request.command == "PUT" and "latest.json" in request.path
         result = on_s3.attempt("forecast", at=151)
