@@ -62,6 +62,10 @@ x-airflow-environment: &airflow-environment
   # Tasks queue up behind a long training on the one GPU, and must not be given up for it.
   AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT: "21600"
   AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT: "30"
+  # A worker often sees that a task has ended only at the next heartbeat, and takes no other until then. So it beats
+  # every second, and not every 5. A task still outlasts 150 seconds without the API server.
+  AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL: "1"
+  AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS: "150"
   AIRFLOW__LOGGING__BASE_LOG_FOLDER: /var/lib/forecasting/logs
 
 x-image: &image

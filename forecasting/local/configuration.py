@@ -26,6 +26,8 @@ _TUNING = {
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
     "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "120",
     "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "30",
+    "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",  # docker-compose.yml has the reason for these two.
+    "AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS": "150",
     "AIRFLOW__API__INSTANCE_NAME": "Forecasting",
 }
 """The environment may change these, but no other of Airflow's settings: they may be meant for another Airflow."""
