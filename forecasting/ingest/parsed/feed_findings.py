@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from forecasting.ingest.feeds.typed_rows import WHOLE_FILE, DoubleTime
 from forecasting.ingest.parsed.inventory import Holding
-from forecasting.ingest.parsed.packs import REPAIRS
+from forecasting.ingest.parsed.packs import REPAIRS, renumber_files
 from forecasting.ingest.repairs import EXAMPLES, RepairLog
 from forecasting.ingest.values.column_evidence import ColumnEvidence
 
@@ -34,11 +34,7 @@ def summed_evidence(holdings: Sequence[Holding], names: Sequence[str]) -> defaul
 
 def table_of_all(holdings: Sequence[Holding], name: str) -> pd.DataFrame:
     """One table of the packs' contents, for the feed's files by their numbers and in their order."""
-    tables = []
-    for pack, numbers in holdings:
-        table = getattr(pack.contents, name)
-        files = numbers[table["file"].to_numpy()].astype(np.int32)
-        tables.append(table.set_column(0, "file", pa.array(files)).filter(pa.array(files >= 0)))
+    tables = [renumber_files(getattr(pack.contents, name), numbers) for pack, numbers in holdings]
     return pa.concat_tables(tables).sort_by("file").to_pandas()
 
 

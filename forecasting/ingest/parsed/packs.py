@@ -41,6 +41,12 @@ _BETWEEN = "\0"
 _CHUNKS = TypeAdapter(list[Chunk], config={"defer_build": True})
 
 
+def renumber_files(table: pa.Table, numbers: np.ndarray) -> pa.Table:
+    """The rows of a table of `Contents` under their files' new `numbers`, without those of -1."""
+    new = numbers[table["file"].to_numpy()].astype(np.int32)
+    return table.set_column(0, "file", pa.array(new)).filter(pa.array(new >= 0))
+
+
 class Contents(NamedTuple):
     """What a pack knows without its rows. A `file` is a number within the pack."""
 
@@ -63,12 +69,8 @@ class Contents(NamedTuple):
 
     def renumbered(self, numbers: np.ndarray, deliveries: np.ndarray) -> "Contents":
         """Its files under new `numbers`, without those of -1; and only the rows that `deliveries` marks."""
-
-        def kept(table: pa.Table) -> pa.Table:
-            new = numbers[table["file"].to_numpy()].astype(np.int32)
-            return table.set_column(0, "file", pa.array(new)).filter(pa.array(new >= 0))
-
-        return Contents(self.deliveries.filter(pa.array(deliveries, pa.bool_())), *map(kept, self[1:]))
+        tables = (renumber_files(table, numbers) for table in self[1:])
+        return Contents(self.deliveries.filter(pa.array(deliveries, pa.bool_())), *tables)
 
     @staticmethod
     def concat(parts: Sequence["Contents"]) -> "Contents":
