@@ -70,11 +70,6 @@ def _checksums(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): checksum(path) for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
-def _counts(panel: Panel) -> np.ndarray:
-    """(series,): whether all its values are whole. Goods sold by weight may have joined since a fit on counts."""
-    return ~(panel.target % 1 > 0).any(axis=1)
-
-
 @dataclass(frozen=True)
 class Forecaster:
     card: Card
@@ -100,6 +95,11 @@ class Forecaster:
         """(series,): whether a member reads the series together with others, which must then be forecast with it."""
         return np.any([group_numbers(member.state, panel) != ALONE for member in self.members], axis=0)
 
+    def needed_for(self, panel: Panel, rows: np.ndarray) -> np.ndarray:
+        """The sorted positions of the series at `rows`, and of those that must be forecast with them."""
+        grouped = self.grouped(panel)
+        return np.union1d(rows, np.flatnonzero(grouped)) if grouped[rows].any() else np.unique(rows)
+
     def forecast(self, panel: Panel) -> Forecast:
         """From the panel's origin. A series' forecast depends on no other series, unless it is `grouped`."""
         reach, grouped = self.members[0].problem.reach, self.grouped(panel)
@@ -108,7 +108,7 @@ class Forecaster:
         batches = [rows for rows in batches if len(rows)] or batches[:1]
         unplanned = self.without_plan(panel)
         parts = [
-            self._combined(self._predictions(part), part, _counts(part)) for part in map(unplanned.select, batches)
+            self._combined(self._predictions(part), part, part.counted()) for part in map(unplanned.select, batches)
         ]
         return self.with_plan(Forecast.concat(parts).select(np.concatenate(batches).argsort()), panel)
 
@@ -122,7 +122,7 @@ class Forecaster:
             return forecast
         floors = self.blend.output.floors(panel.known_at(panel.length))
         return effect.put_into(
-            forecast, floors, self.blend.output.high, _counts(panel) & self.blend.calibration.rounded
+            forecast, floors, self.blend.output.high, panel.counted() & self.blend.calibration.rounded
         )
 
     def with_fallbacks(self, forecast: Forecast, panel: Panel) -> Forecast:
@@ -133,7 +133,7 @@ class Forecaster:
         series, problem = panel.select(np.flatnonzero(far)), self.members[0].problem
         quantiles = fallback_quantiles(series.known_at(series.length), problem)
         failed = np.ones(series.series, bool)
-        fallback = self._calibrated(Combined(quantiles, quantiles), failed, series, _counts(series))
+        fallback = self._calibrated(Combined(quantiles, quantiles), failed, series, series.counted())
         return forecast.replaced(far, fallback)
 
     def _predictions(self, panel: Panel, members: Sequence[Member] = ()) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -162,6 +162,10 @@ class Panel:
         observed = ~np.isnan(self.target[:, first:])
         return observed if self.masked is None else observed | ~np.isnan(self.masked[:, first:])
 
+    def counted(self) -> np.ndarray:
+        """(series,): whether all its values are whole. Goods sold by weight may have joined since a fit on counts."""
+        return ~(self.target % 1 > 0).any(axis=1)
+
     def status(self) -> np.ndarray:
         """(series,): the first that applies of new, retired, short, late, filled and ok."""
         reported = self.reported()

@@ -69,8 +69,7 @@ def finish_panel(job: Job, panel: Panel) -> tuple[Finished, Arrays | None]:
 def predict_some(job: Job, panel: Panel, rows: np.ndarray) -> pd.DataFrame:
     """The forecast of the series at the positions `rows`, and of those that theirs depends on."""
     if not reconciles(job.pipeline):
-        grouped = job.model.grouped(panel)
-        panel = panel.select(np.union1d(rows, np.flatnonzero(grouped & grouped[rows].any())))
+        panel = panel.select(job.model.needed_for(panel, rows))
     return stages.part_of(FORECAST, job, finish_panel(job, panel)[0]).to_pandas()
 
 

@@ -30,7 +30,7 @@ _PUBLISHED = "published"
 
 
 def summands_as_arrays(series: Summands, pipeline: Pipeline) -> Arrays:
-    assert series.statuses is not None
+    assert series.statuses is not None and series.counted is not None
     unchanged = np.zeros((len(series.position), pipeline.horizon), bool)
     return {
         **labels_as_arrays(series.labels, pipeline.total_labels),
@@ -39,6 +39,7 @@ def summands_as_arrays(series: Summands, pipeline: Pipeline) -> Arrays:
         "active": series.position != RETIRED,
         "status": series.statuses.astype(str),
         "overridden": unchanged if series.overridden is None else series.overridden,
+        "counted": series.counted,
     }
 
 
@@ -74,9 +75,10 @@ def _summands(
     mean = np.concatenate([each.mean for each in forecasts])
     statuses = np.where(is_active, _statuses(forecast_nodes, series["status"][active], mean)[position], "retired")
     elapsed = Elapsed(*(nodes.sum(series[name]) for name in Elapsed._fields))
-    overridden = nodes.sum(series["overridden"]) > 0
+    overridden, counted = nodes.sum(series["overridden"]) > 0, nodes.sum(~series["counted"]) == 0
     for level, (name, grouping) in enumerate(zip(nodes.level_names, pipeline.hierarchy, strict=True)):
-        summands = Summands(name, nodes.table[list(grouping)], elapsed, forecast, position, statuses, overridden)
+        node_labels = nodes.table[list(grouping)]
+        summands = Summands(name, node_labels, elapsed, forecast, position, statuses, overridden, counted)
         yield summands.select(np.flatnonzero(nodes.level == level))
 
 

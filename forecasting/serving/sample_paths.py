@@ -36,7 +36,7 @@ def path_frame(job: Job, finished: Finished, count: int, seed: int) -> pd.DataFr
     """The forecast's rows, indexed by the ids and the time, with a column for each path."""
     panel, pipeline = finished.shard.panel, job.pipeline
     forecast = closed_as_zero(finished.forecast, panel, pipeline.gap)
-    paths = job.model.blend.totals.paths(forecast, panel.ids, count, seed)
+    paths = job.model.blend.totals.paths(forecast, panel.ids, count, seed, panel.counted())
     published = published_steps(panel, pipeline.gap)[0]
     rows = pa.table(key_columns(panel, pipeline, published)).to_pandas()
     return pd.DataFrame(

@@ -61,4 +61,5 @@ def series_summands(
         position=np.where(is_retired, RETIRED, order),
         statuses=np.append(statuses(screened, forecast), np.full(retired.panel.series, "retired"))[order],
         overridden=None if overridden is None else np.pad(overridden, ((0, retired.panel.series), (0, 0)))[order],
+        counted=np.concatenate([panel.counted() for panel in panels])[order],
     )

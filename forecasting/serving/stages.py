@@ -63,9 +63,8 @@ class ShardInput(NamedTuple):
 
     def part(self, model: "Forecaster", together: Panel, chosen: np.ndarray) -> "ShardInput":
         """What `draft` needs to forecast only the `chosen` (series,), from a changed copy of `together`."""
-        own, grouped = self.own[chosen], model.grouped(together)
-        shown = np.union1d(own, np.flatnonzero(grouped & grouped[own].any()))
-        panel = together.select(own)
+        own = self.own[chosen]
+        shown, panel = model.needed_for(together, own), together.select(own)
         screened = Screened(panel, self.screened.suspect[chosen], panel)
         return self._replace(screened=screened, together=together.select(shown), own=np.searchsorted(shown, own))
 

@@ -73,6 +73,24 @@ def test_a_declared_closure_adds_nothing_to_any_quantile():
     assert totals.loc["b", "p10"] > 1000
 
 
+def test_goods_sold_by_weight_that_join_a_model_of_counts_have_fractions_in_their_totals_and_paths():
+    random, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=120)
+
+    def sold(store, aisle, units):
+        return pd.DataFrame({"store": store, "aisle": aisle, "date": days, "units": units})
+
+    counts = pd.concat([sold(str(store), f"aisle {store % 2}", random.poisson(2, len(days))) for store in range(8)])
+    model = forecasting.fit(counts, **KEYS, totals=7, static="aisle", hierarchy=[["aisle"]])
+    rows = pd.concat([counts, *(sold(name, "spices", random.uniform(0.02, 0.03, len(days))) for name in "xy")])
+
+    totals = model.predict(rows, table="totals").query("span == '7'")
+    weighed = totals[totals["aisle"] == "spices"]
+    assert len(weighed) == 3 and (weighed["p50"] / weighed["mean"]).between(0.7, 1.3).all()
+    assert (totals.loc[totals["aisle"].isin(["aisle 0", "aisle 1"]), "p90"] % 1 == 0).all()
+    paths = model.sample_paths(rows, 50)
+    assert 0.02 < np.median(paths.loc["x"]) < 0.03 and (paths.loc["0"] % 1 == 0).all(axis=None)
+
+
 def test_a_saved_model_gives_the_same_totals(model, rows, tmp_path):
     model.save(tmp_path)
     loaded = forecasting.Model.load(tmp_path, "cpu")

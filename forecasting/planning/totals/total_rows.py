@@ -35,12 +35,14 @@ class Summands(NamedTuple):
     """(rows,): those of series. Nodes have none of their own."""
     overridden: np.ndarray | None = None
     """(rows, horizon): whether a planner has changed the step."""
+    counted: np.ndarray | None = None
+    """(rows,): whether all of its history is in whole numbers."""
 
     def select(self, rows: np.ndarray) -> "Summands":
         active = self.position[rows] != RETIRED
         forecast, position = self.forecast.select(self.position[rows][active]), active.cumsum() - 1
         labels, elapsed = self.labels.iloc[rows], self.elapsed.select(rows)
-        notes = (None if values is None else values[rows] for values in (self.statuses, self.overridden))
+        notes = (None if values is None else values[rows] for values in (self.statuses, self.overridden, self.counted))
         return Summands(self.level, labels, elapsed, forecast, np.where(active, position, RETIRED), *notes)
 
 
@@ -78,7 +80,8 @@ def _batch_rows(
     actual[:, begun], estimated[:, begun], missing[:, begun] = summands.elapsed
 
     quantiles = np.zeros((*shape, len(pipeline.quantiles)))
-    quantiles[active] = model.quantiles(summands.level, forecast, windows, pipeline.quantiles)
+    counted = True if summands.counted is None else summands.counted[active]
+    quantiles[active] = model.quantiles(summands.level, forecast, windows, pipeline.quantiles, counted)
     for column, window in enumerate(windows):
         ahead[active, column] = np.ascontiguousarray(window.of(forecast.mean)).sum(axis=1)
         if len(rows := np.flatnonzero(active & (estimated[:, column] != 0))):
