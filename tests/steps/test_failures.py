@@ -135,6 +135,12 @@ def test_s3_answering_503_is_ridden_out_or_named(on_s3, s3_endpoint, monkeypatch
         assert read_whole(on_s3.store) == (pd.Timestamp(day(150)),) * 2
 
 
+def test_one_clients_number_of_attempts_does_not_stay_with_the_next(s3, monkeypatch):
+    for attempts in (1, 4):
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", str(attempts))
+        assert bucket.store_client().meta.config.retries["total_max_attempts"] == attempts
+
+
 def test_a_conflict_on_any_key_is_tried_again_and_a_lasting_one_commits_nothing(on_s3, s3_endpoint, monkeypatch):
     monkeypatch.setattr(bucket._despite_conflicts.retry, "sleep", lambda _: None)
     met = set()

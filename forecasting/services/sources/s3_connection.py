@@ -17,7 +17,7 @@ from botocore.exceptions import NoCredentialsError
 
 from forecasting.errors import UsageError
 from forecasting.services.credentials import Connection
-from forecasting.services.store.bucket import CLIENT_CONFIG, s3_client
+from forecasting.services.store.bucket import client_config, s3_client
 from forecasting.services.store.s3_failures import s3_errors
 
 _SESSION_SETTINGS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "region_name", "profile_name")
@@ -59,7 +59,7 @@ def _in_role(session: boto3.Session, extra: dict[str, Any]) -> boto3.Session:
         region_name=session.region_name or _DEFAULT_REGION,
         endpoint_url=_endpoint(extra, "sts"),
         verify=extra.get("verify"),
-        config=CLIENT_CONFIG,
+        config=client_config(),
     )
     arguments = {"RoleSessionName": "forecasting"} | extra.get("assume_role_kwargs", {})
     role = _Role(AssumeRoleCredentialFetcher(sts, keys, extra["role_arn"], arguments))

@@ -20,18 +20,22 @@ from forecasting.services.store.s3_transfers import Condition, Location
 
 _CONDITION_FAILED = ("PreconditionFailed", "NoSuchKey")
 _CONFLICT_ATTEMPTS = 6
-CLIENT_CONFIG = Config(
-    connect_timeout=5,
-    retries={"mode": "standard"},
-    # The default checksums corrupt objects on some S3-compatible stores.
-    request_checksum_calculation="when_required",
-    response_checksum_validation="when_required",
-)
+
+
+def client_config() -> Config:
+    """A new one for each client, since botocore writes the client's number of attempts into its `retries`."""
+    return Config(
+        connect_timeout=5,
+        retries={"mode": "standard"},
+        # The default checksums corrupt objects on some S3-compatible stores.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
 
 
 def s3_client(session: boto3.Session | None = None, config: Config | None = None, **arguments: Any) -> Any:
     """A client that retries passing faults, and is safe on S3-compatible stores. The `arguments` are boto3's."""
-    return (session or boto3.Session()).client("s3", config=CLIENT_CONFIG.merge(config or Config()), **arguments)
+    return (session or boto3.Session()).client("s3", config=client_config().merge(config or Config()), **arguments)
 
 
 def store_client(timeout: float | None = None) -> Any:
