@@ -11,6 +11,8 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _LIMIT_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 """In version 2 and version 1 of control groups. Either gives microseconds of CPU, then the period they are for."""
+_SPINS_BEFORE_SLEEP = "3000"
+"""A network's operations are so small that waking a thread for each doubles their time. OpenMP's own is 300,000."""
 _SHORTEST_SPIN = "4"
 """NumPy's OpenBLAS has threads of its own. They spin for 2 to this power of clock cycles, by default 28."""
 
@@ -53,7 +55,9 @@ def share_the_machine() -> None:
     in a container of 2 on a machine of 64 they would start 64 threads each. Torch, XGBoost, Arrow and the BLAS
     libraries all read these variables as they load, and so do the processes that this one starts.
     """
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", _SPINS_BEFORE_SLEEP)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _SHORTEST_SPIN)
     if "OMP_NUM_THREADS" in os.environ or (cores := usable_cores()) == _visible_cores():
         return

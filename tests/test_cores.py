@@ -53,3 +53,12 @@ def test_every_thread_pool_keeps_to_the_limit_whenever_it_was_loaded(before):
     clean = {name: value for name, value in os.environ.items() if not name.startswith(("OMP", "MKL", "OPENBLAS"))}
     result = subprocess.run([sys.executable, "-c", LIMITED.format(before=before)], env=clean, capture_output=True)
     assert result.stdout.strip() == b"{1}", result.stderr
+
+
+@pytest.mark.parametrize(("policy", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "PASSIVE"}, "0")])
+def test_threads_spin_briefly_before_they_sleep_unless_the_user_has_a_policy(policy, spins):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_"))}
+    environment = inherited | policy | {"OMP_DISPLAY_ENV": "VERBOSE"}
+    command = [sys.executable, "-c", "import forecasting, xgboost"]
+    shown = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown
