@@ -6,6 +6,7 @@ Nobody intervenes: the only retrains are the first and those that the monitor ca
 import argparse
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def main() -> None:
         os.environ["FORECASTING_HOME"], feed = folder, Path(folder, "feed.parquet")
         keys = {"name": "daily", "source": str(feed), "id": "unique_id", "time": "ds", "target": "y"}
         pipeline = parse_pipeline(keys | {"horizon": HORIZON}, "The benchmark")
-        refused, retrains = [], {}
+        refused, retrains = {}, {}
         for day in range(DAYS):
             today = first + pd.Timedelta(days=day)
             known = rows[rows["ds"] < today]
@@ -64,8 +65,8 @@ def main() -> None:
             run = start(pipeline, as_of=today.to_pydatetime())
             try:
                 dataset, validation = prepare(run)
-            except DataRefused:
-                refused.append(day)
+            except DataRefused as refusal:
+                refused[day] = re.findall(r"^- (.+?):", str(refusal), re.MULTILINE)  # the names of the rules
                 continue
             accuracy = forecast(run, dataset, validation).accuracy
             if accuracy and accuracy.calls_for_retrain:
